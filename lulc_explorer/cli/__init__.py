@@ -1,0 +1,26 @@
+"""The `lulc` command. Each subcommand imports its libraries when it runs, so that help is instant."""
+
+import sys
+import warnings
+
+import typer
+
+from lulc_explorer.cli.console import show_error, show_warning
+from lulc_explorer.errors import LulcError
+
+app = typer.Typer(
+    help="What would be here otherwise, and how sure can we be?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    warnings.showwarning = show_warning
+    try:
+        app()
+    except LulcError as error:
+        show_error(error)
+        sys.exit(1)

@@ -1,0 +1,194 @@
+"""Class codes with their names, colours and groups."""
+
+import colorsys
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lulc_explorer.errors import LegendError
+
+UNKNOWN = 255
+"""The class index of a pixel that is hidden or nodata."""
+
+MAX_CLASSES = 255
+
+Selection = int | str | Iterable[int | str]
+"""Classes by code, by name or by group, such as ``"developed"``, ``[22, 23, 24]`` or ``"22-24, 31"``."""
+
+
+@dataclass(frozen=True)
+class LandClass:
+    """One entry of a legend. `color` is ``#rrggbb``."""
+
+    code: int
+    name: str
+    color: str
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"#[0-9a-fA-F]{6}", self.color):
+            raise LegendError(f"The colour of class {self.code} is {self.color!r}, which is not #rrggbb.")
+
+    @classmethod
+    def unnamed(cls, code: int) -> Self:
+        """A class known only by its code. Golden-ratio hues keep nearby codes apart."""
+        rgb = colorsys.hls_to_rgb(code * 0.618034 % 1, 0.42 + 0.12 * (code % 3), 0.55)
+        return cls(code, f"Class {code}", "#" + bytes(round(255 * part) for part in rgb).hex())
+
+
+@dataclass(frozen=True)
+class Legend:
+    """The classes of a map, in order of code.
+
+    `groups` names sets of codes. ``developed``, ``water`` and ``wetland`` have a meaning to the package;
+    an empty group says that the legend has no such class, and a missing one that nobody has said.
+    """
+
+    name: str
+    classes: tuple[LandClass, ...]
+    groups: Mapping[str, tuple[int, ...]] = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "classes", tuple(sorted(self.classes, key=lambda entry: entry.code)))
+        codes = [entry.code for entry in self.classes]
+        if len(codes) > MAX_CLASSES:
+            raise LegendError(f"The legend has {len(codes):,} classes, and the limit is {MAX_CLASSES}.")
+        if repeated := [code for code in codes if codes.count(code) > 1]:
+            raise LegendError(f"The legend lists code {repeated[0]} more than once.")
+        groups = {name: tuple(sorted({int(code) for code in group})) for name, group in self.groups.items()}
+        for name, group in groups.items():
+            if strays := set(group) - set(codes):
+                raise LegendError(f"The group {name!r} holds code {min(strays)}, which is not in the legend.")
+        object.__setattr__(self, "groups", groups)
+
+    @classmethod
+    def from_codes(cls, codes: Iterable[int]) -> "Legend":
+        """NLCD when every code is a current NLCD code, and otherwise classes known only by their codes."""
+        found = {int(code) for code in codes}
+        return NLCD if found <= set(NLCD.codes.tolist()) else cls("Unnamed classes", ()).including(found)
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        try:
+            stored = json.loads(text)
+            classes = (LandClass(int(code), str(name), color) for code, name, color in stored["classes"])
+            return cls(str(stored["name"]), tuple(classes), stored["groups"])
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise LegendError(f"The stored legend is damaged ({error}).") from error
+
+    def to_json(self) -> str:
+        classes = [[int(entry.code), entry.name, entry.color] for entry in self.classes]
+        return json.dumps({"name": self.name, "classes": classes, "groups": self.groups})
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    def __getitem__(self, code: int) -> LandClass:
+        return self.classes[self.codes.tolist().index(self.select(int(code))[0])]
+
+    @property
+    def codes(self) -> NDArray[np.int64]:
+        return np.array([entry.code for entry in self.classes], np.int64)
+
+    @property
+    def is_nlcd(self) -> bool:
+        """Whether the codes mean what they mean in today's NLCD."""
+        return self.name == NLCD.name
+
+    def index(self, codes: ArrayLike) -> NDArray[np.uint8]:
+        """Each code's position in `classes`, and `UNKNOWN` for nodata or any other value."""
+        codes = np.asarray(codes)
+        if codes.dtype == np.uint8 and codes.size > 256:
+            return self.index(np.arange(256))[codes]
+        if not self.classes:
+            return np.full(codes.shape, UNKNOWN, np.uint8)
+        position = np.searchsorted(self.codes, codes).clip(max=len(self) - 1)
+        return np.where(self.codes[position] == codes, position, UNKNOWN).astype(np.uint8)
+
+    def select(self, selection: Selection) -> tuple[int, ...]:
+        """The codes that `selection` names, in order."""
+        if isinstance(selection, str):
+            return self._select_text(selection.strip())
+        if isinstance(selection, Iterable):
+            return tuple(sorted({code for part in selection for code in self.select(part)}))
+        if selection not in self.codes:
+            raise LegendError(f"The legend ({self.name}) has no class {selection}.")
+        return (int(selection),)
+
+    def _select_text(self, text: str) -> tuple[int, ...]:
+        wanted = text.casefold()
+        for name, group in self.groups.items():
+            if name.casefold() == wanted:
+                return group
+        if re.fullmatch(r"-?\d+", text):
+            return self.select(int(text))
+        if named := tuple(entry.code for entry in self.classes if entry.name.casefold() == wanted):
+            return named
+        if (span := re.fullmatch(r"(\d+) *- *(\d+)", text)) and (
+            within := tuple(code for code in self.codes.tolist() if int(span[1]) <= code <= int(span[2]))
+        ):
+            return within
+        if "," in text:
+            return self.select(part for part in text.split(",") if part.strip())
+        raise LegendError(
+            f"The legend ({self.name}) does not say which classes are {text!r}, so give their codes."
+        )
+
+    def only(self, codes: Iterable[int]) -> Self:
+        """This legend cut down to `codes`."""
+        kept = {int(code) for code in codes}
+        return replace(
+            self,
+            classes=tuple(entry for entry in self.classes if entry.code in kept),
+            groups={name: tuple(kept.intersection(group)) for name, group in self.groups.items()},
+        )
+
+    def including(self, codes: Iterable[int]) -> Self:
+        """This legend with an unnamed class for each of `codes` that it lacks."""
+        missing = {int(code) for code in codes} - set(self.codes.tolist())
+        return replace(self, classes=(*self.classes, *map(LandClass.unnamed, missing)))
+
+    def with_groups(self, **groups: Selection) -> Self:
+        """This legend with groups added or replaced, as in ``with_groups(developed=[1], water=[6])``."""
+        return replace(self, groups={**self.groups, **{name: self.select(of) for name, of in groups.items()}})
+
+
+NLCD = Legend(
+    "NLCD",
+    (
+        LandClass(11, "Open Water", "#466b9f"),
+        LandClass(12, "Perennial Ice/Snow", "#d1def8"),
+        LandClass(21, "Developed, Open Space", "#dec5c5"),
+        LandClass(22, "Developed, Low Intensity", "#d99282"),
+        LandClass(23, "Developed, Medium Intensity", "#eb0000"),
+        LandClass(24, "Developed, High Intensity", "#ab0000"),
+        LandClass(31, "Barren Land", "#b3ac9f"),
+        LandClass(41, "Deciduous Forest", "#68ab5f"),
+        LandClass(42, "Evergreen Forest", "#1c5f2c"),
+        LandClass(43, "Mixed Forest", "#b5c58f"),
+        LandClass(51, "Dwarf Scrub", "#af963c"),
+        LandClass(52, "Shrub/Scrub", "#ccb879"),
+        LandClass(71, "Grassland/Herbaceous", "#dfdfc2"),
+        LandClass(72, "Sedge/Herbaceous", "#d1d182"),
+        LandClass(73, "Lichens", "#a3cc51"),
+        LandClass(74, "Moss", "#82ba9e"),
+        LandClass(81, "Pasture/Hay", "#dcd939"),
+        LandClass(82, "Cultivated Crops", "#ab6c28"),
+        LandClass(90, "Woody Wetlands", "#b8d9eb"),
+        LandClass(95, "Emergent Herbaceous Wetlands", "#6c9fb8"),
+    ),
+    {
+        "developed": (21, 22, 23, 24),
+        "water": (11,),
+        "wetland": (90, 95),
+        "forest": (41, 42, 43),
+        "agriculture": (81, 82),
+    },
+)
+
+ALASKA_CODES = (51, 72, 73, 74)
+"""NLCD classes that are mapped in Alaska alone."""

@@ -1,0 +1,101 @@
+"""What every inpainting model is given, and what it gives back."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from threading import Event
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lulc_explorer.legend import UNKNOWN, Legend
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One window to complete. It holds nothing that lay under the mask.
+
+    Attributes
+    ----------
+    classes
+        Indices into ``legend.classes``, shaped (y, x). `UNKNOWN` marks hidden pixels and nodata.
+    fill
+        The pixels to draw. All are `UNKNOWN` in `classes`.
+    legend
+        The classes that are visible or on offer.
+    allowed
+        Per class, whether it may be drawn.
+    pixel_size
+        Metres on the ground, or None when the map has no CRS.
+    members
+        How many completions are wanted.
+    """
+
+    classes: NDArray[np.uint8]
+    fill: NDArray[np.bool_]
+    legend: Legend
+    allowed: NDArray[np.bool_]
+    pixel_size: float | None
+    members: int
+
+    @property
+    def unknown(self) -> NDArray[np.bool_]:
+        """Pixels that are neither visible nor to be drawn."""
+        return (self.classes == UNKNOWN) & ~self.fill
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The next members, as class indices shaped (member, y, x). Only the pixels to fill are read.
+
+    `diagnostics` become attributes of the ensemble. One named ``warning`` is a sentence that is shown
+    wherever the results are.
+    """
+
+    members: NDArray[np.uint8]
+    diagnostics: Mapping[str, str | int | float] = field(default_factory=dict)
+
+
+class Inpainter(Protocol):
+    """A model. One instance serves many threads at once, so sampling must not change it."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def context(self) -> int:
+        """How many pixels around the mask it reads."""
+
+    def check(self, legend: Legend, pixel_size: float | None) -> None:
+        """Raise `ModelError`, with the remedy, when the model cannot serve such a map."""
+
+    def sample(self, problem: Problem, seed: int, temperature: float, cancel: Event) -> Iterator[Batch]:
+        """Yield ``problem.members`` members in batches, and stop early once `cancel` is set.
+
+        A member depends on the seed and its own index, never on how many were asked for.
+        """
+
+
+@runtime_checkable
+class Trained(Protocol):
+    """A model with weights, whose hash an ensemble records."""
+
+    @property
+    def weights_hash(self) -> str: ...
+
+
+@runtime_checkable
+class Scorer(Protocol):
+    """A model that can also say how likely a tile is."""
+
+    def log_prob(self, tiles: NDArray[np.uint8], legend: Legend, pixel_size: float | None) -> NDArray:
+        """The natural log of the probability of each whole tile of class indices, shaped (tile, y, x)."""
+
+
+def batches(members: int, *, first: int, largest: int) -> Iterator[range]:
+    """Member indices in batches that double from `first` to `largest`, so the first results come early."""
+    start, size = 0, min(first, largest)
+    while start < members:
+        yield range(start, min(start + size, members))
+        start += size
+        size = min(start, largest)

@@ -1,0 +1,59 @@
+"""Finding a model by name or by the path of its weights."""
+
+import os
+import pkgutil
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from lulc_explorer.errors import FormatError, SettingError
+from lulc_explorer.files import StrPath
+from lulc_explorer.models.protocol import Inpainter
+
+DEFAULT_MODEL = "neighborhood"
+
+ModelChoice = StrPath | Inpainter
+
+# Named as text so that a model's libraries load only when it is used.
+_TRAINED = {
+    "neighborhood": "lulc_explorer.models.neighborhood:Neighborhood",
+    "pixelcnn": "lulc_explorer.models.pixelcnn:PixelCNN",
+}
+_factories: dict[str, str | Callable[[], Inpainter]] = {
+    **_TRAINED,
+    "sccar": "lulc_explorer.models.sccar:SCCAR",
+    "sccar-nuts": "lulc_explorer.models.sccar:SCCARNuts",
+}
+
+
+def register_model(name: str, factory: Callable[[], Inpainter]) -> None:
+    """Offer a model under `name`, in Python and in every dashboard opened afterwards."""
+    _factories[name] = factory
+
+
+def model_names() -> list[str]:
+    return list(_factories)
+
+
+def load_model(choice: ModelChoice = DEFAULT_MODEL) -> Inpainter:
+    """The model that a name or a weights file stands for. A model is returned as it is."""
+    if not isinstance(choice, str | os.PathLike):
+        return choice
+    if isinstance(choice, str) and choice in _factories:
+        return _build(_factories[choice])
+    path = Path(choice).expanduser()
+    if not path.is_file():
+        raise SettingError(
+            f"The model {str(choice)!r} is no weights file, nor one of {', '.join(_factories)}."
+        )
+    from lulc_explorer.models.weights import Weights
+
+    kind = Weights.read(path).model
+    if kind not in _TRAINED:
+        raise FormatError(f"{path} holds weights for {kind!r}, a model that this release does not have.")
+    return pkgutil.resolve_name(_TRAINED[kind])(path)
+
+
+@cache
+def _build(factory: str | Callable[[], Inpainter]) -> Inpainter:
+    return (pkgutil.resolve_name(factory) if isinstance(factory, str) else factory)()
