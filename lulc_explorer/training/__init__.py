@@ -1,0 +1,1 @@
+"""Training the neural models, from arrays alone."""
