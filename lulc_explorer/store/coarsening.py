@@ -1,0 +1,71 @@
+"""Larger cells by majority vote."""
+
+from numbers import Integral
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from lulc_explorer.errors import SettingError
+from lulc_explorer.store.grid import Grid
+from lulc_explorer.store.landcover import as_landcover
+from lulc_explorer.store.windowed import Windowed, in_memory, tiles, windowed
+
+
+def coarsen(cover: xr.DataArray, factor: int) -> xr.DataArray:
+    """Give each cell of `factor` by `factor` pixels its most common class.
+
+    A tie goes to the tied class that is nearest the cell's centre, so renumbering the classes changes
+    nothing. A cell is nodata when more than half of it is; at exactly half, the central pixel decides.
+    Otherwise nodata has no vote. Rows and columns at the south and east edges that do not fill a cell are
+    dropped. A lazy map stays lazy.
+    """
+    cover = as_landcover(cover)
+    if isinstance(factor, bool) or not isinstance(factor, Integral) or not 1 <= factor <= min(cover.shape):
+        raise SettingError(
+            f"The coarsening factor must be a whole number from 1 to {min(cover.shape):,}, not {factor!r}."
+        )
+    if factor == 1:
+        return cover
+    cells = _Coarsened(windowed(cover), int(factor), cover.attrs["_FillValue"])
+    values = cells.load() if in_memory(cover) else cells.lazy()
+    return Grid.from_array(cover).coarsened(int(factor)).wrap(values, name="landcover", attrs=cover.attrs)
+
+
+class _Coarsened(Windowed):
+    checked = True
+
+    def __init__(self, fine: Windowed, factor: int, nodata: int) -> None:
+        self.fine, self.factor, self.nodata, self.dtype = fine, factor, nodata, fine.dtype
+        self.shape = fine.shape[0] // factor, fine.shape[1] // factor
+
+    def _finer(self, part: slice, offset: int = 0) -> slice:
+        return slice((offset + part.start) * self.factor, (offset + part.stop) * self.factor)
+
+    def read(self, rows: slice, columns: slice) -> NDArray:
+        cells = np.empty((rows.stop - rows.start, columns.stop - columns.start), self.dtype)
+        for down, across in tiles(cells.shape, max(1024 // self.factor, 1)):
+            pixels = self.fine.read(self._finer(down, rows.start), self._finer(across, columns.start))
+            cells[down, across] = _vote(pixels, self.factor, self.nodata)
+        return cells
+
+    def glance(self, rows: slice, columns: slice, step: int) -> NDArray:
+        return self.fine.glance(self._finer(rows), self._finer(columns), step * self.factor)
+
+
+def _vote(pixels: NDArray, factor: int, nodata: int) -> NDArray:
+    height, width = pixels.shape[0] // factor, pixels.shape[1] // factor
+    offsets = (np.arange(factor) - (factor - 1) / 2) ** 2
+    centre_first = np.argsort(np.add.outer(offsets, offsets), axis=None, kind="stable")
+    voters = pixels.reshape(height, factor, width, factor).transpose(1, 3, 0, 2).reshape(factor**2, -1)
+    voters = voters[centre_first]
+    support = np.zeros(voters.shape, np.min_scalar_type(factor**2))
+    for code in pd.unique(voters.ravel()):
+        if code != nodata:
+            agrees = voters == code
+            support += agrees * agrees.sum(axis=0, dtype=support.dtype)
+    winners = np.take_along_axis(voters, support.argmax(axis=0)[None], axis=0)[0]
+    absent = voters == nodata
+    winners[2 * absent.sum(axis=0) + absent[0] > factor**2] = nodata
+    return winners.reshape(height, width)

@@ -1,0 +1,187 @@
+"""Where pixels lie and how large they are on the ground. All alignment logic is here."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+import pyproj
+import xarray as xr
+from affine import Affine
+from numpy.typing import NDArray
+from rasterio.crs import CRS
+
+from lulc_explorer.errors import MapError
+from lulc_explorer.store.conventions import crs_of, grid_mapping, north_up, stored_transform
+
+Window = tuple[slice, slice]
+"""Rows and columns."""
+
+Bounds = tuple[float, float, float, float]
+"""Left, bottom, right and top."""
+
+NOMINAL_TOLERANCE = 0.0025
+"""Within this distortion of area, as in a UTM zone, a 30 m cell is the 0.09 ha that a GIS reports."""
+
+_ALIGNED = 0.02  # of a pixel; float32 coordinates are no better than this
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A north-up grid of pixels. Slice it like an array: ``grid[10:50, 20:60]``."""
+
+    crs: CRS | None
+    transform: Affine
+    shape: tuple[int, int]
+
+    @classmethod
+    def from_array(cls, array: xr.DataArray | xr.Dataset) -> Self:
+        """The north-up grid of an array's coordinates. Without coordinates, pixels are one unit wide."""
+        array = north_up(array)
+        stored = stored_transform(array)
+        left, width = _axis(array, "x", stored.c, abs(stored.a))
+        top, height = _axis(array, "y", stored.f, -abs(stored.e))
+        shape = array.sizes["y"], array.sizes["x"]
+        return cls(crs_of(array), Affine(width, 0, left, 0, height, top), shape)
+
+    def __getitem__(self, window: Window) -> Self:
+        rows, columns = (range(size)[part] for size, part in zip(self.shape, window, strict=True))
+        return self._moved(rows.start, columns.start, 1, (len(rows), len(columns)))
+
+    def coarsened(self, factor: int) -> Self:
+        """Cells of `factor` by `factor` pixels from the same corner, without the incomplete ones."""
+        return self._moved(0, 0, factor, (self.shape[0] // factor, self.shape[1] // factor))
+
+    def _moved(self, row: int, column: int, factor: int, shape: tuple[int, int]) -> Self:
+        a, _, c, _, e, f = self.transform[:6]
+        transform = Affine(a * factor, 0, c + column * a, 0, e * factor, f + row * e)
+        return replace(self, transform=transform, shape=shape)
+
+    @property
+    def x(self) -> NDArray[np.float64]:
+        return self.transform.c + (np.arange(self.shape[1]) + 0.5) * self.transform.a
+
+    @property
+    def y(self) -> NDArray[np.float64]:
+        return self.transform.f + (np.arange(self.shape[0]) + 0.5) * self.transform.e
+
+    @property
+    def bounds(self) -> Bounds:
+        a, _, left, _, e, top = self.transform[:6]
+        return left, top + e * self.shape[0], left + a * self.shape[1], top
+
+    def window(self, bounds: Bounds) -> Window:
+        """The pixels that `bounds` touch. It is empty where they miss the grid."""
+        a, _, left, _, e, top = self.transform[:6]
+        rows = (bounds[3] - top) / e, (bounds[1] - top) / e
+        columns = (bounds[0] - left) / a, (bounds[2] - left) / a
+        return _span(*rows, self.shape[0]), _span(*columns, self.shape[1])
+
+    def offset_in(self, other: "Grid") -> tuple[int, int] | None:
+        """The row and column in `other` of this grid's first pixel, or None if the pixels do not line up.
+
+        Two spellings of one CRS line up, and a grid without a CRS is taken to share the other's.
+        """
+        left, bottom, right, top = self.bounds
+        x, y = np.array([left, right, left, right]), np.array([top, top, bottom, bottom])
+        if self.crs and other.crs:
+            x, y = transformer(self.crs, other.crs).transform(x, y)
+        a, _, c, _, e, f = other.transform[:6]
+        rows = (y - f) / e - np.array([0, 0, 1, 1]) * self.shape[0]
+        columns = (x - c) / a - np.array([0, 1, 0, 1]) * self.shape[1]
+        offsets = np.array([rows, columns])
+        if not np.isfinite(offsets).all() or np.abs(offsets - offsets[:, :1].round()).max() > _ALIGNED:
+            return None
+        return round(rows[0]), round(columns[0])
+
+    def matches(self, other: "Grid") -> bool:
+        """Whether both grids have the same pixels in the same places."""
+        return self.shape == other.shape and self.offset_in(other) == (0, 0)
+
+    def wrap(self, values: Any, *, name: str | None = None, attrs: dict | None = None) -> xr.DataArray:
+        """`values` as a georeferenced array on this grid."""
+        coords = {"y": self.y, "x": self.x, "spatial_ref": grid_mapping(self.crs, self.transform)}
+        return xr.DataArray(values, coords, ("y", "x"), attrs=attrs).rename(name)
+
+    @property
+    def pixel_size(self) -> float | None:
+        """The side in ground metres of a square as large as the central cell, or None without a CRS."""
+        row, column = self.shape[0] // 2, self.shape[1] // 2
+        hectares = self[row : row + 1, column : column + 1].cell_hectares().item()
+        return round(math.sqrt(hectares * 1e4), 6) if hectares > 0 else None
+
+    def cell_hectares(self) -> NDArray[np.float64]:
+        """Each cell's area on the ellipsoid, broadcastable to `shape`. NaN without a CRS.
+
+        It is one number in an equal-area CRS or within `NOMINAL_TOLERANCE` of one, one per row in degrees
+        or Mercator, and otherwise one per cell, so cut a large grid to a window first.
+        """
+        if not self.crs or not (self.crs.is_geographic or self.crs.is_projected):
+            return np.full((1, 1), np.nan)
+        rows, columns = (np.linspace(0, size - 1, min(size, 9)) for size in self.shape)
+        probes = self._ground_hectares(rows, columns)
+        if self.crs.is_projected:
+            nominal = abs(self.transform.determinant) * self.crs.linear_units_factor[1] ** 2 / 1e4
+            if not (np.abs(probes / nominal - 1) > NOMINAL_TOLERANCE).any():
+                return np.full((1, 1), nominal)
+        every_row, every_column = (np.arange(size) for size in self.shape)
+        if np.allclose(probes, probes[:, :1], rtol=1e-6, atol=0):
+            return self._ground_hectares(every_row, columns[:1])
+        columns = np.linspace(0, self.shape[1] - 1, min(self.shape[1], 65))
+        return np.array(
+            [np.interp(every_column, columns, row) for row in self._ground_hectares(every_row, columns)]
+        )
+
+    def _ground_hectares(self, rows: NDArray, columns: NDArray) -> NDArray[np.float64]:
+        """Cross products of each cell's axes in Earth-centred space, which has no poles and no date line."""
+        a, _, left, _, e, top = self.transform[:6]
+        x, y = np.meshgrid(left + (columns + 0.5) * a, top + (rows + 0.5) * e)
+        step = 0.5 if self.crs and self.crs.is_projected else min(0.5, 0.01 / a)
+        across, down = (np.array(shift).reshape(4, 1, 1) * step for shift in ([a, -a, 0, 0], [0, 0, e, -e]))
+        to_degrees, ellipsoid = _geodetic(self.crs.wkt if self.crs else "")
+        with np.errstate(invalid="ignore"):
+            lon, lat = np.radians(to_degrees.transform(x + across, y + down))
+            radius = ellipsoid.a / np.sqrt(1 - ellipsoid.es * np.sin(lat) ** 2)
+            unit = np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), (1 - ellipsoid.es) * np.sin(lat)
+        east, west, south, north = np.stack(unit, axis=-1) * radius[..., None]
+        return np.linalg.norm(np.cross(east - west, south - north), axis=-1) / (2 * step) ** 2 / 1e4
+
+
+def transformer(source: Any, target: Any) -> pyproj.Transformer:
+    """A cached transformer between two rasterio or pyproj CRSs, with x before y."""
+    return _transformer(source.to_wkt(), target.to_wkt())
+
+
+@lru_cache(maxsize=64)
+def _transformer(source: str, target: str) -> pyproj.Transformer:
+    return pyproj.Transformer.from_crs(source, target, always_xy=True)
+
+
+@lru_cache(maxsize=64)
+def _geodetic(wkt: str) -> tuple[pyproj.Transformer, Any]:
+    crs = pyproj.CRS(wkt)
+    degrees = pyproj.crs.GeographicCRS(datum=crs.geodetic_crs.datum)  # type: ignore[union-attr, arg-type]
+    return pyproj.Transformer.from_crs(crs, degrees, always_xy=True), crs.get_geod()
+
+
+def _axis(array: xr.DataArray | xr.Dataset, name: str, edge: float, step: float) -> tuple[float, float]:
+    """The first edge and the step. A stored transform is exact but goes stale, so coordinates overrule it."""
+    if name not in array.coords:
+        return edge, step
+    stored = array.coords.variables[name].values
+    centres = stored.astype(float)
+    rounding = 2 * float(np.spacing(np.abs(stored).max())) if stored.dtype.kind == "f" else 0
+    steps = np.arange(len(centres))
+    if abs(centres[-1] - centres[0] - step * steps[-1]) > max(rounding, abs(step) * 1e-6):
+        step = (centres[-1] - centres[0]) / steps[-1]
+    if not step or not np.abs(centres - centres[0] - step * steps).max() <= max(
+        rounding, abs(step) * _ALIGNED
+    ):
+        raise MapError(f"The {name} coordinates are not evenly spaced, so the array is not a regular grid.")
+    return float(centres[0] - step / 2), float(step)
+
+
+def _span(start: float, stop: float, size: int) -> slice:
+    first = math.floor(min(max(start + 1e-6, 0), size))
+    return slice(first, math.ceil(min(max(stop - 1e-6, first), size)))

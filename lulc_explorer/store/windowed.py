@@ -1,0 +1,108 @@
+"""Pixels that are read a window at a time, and the Dask arrays that stand for them."""
+
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from lulc_explorer.store.grid import Window
+
+LAZY_PIXELS = 2**24
+"""Larger maps and masks are not held in memory."""
+
+_CHUNK = 1024
+_PATCH = 128
+
+# Any operation on a Dask array renames it, so a name, unlike an attribute, cannot go stale.
+_BY_NAME: WeakValueDictionary[str, "Windowed"] = WeakValueDictionary()
+
+
+class Windowed(ABC):
+    """A two-dimensional array that computes only what is asked of it."""
+
+    ndim = 2
+    checked = False
+    """Whether it is known to give class codes with one spelling of nodata."""
+
+    shape: tuple[int, int]
+    dtype: np.dtype
+
+    @abstractmethod
+    def read(self, rows: slice, columns: slice) -> NDArray:
+        """The pixels of a window, whose slices have explicit ends inside the array."""
+
+    def glance(self, rows: slice, columns: slice, step: int) -> NDArray:
+        """For display: one pixel of each `step` by `step` cell of a window that is a whole number of cells."""
+        top, left = rows.start, columns.start
+        seen = np.empty(((rows.stop - top) // step, (columns.stop - left) // step), self.dtype)
+        for down, across in tiles(seen.shape, max(2 * _CHUNK // step, 1)):
+            seen[down, across] = self.read(
+                slice(top + down.start * step, top + down.stop * step),
+                slice(left + across.start * step, left + across.stop * step),
+            )[step // 2 :: step, step // 2 :: step]
+        return seen
+
+    def __getitem__(self, key: tuple[Any, Any]) -> NDArray:
+        spans = [range(size)[part] for size, part in zip(self.shape, key, strict=True)]
+        lines = [span if isinstance(span, range) else range(span, span + 1) for span in spans]
+        if all(lines):
+            rows, columns = (slice(min(line[0], line[-1]), max(line[0], line[-1]) + 1) for line in lines)
+            values = self.read(rows, columns)[:: lines[0].step, :: lines[1].step]
+        else:
+            values = np.empty([len(line) for line in lines], self.dtype)
+        return values[tuple(slice(None) if isinstance(span, range) else 0 for span in spans)]
+
+    @property
+    def is_large(self) -> bool:
+        return self.shape[0] * self.shape[1] > LAZY_PIXELS
+
+    def load(self) -> NDArray:
+        values = np.empty(self.shape, self.dtype)
+        for window in tiles(self.shape, 4 * _CHUNK):
+            values[window] = self.read(*window)
+        return values
+
+    def lazy(self) -> Any:
+        import dask.array
+
+        name = f"windowed-{uuid.uuid4().hex}"
+        _BY_NAME[name] = self
+        return dask.array.from_array(self, _CHUNK, name=name, fancy=False, meta=np.empty((0, 0), self.dtype))
+
+    def patches(self) -> list[NDArray]:
+        """A sample spread over the array, at full resolution because overviews may have blended the codes."""
+        corners = (np.linspace(0, size, 13)[1::2].astype(int) // _PATCH * _PATCH for size in self.shape)
+        return [self[row : row + _PATCH, column : column + _PATCH] for row, column in product(*corners)]
+
+
+class _Wrapped(Windowed):
+    """A user's array, whether in memory, in Dask, or unread in the file that xarray opened."""
+
+    def __init__(self, variable: xr.Variable) -> None:
+        self.variable, self.dtype = variable, variable.dtype
+        self.shape = variable.shape[0], variable.shape[1]
+
+    def read(self, rows: slice, columns: slice) -> NDArray:
+        return self.variable[rows, columns].compute(scheduler="synchronous").values
+
+
+def windowed(array: xr.DataArray) -> Windowed:
+    """What a (y, x) array reads its pixels from."""
+    found = _BY_NAME.get(array.data.name) if array.chunks else None
+    return found or _Wrapped(array.variable)
+
+
+def in_memory(array: xr.DataArray) -> bool:
+    return array.variable._in_memory
+
+
+def tiles(shape: tuple[int, ...], side: int) -> Iterator[Window]:
+    """Windows of at most `side` by `side` pixels that cover `shape`."""
+    for row, column in product(range(0, shape[0], side), range(0, shape[1], side)):
+        yield slice(row, min(row + side, shape[0])), slice(column, min(column + side, shape[1]))
