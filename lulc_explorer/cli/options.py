@@ -1,0 +1,53 @@
+"""Options shared by every command that opens a map or an outline.
+
+Each is passed on as it is, to the argument of `open_landcover` or `open_mask` that it is named after.
+"""
+
+from typing import Annotated
+
+from typer import Option
+
+Coarsen = Annotated[
+    int, Option("--coarsen", metavar="F", help="Merge F by F pixels into their most common class.")
+]
+LegendFile = Annotated[
+    str | None,
+    Option(
+        "--legend",
+        metavar="NAME|FILE",
+        help="nlcd, nlcd-1992, worldcover, corine, dynamic-world, or a CSV or QGIS style file.",
+    ),
+]
+Band = Annotated[
+    str | None,
+    Option("--band", metavar="BAND", help="Which band, variable or zipped map, by number or name."),
+]
+Year = Annotated[int | None, Option("--year", metavar="YEAR", help="Which year, if the map holds several.")]
+Crs = Annotated[
+    str | None,
+    Option("--crs", metavar="CRS", help="The map's CRS, such as EPSG:4326, if its file lacks one."),
+]
+Developed = Annotated[
+    str | None,
+    Option("--developed", metavar="CLASSES", help="Which classes are developed, such as 22-24 or none."),
+]
+Water = Annotated[
+    str | None, Option("--water", metavar="CLASSES", help="Which classes are water, such as 11 or none.")
+]
+Merge = Annotated[
+    list[str] | None,
+    Option("--merge", metavar="NAME=CLASSES", help="Merge classes, as in Forest=41-43. May be repeated."),
+]
+
+Layer = Annotated[str | None, Option("--layer", metavar="NAME", help="Which layer of the outline file.")]
+Where = Annotated[
+    str | None,
+    Option("--where", metavar="FILTER", help="Keep only some features, as in \"NAME = 'Look Park'\"."),
+]
+Buffer = Annotated[
+    float | None,
+    Option("--buffer", metavar="METRES", help="Grow the outline by this much. Points and lines need it."),
+]
+MaskCrs = Annotated[
+    str | None, Option("--mask-crs", metavar="CRS", help="The outline's CRS, if its file lacks one.")
+]
