@@ -1,0 +1,71 @@
+"""Ensembles of completions: drawing them, measuring them, scoring them and saving them."""
+
+from lulc_explorer.ensemble.dataset import settings_of
+from lulc_explorer.ensemble.geotiff import save_geotiff
+from lulc_explorer.ensemble.inpainting import (
+    Temperature,
+    check_count,
+    check_seed,
+    check_temperature,
+    describe_model,
+    inpaint,
+    stream,
+)
+from lulc_explorer.ensemble.memory import check_memory
+from lulc_explorer.ensemble.netcdf import open_ensemble, save_ensemble, save_ensembles
+from lulc_explorer.ensemble.practice import PRACTICE_REACH, choose_temperature
+from lulc_explorer.ensemble.reading import read_scene
+from lulc_explorer.ensemble.sampler import Cancelled, derive_seed, offered_legend, sample
+from lulc_explorer.ensemble.scene import MARGIN, Scene, grow
+from lulc_explorer.ensemble.scores import brier, class_votes, crps, rank_range, rank_share
+from lulc_explorer.ensemble.statistics import STATISTICS, measure, tally
+from lulc_explorer.ensemble.summary import (
+    MEMBERS_FOR_90,
+    caveats,
+    interval,
+    most_likely,
+    probability,
+    summarize,
+    uncertainty,
+)
+
+__all__ = [
+    "MARGIN",
+    "MEMBERS_FOR_90",
+    "PRACTICE_REACH",
+    "STATISTICS",
+    "Cancelled",
+    "Scene",
+    "Temperature",
+    "brier",
+    "caveats",
+    "check_count",
+    "check_memory",
+    "check_seed",
+    "check_temperature",
+    "choose_temperature",
+    "class_votes",
+    "crps",
+    "derive_seed",
+    "describe_model",
+    "grow",
+    "inpaint",
+    "interval",
+    "measure",
+    "most_likely",
+    "offered_legend",
+    "open_ensemble",
+    "probability",
+    "rank_range",
+    "rank_share",
+    "read_scene",
+    "sample",
+    "save_ensemble",
+    "save_ensembles",
+    "save_geotiff",
+    "settings_of",
+    "stream",
+    "summarize",
+    "tally",
+    "uncertainty",
+]

@@ -1,0 +1,63 @@
+"""Single maps as GeoTIFFs, which unlike NetCDF carry colours into GIS programs."""
+
+import numpy as np
+import rasterio
+import xarray as xr
+from numpy.typing import NDArray
+
+from lulc_explorer.errors import SettingError
+from lulc_explorer.files import StrPath, replacing
+from lulc_explorer.store import Grid, legend_of
+
+Palette = dict[int, tuple[int, ...]]
+
+
+def save_geotiff(array: xr.DataArray, path: StrPath, *, percent: bool = False) -> None:
+    """Write one map, such as a member, the most likely class or a probability.
+
+    Classes get their legend's palette, and other values are written as 32-bit floats. With `percent`,
+    shares from 0 to 1 are written as whole percentages, with a palette from white to dark red.
+    """
+    if array.ndim != 2:
+        raise SettingError(f"A GeoTIFF holds one map, and this has the dimensions {array.dims}: choose one.")
+    array = array.transpose("y", "x")
+    palette: Palette = {}
+    tags = {}
+    nodata: float | None
+    if percent:
+        values, nodata = (100 * array).round().fillna(255).values.astype(np.uint8), 255
+        ramp = np.linspace((255, 255, 255), (171, 0, 0), 101).astype(int)
+        palette = dict(enumerate(map(tuple, ramp.tolist())))
+    elif array.dtype.kind in "iu":
+        legend = legend_of(array)
+        values, nodata = _fit_for_palette(array.values, array.rio.nodata, legend.codes)
+        tags["legend"] = legend.to_json()
+        if values.dtype in (np.uint8, np.uint16):
+            palette = {entry.code: tuple(bytes.fromhex(entry.color[1:])) for entry in legend.classes}
+    else:
+        values, nodata = array.values.astype(np.float32), np.nan
+
+    grid = Grid.from_array(array)
+    profile = {"crs": grid.crs, "transform": grid.transform, "nodata": nodata, "dtype": values.dtype}
+    with (
+        replacing(path) as scratch,
+        rasterio.open(scratch, "w", "GTiff", *values.shape[::-1], 1, compress="deflate", **profile) as file,
+    ):
+        if palette:
+            file.write_colormap(1, palette)
+        file.write(values, 1)
+        file.update_tags(**tags)
+        file.set_band_description(1, array.attrs.get("long_name", ""))
+
+
+def _fit_for_palette(values: NDArray, nodata: int | None, codes: NDArray) -> tuple[NDArray, int | None]:
+    """Only 8 and 16 unsigned bits can carry a palette. A nodata value such as -9999 moves to make room."""
+    missing = values == nodata
+    used = np.union1d(np.unique(values[~missing]), codes)
+    for kind in (np.uint8, np.uint16):
+        top = int(np.iinfo(kind).max)
+        if used.min() >= 0 and used.max() <= top and (nodata is None or 0 <= nodata <= top):
+            return values.astype(kind), nodata
+        if used.min() >= 0 and used.max() < top:
+            return np.where(missing, kind(top), values).astype(kind), top
+    return values, nodata

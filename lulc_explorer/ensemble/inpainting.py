@@ -1,0 +1,167 @@
+"""Completing a masked area many times over."""
+
+import math
+import os
+import secrets
+import warnings
+from collections.abc import Iterator, Mapping
+from numbers import Integral, Real
+from pathlib import Path
+from threading import Event
+from typing import Any, Literal
+
+import xarray as xr
+
+from lulc_explorer import __version__
+from lulc_explorer.ensemble.dataset import Recorder
+from lulc_explorer.ensemble.practice import PRACTICE_REACH, choose_temperature
+from lulc_explorer.ensemble.reading import Area, Keep, read_scene
+from lulc_explorer.ensemble.sampler import Cancelled, Sampler
+from lulc_explorer.ensemble.statistics import check_connectivity
+from lulc_explorer.errors import LulcWarning, SettingError
+from lulc_explorer.files import StrPath
+from lulc_explorer.legend import Legend, Selection
+from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, Trained, load_model
+
+Temperature = float | Literal["auto"]
+
+
+def inpaint(
+    cover: xr.DataArray,
+    mask: Area,
+    *,
+    model: ModelChoice = DEFAULT_MODEL,
+    samples: int = 100,
+    temperature: Temperature = 1.0,
+    seed: int | None = None,
+    legend: Legend | StrPath | None = None,
+    keep: Keep | None = None,
+    paint: Mapping[int | str, Area] | None = None,
+    forbid: Selection | None = None,
+    hide: Area | None = None,
+    unconditional: bool = False,
+    connectivity: int = 4,
+    cancel: Event | None = None,
+) -> xr.Dataset:
+    """Draw plausible completions of the land under a mask, from the land around it.
+
+    Parameters
+    ----------
+    cover
+        A map of class codes, from `open_landcover` or any other source.
+    mask
+        True where the map is to be filled, or anything that `open_mask` reads.
+    model
+        A model's name, the path of trained weights, or a model.
+    samples
+        How many members to draw. A 90% interval needs 19 or more.
+    temperature
+        Above 1 the members are more varied, and below 1 smoother. ``"auto"`` chooses on practice holes
+        near the mask.
+    seed
+        Repeats a run. When it is left out, one is drawn and recorded.
+    legend
+        Overrides the map's own legend.
+    keep
+        Classes whose observed pixels stay and which are drawn nowhere else, an area whose observed pixels
+        stay, or a list of both. The model sees what is kept.
+    paint
+        For each class, an area of the mask that is set to it. The model sees what is painted.
+    forbid
+        Classes that are never drawn.
+    hide
+        Land outside the mask that is no evidence. It is unchanged in the result.
+    unconditional
+        Hide all land outside the mask.
+    connectivity
+        Whether patches connect through 4 neighbours or through 8.
+    cancel
+        Setting this event ends the run with `Cancelled`.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``landcover (realization, y, x)``, ``observed`` and ``mask`` on the mask's bounding box plus 20
+        pixels, with statistics over that window and the hectares of each class inside the mask.
+    """
+    sampler, recorder = _start(**locals())  # every argument, by name
+    sampler.finish()
+    ensemble = recorder.record(sampler.drawn, sampler.diagnostics)
+    if "warning" in ensemble.attrs:
+        warnings.warn(ensemble.attrs["warning"], LulcWarning, stacklevel=2)
+    return ensemble
+
+
+def stream(cover: xr.DataArray, mask: Area, **options: Any) -> Iterator[xr.Dataset]:
+    """Yield the ensemble as it grows. It takes the options of `inpaint`, and ends on the same result.
+
+    The ensembles share memory, so copy one before changing it. Setting `cancel` ends the stream early.
+    """
+    try:
+        sampler, recorder = _start(cover, mask, **{**(inpaint.__kwdefaults__ or {}), **options})
+        for members in sampler.advance():
+            yield recorder.record(sampler.drawn[:members], sampler.diagnostics)
+    except Cancelled:
+        return
+
+
+def check_count(value: Any, what: str, *, least: int = 1) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise SettingError(f"The {what} must be a whole number of {least} or more, not {value}.")
+    return int(value)
+
+
+def check_temperature(value: Any) -> Temperature:
+    if isinstance(value, str) and value == "auto":
+        return "auto"
+    if not isinstance(value, Real) or isinstance(value, bool) or not 0 < float(value) < math.inf:
+        raise SettingError(f"The temperature must be a number above 0 or 'auto', not {value}.")
+    return float(value)
+
+
+def check_seed(value: Any) -> int:
+    """The seed, or a fresh one for None."""
+    seed = secrets.randbelow(2**31) if value is None else check_count(value, "seed", least=0)
+    if seed >= 2**63:
+        raise SettingError(f"The seed must be below 2**63, not {seed}.")
+    return seed
+
+
+def describe_model(choice: ModelChoice, model: Any) -> dict[str, str]:
+    """What a result records of the model that made it."""
+    facts = {
+        "model": model.name,
+        "weights_hash": model.weights_hash if isinstance(model, Trained) else "none",
+    }
+    if isinstance(choice, str | os.PathLike) and Path(choice).expanduser().is_file():
+        facts["weights_file"] = Path(choice).name
+    return facts
+
+
+def _start(
+    cover: xr.DataArray,
+    mask: Area,
+    *,
+    model: ModelChoice,
+    samples: int,
+    temperature: Temperature,
+    seed: int | None,
+    connectivity: int,
+    cancel: Event | None,
+    **rules: Any,
+) -> tuple[Sampler, Recorder]:
+    samples, seed = check_count(samples, "sample count"), check_seed(seed)
+    temperature = check_temperature(temperature)
+    check_connectivity(connectivity)
+    inpainter = load_model(model)
+    context = inpainter.context + (PRACTICE_REACH if temperature == "auto" else 0)
+    scene, land = read_scene(cover, mask, context=context, samples=samples, **rules)
+
+    attrs: dict[str, Any] = {**describe_model(model, inpainter), "seed": seed, "package_version": __version__}
+    sampler = Sampler(scene, inpainter, samples=samples, seed=seed, temperature=1.0, cancel=cancel)
+    if temperature == "auto":
+        temperature, attrs["practice_holes"] = choose_temperature(scene, inpainter, seed=seed, cancel=cancel)
+        if not attrs["practice_holes"]:
+            attrs["warning"] = "Too little land is observed for practice holes, so the temperature is 1."
+    sampler.temperature = attrs["temperature"] = temperature
+    return sampler, Recorder(scene, land, samples=samples, connectivity=connectivity, attrs=attrs)

@@ -1,0 +1,141 @@
+"""From a user's map, mask and rules to a `Scene`. Only the pixels around the mask are read."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Integral
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from lulc_explorer.ensemble.dataset import CHUNK_PIXELS, storage_type
+from lulc_explorer.ensemble.memory import check_memory
+from lulc_explorer.ensemble.scene import MARGIN, Flags, Scene, Window, grow
+from lulc_explorer.errors import LegendError, MaskError, SettingError
+from lulc_explorer.files import StrPath
+from lulc_explorer.legend import UNKNOWN, Legend, Selection
+from lulc_explorer.store import Grid, as_landcover, legend_of, mask_window, open_mask
+
+Area: TypeAlias = Any
+"""A mask, or anything else that `open_mask` reads."""
+
+Keep: TypeAlias = Selection | Area
+"""Classes, an area, or a list of both."""
+
+_WORKING_BYTES = 24  # per pixel read: the scene's layers, and labels for gaps and patches
+
+
+def read_scene(
+    cover: xr.DataArray,
+    mask: Area,
+    *,
+    context: int,
+    samples: int = 0,
+    legend: Legend | StrPath | None = None,
+    keep: Keep | None = None,
+    paint: Mapping[int | str, Area] | None = None,
+    forbid: Selection | None = None,
+    hide: Area | None = None,
+    unconditional: bool = False,
+) -> tuple[Scene, xr.DataArray]:
+    """Check what `inpaint` is given, and read the mask's bounding box plus `context` pixels (at least 20).
+
+    It refuses first if that, with an ensemble of `samples` members, would not fit in memory.
+
+    Returns
+    -------
+    The scene, and the land cover that it was made from, on the same grid.
+    """
+    mask = open_mask(mask, like=cover)
+    guessed = legend is None and "legend" not in cover.attrs
+    cover = as_landcover(cover, legend=legend)
+    box = mask_window(mask)
+    window = grow(box, max(context, MARGIN), cover.shape)
+    _check_size(cover, box, window, samples)
+    hole = mask[window]
+    land = as_landcover(cover[window])
+
+    kept_classes, kept_areas = _classes_and_areas(keep)
+    forbidden, painted = _parts(forbid), dict(paint or {})
+    classes = legend_of(land)
+    if guessed and not classes.is_nlcd:  # whether a code is known must not hang on its lying under the mask
+        named = (*kept_classes, *forbidden, *painted)
+        classes = classes.including(int(code) for code in named if isinstance(code, Integral))
+    scene = Scene(
+        classes.index(land.values),
+        hole.values.copy(),
+        classes,
+        Grid.from_array(land).pixel_size,
+        keep=classes.select(kept_classes),
+        forbid=classes.select(forbidden),
+        keep_area=np.any([_flags(area, cover, window) for area in kept_areas], 0) if kept_areas else None,
+        paint=_paint(painted, classes, cover, window, hole.values) if painted else None,
+        hide=None if hide is None else _flags(hide, cover, window),
+        unconditional=bool(unconditional),
+    )
+    return _without_unseen(scene) if unconditional and guessed else scene, land
+
+
+def _check_size(cover: xr.DataArray, box: Window, window: Window, samples: int) -> None:
+    def sides(part: Window) -> tuple[int, int]:
+        return part[0].stop - part[0].start, part[1].stop - part[1].start
+
+    legend, (height, width) = legend_of(cover), sides(grow(box, MARGIN, cover.shape))
+    itemsize = storage_type(int(cover.attrs["_FillValue"]), *legend.codes.tolist()).itemsize
+    member = height * width * itemsize + int(np.prod(sides(box))) + 16 * len(legend) + 40
+    needed = samples * member + _WORKING_BYTES * int(np.prod(sides(window))) + 4 * CHUNK_PIXELS
+    job = f"{samples:,} members of {height:,} x {width:,} pixels"
+    check_memory(needed, job, "ask for fewer samples, coarsen the map or split the mask")
+
+
+def _parts(value: Any) -> list:
+    if isinstance(value, np.ndarray) and value.ndim == 1:
+        return value.tolist()
+    return [] if value is None else list(value) if isinstance(value, list | tuple | set | range) else [value]
+
+
+def _classes_and_areas(keep: Keep | None) -> tuple[list, list]:
+    classes: list = []
+    areas: list = []
+    for part in _parts(keep):
+        is_text = isinstance(part, str) and not Path(part).suffix[1:].isalnum()
+        (classes if is_text or isinstance(part, Integral) else areas).append(part)
+    return classes, areas
+
+
+def _flags(area: Area, cover: xr.DataArray, window: Window) -> Flags:
+    """An area that, unlike the mask, may be empty."""
+    try:
+        return open_mask(area, like=cover)[window].values.copy()
+    except MaskError:
+        if isinstance(area, xr.DataArray | np.ndarray) and not area.any():
+            return np.zeros(cover[window].shape, bool)
+        raise
+
+
+def _paint(
+    areas: Mapping[int | str, Area], legend: Legend, cover: xr.DataArray, window: Window, mask: Flags
+) -> NDArray[np.uint8]:
+    paint = np.full(mask.shape, UNKNOWN, np.uint8)
+    for name, area in areas.items():
+        codes = legend.select(name)
+        if len(codes) != 1:
+            raise SettingError(f"Paint takes one class at a time, and {name!r} is {len(codes)} classes.")
+        flags = _flags(area, cover, window) & mask
+        if not flags.any():
+            raise MaskError(f"The area painted {legend[codes[0]].name} covers no pixel of the mask.")
+        paint[flags] = legend.index(codes[0])
+    return paint
+
+
+def _without_unseen(scene: Scene) -> Scene:
+    """A legend guessed from the map also lists what lies under the mask, which must not be on offer."""
+    seen = set(np.unique(scene.truth[~scene.mask]).tolist()) - {UNKNOWN}
+    if not seen:
+        raise LegendError("No land is visible to tell the map's classes from, so give a legend.")
+    if scene.legend.is_nlcd:
+        return scene
+    unseen = np.delete(scene.legend.codes, list(seen)).tolist()
+    return replace(scene, forbid=tuple(sorted({*scene.forbid, *unseen})))

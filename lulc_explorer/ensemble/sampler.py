@@ -1,0 +1,184 @@
+"""Running a model on a scene: what it is shown, which classes it may draw, and one window per gap."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from threading import Event
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from lulc_explorer.ensemble.scene import MARGIN, Flags, Scene, Window, bounding_box, grow
+from lulc_explorer.errors import LulcError, MaskError, ModelError, SettingError
+from lulc_explorer.legend import ALASKA_CODES, NLCD, UNKNOWN, Legend
+from lulc_explorer.models import Inpainter, Problem
+
+Diagnostics = Mapping[str, str | int | float]
+
+
+class Cancelled(LulcError):
+    """The caller's `cancel` event was set before the work was done."""
+
+    def __init__(self, message: str = "The run was cancelled.") -> None:
+        super().__init__(message)
+
+
+def derive_seed(seed: int, *keys: int) -> int:
+    """A 32-bit seed for one part of a job, independent of every other part's."""
+    return int(np.random.SeedSequence(seed, spawn_key=keys).generate_state(1)[0])
+
+
+def sample(
+    scene: Scene,
+    model: Inpainter,
+    *,
+    samples: int,
+    seed: int,
+    temperature: float = 1.0,
+    cancel: Event | None = None,
+) -> NDArray[np.uint8]:
+    """Draw members without xarray or statistics, for jobs that fill thousands of holes.
+
+    Returns
+    -------
+    numpy.ndarray
+        Indices into ``scene.legend.classes``, shaped (member, pixel), for the pixels of ``scene.fill`` in
+        row order. They are the members that `inpaint` gives. ``scene.complete`` turns them into maps.
+    """
+    sampler = Sampler(scene, model, samples=samples, seed=seed, temperature=temperature, cancel=cancel)
+    sampler.finish()
+    return sampler.drawn
+
+
+@dataclass
+class _Gap:
+    """Parts of the mask that are near enough for the model to see one from another."""
+
+    window: Window
+    fill: Flags
+    seed: int
+    done: int = 0
+    diagnostics: Diagnostics = field(default_factory=dict)
+
+
+class Sampler:
+    """One run of a model. It writes the members into `drawn`, which is shaped as `sample` describes."""
+
+    def __init__(
+        self,
+        scene: Scene,
+        model: Inpainter,
+        *,
+        samples: int,
+        seed: int,
+        temperature: float,
+        cancel: Event | None,
+    ) -> None:
+        self.scene, self.model, self.temperature = scene, model, temperature
+        self.cancel = cancel or Event()
+        self.gaps = _find_gaps(scene, model.context, seed)
+        self.legend, self.allowed = _offer(scene, model.context)
+        if self.gaps:
+            if not self.allowed.any():
+                raise SettingError("Every class on offer is kept or forbidden, so none is left to draw.")
+            model.check(self.legend, scene.pixel_size)
+        self._pixels = np.flatnonzero(scene.fill)
+        self.drawn = np.empty((samples, len(self._pixels)), np.uint8)
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        """Those of the largest gap, with a warning from any."""
+        gaps = sorted(self.gaps, key=lambda gap: -np.count_nonzero(gap.fill))
+        warning = next((gap.diagnostics["warning"] for gap in gaps if "warning" in gap.diagnostics), None)
+        if not gaps:
+            return {"warning": "Every pixel under the mask is kept or painted, so all members are alike."}
+        return {**gaps[0].diagnostics, **({"warning": warning} if warning else {})}
+
+    def finish(self) -> None:
+        """Draw all members, one gap after another."""
+        for gap in self.gaps:
+            for _ in self._run(gap):
+                pass
+
+    def advance(self) -> Iterator[int]:
+        """Draw in all gaps by turns, and yield how many members are whole whenever that grows."""
+        runs = [self._run(gap) for gap in self.gaps]
+        whole = 0
+        while whole < len(self.drawn):
+            for gap, run in zip(self.gaps, runs, strict=True):
+                while gap.done <= whole:
+                    next(run)
+            whole = min((gap.done for gap in self.gaps), default=len(self.drawn))
+            yield whole
+
+    def _run(self, gap: _Gap) -> Iterator[None]:
+        scene, wanted = self.scene, len(self.drawn)
+        to_model = np.full(256, UNKNOWN, np.uint8)
+        to_model[: len(scene.legend)] = self.legend.index(scene.legend.codes)
+        from_model = np.full(256, UNKNOWN, np.uint8)
+        from_model[np.flatnonzero(self.allowed)] = scene.legend.index(self.legend.codes[self.allowed])
+        rows, columns = np.nonzero(gap.fill)
+        flat = (rows + gap.window[0].start) * scene.mask.shape[1] + columns + gap.window[1].start
+        places = np.searchsorted(self._pixels, flat)
+        classes = to_model[scene.evidence[gap.window]]
+        problem = Problem(classes, gap.fill, self.legend, self.allowed, scene.pixel_size, wanted)
+
+        self._stop_if_cancelled()
+        for batch in self.model.sample(problem, gap.seed, self.temperature, self.cancel):
+            self._stop_if_cancelled()  # a batch that was cut short is no sample
+            values = from_model[batch.members[: wanted - gap.done, rows, columns]]
+            if (values == UNKNOWN).any():
+                raise ModelError(f"The model {self.model.name!r} drew a class that was not on offer.")
+            self.drawn[gap.done : gap.done + len(values), places] = values
+            gap.done += len(values)
+            gap.diagnostics = batch.diagnostics or gap.diagnostics
+            if gap.done < wanted:  # the last step waits for the model to end, and for its last word
+                yield
+                self._stop_if_cancelled()
+        if gap.done < wanted:
+            self._stop_if_cancelled()
+            raise ModelError(f"The model {self.model.name!r} gave {gap.done} of {wanted} members.")
+        yield
+
+    def _stop_if_cancelled(self) -> None:
+        if self.cancel.is_set():
+            raise Cancelled
+
+
+def _find_gaps(scene: Scene, context: int, seed: int) -> list[_Gap]:
+    # Squares of this size around two pixels touch just when the pixels are within `context` of each other.
+    reach = max(context, 1)
+    labels, _ = ndimage.label(ndimage.maximum_filter(scene.mask, reach, mode="constant"), np.ones((3, 3)))
+    labels *= scene.mask
+    gaps = []
+    for index, box in enumerate(ndimage.find_objects(labels)):
+        window = grow(box, context, labels.shape)
+        fill = (labels[window] == index + 1) & scene.fill[window]
+        if not scene.unconditional and (scene.evidence[grow(box, reach, labels.shape)] == UNKNOWN).all():
+            part = "a part of the mask" if labels.max() > 1 else "the mask"
+            raise MaskError(
+                f"No observed land lies within {reach} pixels of {part}, "
+                "so move it, shrink it or ask for unconditional samples."
+            )
+        if fill.any():
+            gaps.append(_Gap(window, fill, derive_seed(seed, index)))
+    return gaps
+
+
+def _offer(scene: Scene, context: int) -> tuple[Legend, Flags]:
+    """The classes that a model is told of, and which of them it may draw. Hidden pixels have no say."""
+    around = scene.evidence[grow(bounding_box(scene.mask), max(context, MARGIN), scene.mask.shape)]
+    present = np.zeros(256, bool)
+    present[around] = True
+    visible = scene.legend.codes[present[: len(scene.legend)]].tolist()
+    whole = scene.unconditional and not scene.legend.is_nlcd
+    offered = set((scene.legend if whole else offered_legend(scene.legend, visible)).codes.tolist())
+    offered -= {*scene.keep, *scene.forbid}
+    legend = scene.legend.only(offered.union(visible))
+    return legend, np.isin(legend.codes, list(offered))
+
+
+def offered_legend(legend: Legend, visible: Iterable[int]) -> Legend:
+    """The `visible` classes and, for NLCD, all those of the conterminous states."""
+    usual = set(NLCD.codes.tolist()) - set(ALASKA_CODES) if legend.is_nlcd else set()
+    return legend.only(usual.union(visible))

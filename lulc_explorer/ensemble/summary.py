@@ -1,0 +1,146 @@
+"""What an ensemble says: intervals beside the truth, and maps of what is likely."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike, NDArray
+
+from lulc_explorer.ensemble.statistics import STATISTICS, tally
+from lulc_explorer.legend import UNKNOWN, Legend, Selection
+from lulc_explorer.store import legend_of
+
+MEMBERS_FOR_90 = 19
+"""The fewest members whose range holds a further one 90% of the time: (n - 1) / (n + 1)."""
+
+
+def interval(values: ArrayLike, *, level: float = 90) -> NDArray:
+    """The central interval, low then high, that holds one more member `level` percent of the time.
+
+    Members lie along the first axis. The k-th smallest of n stands at ``k / (n + 1)`` (Weibull positions).
+    NumPy's default quantiles would cover 81% with 19 members, and 88% with 100.
+    """
+    return np.quantile(np.asarray(values, float), [0.5 - level / 200, 0.5 + level / 200], 0, method="weibull")
+
+
+def summarize(ensemble: xr.Dataset) -> pd.DataFrame:
+    """Each statistic, and the developed hectares inside the mask, beside the truth.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each of `STATISTICS` and for ``developed_ha``, with the columns ``label``, ``truth``,
+        ``mean``, ``low`` and ``high`` (the 90% interval) and ``inside``, which is None when there is no
+        truth or too few members. Where part of the mask is nodata, ``filled_developed_ha`` takes that part
+        in too. Hectares are left out when they are not known. `caveats` gives the reasons.
+    """
+    rows = {
+        name: _row(statistic.label, ensemble[name].values, float(ensemble[f"observed_{name}"]))
+        for name, statistic in STATISTICS.items()
+        if name in ensemble
+    }
+    legend = legend_of(ensemble)
+    if "developed" in legend.groups and _has_hectares(ensemble):
+        developed = np.isin(ensemble["class"], legend.groups["developed"])
+        observed = ensemble["observed_class_area"].values
+        truth = np.nan if np.isnan(observed).all() else observed[developed].sum()
+        areas = ensemble["class_area"].values[:, developed].sum(1)
+        rows["developed_ha"] = _row("Developed (ha)", areas, truth)
+        if 0 < ensemble.attrs["compared_pixels"] < ensemble.attrs["mask_pixels"]:
+            areas = ensemble["filled_class_area"].values[:, developed].sum(1)
+            rows["filled_developed_ha"] = _row("Developed, with nodata filled (ha)", areas, np.nan)
+    return pd.DataFrame.from_dict(rows, orient="index").astype({"inside": object})
+
+
+def caveats(ensemble: xr.Dataset) -> list[str]:
+    """Sentences to show wherever the summary is shown."""
+    attrs, members = ensemble.attrs, ensemble.sizes["realization"]
+    notes = [attrs["warning"]] if "warning" in attrs else []
+    if members < MEMBERS_FOR_90:
+        notes.append(
+            f"A 90% interval needs {MEMBERS_FOR_90} members or more, so this shows the range of {members}."
+        )
+    if not attrs["compared_pixels"]:
+        notes.append("The map is nodata everywhere under the mask, so there is no truth to compare with.")
+    elif missing := attrs["mask_pixels"] - attrs["compared_pixels"]:
+        notes.append(
+            f"Nodata under the mask ({missing:,} of {attrs['mask_pixels']:,} pixels) is filled, "
+            "and left out of every comparison with the truth."
+        )
+    if not _has_hectares(ensemble):
+        notes.append(
+            "The map has no coordinate system, so there are no hectares: give one with --crs or crs=."
+        )
+    if "developed" not in legend_of(ensemble).groups:
+        notes.append(
+            "The legend does not say which classes are developed: name them with --developed CODES, "
+            "or with legend.with_groups(developed=CODES)."
+        )
+    return notes
+
+
+def probability(ensemble: xr.Dataset, classes: Selection = "developed") -> xr.DataArray:
+    """The share of members in which each pixel is one of `classes`. Nodata is NaN."""
+    legend = legend_of(ensemble)
+    codes = legend.select(classes)
+    chosen = np.zeros(256, bool)
+    chosen[legend.index(codes)] = True
+    values = _per_pixel(ensemble, legend, lambda members: chosen[members].mean(1))
+    outside = np.isin(ensemble["observed"], codes)
+    name = classes if isinstance(classes, str) else ", ".join(map(str, codes))
+    return _layer(ensemble, legend, outside, values, "probability", f"Probability of {name}")
+
+
+def most_likely(ensemble: xr.Dataset) -> xr.DataArray:
+    """The class that most members give each pixel. A tie goes to the earliest member, so favours no code."""
+    legend = legend_of(ensemble)
+    codes = ensemble["observed"].values.copy()
+    codes[ensemble["mask"].values] = legend.codes[_per_pixel(ensemble, legend, _winner)]
+    layer = ensemble["observed"].copy(data=codes).rename("most_likely")
+    return layer.assign_attrs(long_name="Most likely class")
+
+
+def uncertainty(ensemble: xr.Dataset) -> xr.DataArray:
+    """The share of members that differ from the most likely class: 0 where all agree. Nodata is NaN."""
+    legend = legend_of(ensemble)
+    values = _per_pixel(ensemble, legend, lambda members: (members != _winner(members)[:, None]).mean(1))
+    outside = np.zeros(ensemble["mask"].shape)
+    return _layer(ensemble, legend, outside, values, "uncertainty", "Share of members that disagree")
+
+
+def _row(label: str, values: NDArray, truth: float) -> dict:
+    low, high = interval(values)
+    slack = 1e-9 * abs(truth)  # sums of the same hectares in another order must still tie
+    decided = len(values) >= MEMBERS_FOR_90 and not np.isnan(truth)
+    inside = bool(low - slack <= truth <= high + slack) if decided else None
+    return {"label": label, "truth": truth, "mean": values.mean(), "low": low, "high": high, "inside": inside}
+
+
+def _has_hectares(ensemble: xr.Dataset) -> bool:
+    return not np.isnan(ensemble["class_area"].values[0]).any()
+
+
+def _winner(members: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    votes = np.take_along_axis(tally(members, int(members.max()) + 1), members, 1)
+    return members[np.arange(len(members)), votes.argmax(1)]
+
+
+def _per_pixel(ensemble: xr.Dataset, legend: Legend, reduce: Callable[[NDArray], NDArray]) -> NDArray:
+    """Apply `reduce` to class indices shaped (pixel, member) under the mask, a bounded part at a time."""
+    members = ensemble["landcover"].values.reshape(ensemble.sizes["realization"], -1)
+    pixels = np.flatnonzero(ensemble["mask"].values)
+    parts = min(len(pixels), 1 + len(pixels) * max(len(members), len(legend)) // 2**22)
+    return np.concatenate(
+        [reduce(legend.index(members[:, part].T)) for part in np.array_split(pixels, parts)]
+    )
+
+
+def _layer(
+    ensemble: xr.Dataset, legend: Legend, outside: NDArray, inside: NDArray, name: str, long_name: str
+) -> xr.DataArray:
+    observed = ensemble["observed"]
+    values = np.where(legend.index(observed) == UNKNOWN, np.nan, outside).astype(np.float32)
+    values[ensemble["mask"].values] = inside
+    attrs = {"long_name": long_name, "grid_mapping": "spatial_ref"}
+    return xr.DataArray(values, observed.coords, observed.dims, name, attrs)
