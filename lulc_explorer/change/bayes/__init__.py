@@ -1,0 +1,26 @@
+"""Discrete Bayesian networks over a table of categorical columns. Nothing here knows about maps."""
+
+from lulc_explorer.change.bayes.conditional import fit_conditional
+from lulc_explorer.change.bayes.graphs import Arc, Constraints, equivalence_class
+from lulc_explorer.change.bayes.inference import distinct_rows, posterior
+from lulc_explorer.change.bayes.network import Network, fit_network
+from lulc_explorer.change.bayes.scores import count, independence_test, score
+from lulc_explorer.change.bayes.structure import ALGORITHMS, agreement, arc_strength, learn_structure
+
+__all__ = [
+    "ALGORITHMS",
+    "Arc",
+    "Constraints",
+    "Network",
+    "agreement",
+    "arc_strength",
+    "count",
+    "distinct_rows",
+    "equivalence_class",
+    "fit_conditional",
+    "fit_network",
+    "independence_test",
+    "learn_structure",
+    "posterior",
+    "score",
+]
