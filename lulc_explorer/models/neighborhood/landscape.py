@@ -1,0 +1,116 @@
+"""What the visible land says about each class. It is measured once and shared by all members."""
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from lulc_explorer.legend import UNKNOWN
+from lulc_explorer.models.neighborhood.stencil import DEVELOPED, WIDE_SCALES
+
+CELL = 8
+LAGS = (1, 3, 8)
+TEXTURE = 2 + 9 + len(LAGS)
+STYLE = 2 * TEXTURE + 2
+
+# A rare class is pulled towards the texture of all classes by this many imagined pixels.
+PRIOR_PIXELS = 4
+
+
+def texture(classes: NDArray[np.uint8], count: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Per class, how common and how clumped it is; and per pair, how often the second borders the first."""
+    pixels, alike, lagged, borders = _census(classes, count)
+
+    def rates(table: NDArray) -> NDArray:
+        overall = (table.sum(0) + 1) / (table.sum(0) + 1).sum(-1, keepdims=True)
+        return (table + PRIOR_PIXELS * overall) / (table.sum(-1, keepdims=True) + PRIOR_PIXELS)
+
+    share = pixels / max(pixels.sum(), 1)
+    columns = (np.log1p(pixels.clip(max=50_000)) / 8, share**0.5, rates(alike) ** 0.5, rates(lagged)[..., 1])
+    borders = (borders + PRIOR_PIXELS * share) * (1 - np.eye(count))
+    affinity = borders / np.maximum(borders.sum(1, keepdims=True), 1)
+    return np.column_stack(columns).astype(np.float32), affinity.astype(np.float32)
+
+
+def style(classes: NDArray[np.uint8], kinds: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """The texture of developed land and of water as wholes, and how often development stands alone."""
+    lookup = np.full(256, UNKNOWN, np.uint8)
+    lookup[: len(kinds)] = kinds
+    land = lookup[classes]
+    islands = 0
+    patches, count = ndimage.label(land == DEVELOPED, np.ones((3, 3)))
+    if count:
+        rim = ndimage.maximum_filter(land == UNKNOWN, 3, mode="constant", cval=True)
+        islands = count - np.count_nonzero(np.unique(patches[rim]))
+    known = np.count_nonzero(land != UNKNOWN)
+    density = np.log((islands + 0.3) / (known + 300) * 1000) / 3
+    return np.r_[texture(land, 3)[0][DEVELOPED:].ravel(), density, islands > 0].astype(np.float32)
+
+
+def wide_view(classes: NDArray[np.uint8], count: int) -> NDArray[np.float32]:
+    """The root of each class's share around each `CELL`-pixel cell, shaped (y, x, class, scale).
+
+    Weights fall off exponentially, so the middle of even a huge hole takes after the nearest visible land.
+    """
+    cells = _count_cells(classes, count)
+    views = []
+    for scale in WIDE_SCALES:
+        near = _spread(_spread(cells, scale).transpose(1, 0, 2).copy(), scale).transpose(1, 0, 2)
+        views.append(near / np.maximum(near.sum(-1, keepdims=True), 1e-300))
+    return np.sqrt(np.stack(views, -1)).astype(np.float32, order="C")
+
+
+@numba.njit(nogil=True, cache=True)
+def _spread(cells: NDArray[np.float64], scale: float) -> NDArray[np.float64]:
+    """Convolve along the first axis with a two-sided exponential, in one pass each way."""
+    decay = np.exp(-CELL / scale)
+    lines = cells.reshape(len(cells), -1)
+    down, up = lines.copy(), lines.copy()
+    for line in range(1, len(lines)):
+        for at in range(lines.shape[1]):
+            down[line, at] += decay * down[line - 1, at]
+            up[-1 - line, at] += decay * up[-line, at]
+    return (down + up - lines).reshape(cells.shape)
+
+
+@numba.njit(nogil=True, cache=True)
+def _count_cells(classes: NDArray[np.uint8], count: int) -> NDArray[np.float64]:
+    rows, columns = classes.shape
+    cells = np.zeros((-(-rows // CELL), -(-columns // CELL), count))
+    for y in range(rows):
+        for x in range(columns):
+            if classes[y, x] != UNKNOWN:
+                cells[y // CELL, x // CELL, classes[y, x]] += 1
+    return cells
+
+
+@numba.njit(nogil=True, cache=True)
+def _census(classes: NDArray[np.uint8], count: int) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+    """Count pixels, how many of their 8 neighbours are alike, agreement at each lag, and shared edges."""
+    pixels, alike = np.zeros(count, np.int64), np.zeros((count, 9), np.int64)
+    lagged, borders = np.zeros((count, len(LAGS), 2), np.int64), np.zeros((count, count), np.int64)
+    rows, columns = classes.shape
+    for y in range(rows):
+        for x in range(columns):
+            own = classes[y, x]
+            if own == UNKNOWN:
+                continue
+            pixels[own] += 1
+            for index, lag in enumerate(LAGS):
+                above = classes[y - lag, x] if y >= lag else np.uint8(UNKNOWN)
+                left = classes[y, x - lag] if x >= lag else np.uint8(UNKNOWN)
+                for other in (above, left):
+                    if other == own:
+                        lagged[own, index, 1] += 2
+                    elif other != UNKNOWN:
+                        lagged[own, index, 0] += 1
+                        lagged[other, index, 0] += 1
+                        borders[own, other] += lag == 1
+            if 0 < y < rows - 1 and 0 < x < columns - 1:
+                same, unknown = -1, 0
+                for v in range(y - 1, y + 2):
+                    for u in range(x - 1, x + 2):
+                        same += classes[v, u] == own
+                        unknown += classes[v, u] == UNKNOWN
+                alike[own, same] += unknown == 0
+    return pixels, alike, lagged, borders + borders.T

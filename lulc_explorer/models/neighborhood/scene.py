@@ -1,0 +1,106 @@
+"""A problem laid out for drawing: the canvas, the order of its pixels, and what is known beforehand."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from lulc_explorer.legend import UNKNOWN, Legend
+from lulc_explorer.models.neighborhood import landscape
+from lulc_explorer.models.neighborhood.stencil import DEVELOPED, DX, DY, PLAIN, REACH, WATER
+from lulc_explorer.models.protocol import Problem
+
+TRAITS = landscape.TEXTURE + landscape.STYLE + 7
+ANONYMOUS = 0
+
+# Sizes past those seen in training are shown to the network as these.
+DEEPEST, LARGEST = 100, 60_000
+
+
+class Scene(NamedTuple):
+    """Flat arrays that compiled code can take. Pixels to fill are numbered from the hole's edge inwards."""
+
+    canvas: NDArray[np.int16]
+    """Class indices around the hole. With K classes, K marks a pixel yet to draw and K + 1 a void."""
+    number: NDArray[np.int32]
+    """Per canvas position, the number of the pixel there, or -1."""
+    probes: NDArray[np.int32]
+    """The stencil, as offsets along the canvas."""
+    position: NDArray[np.int32]
+    """Per pixel, its place on the canvas."""
+    source: NDArray[np.int64]
+    """Per pixel, its flat index in the problem's window."""
+    depth: NDArray[np.float32]
+    """Per pixel, the steps to the nearest visible land."""
+    cell: NDArray[np.int32]
+    """Per pixel, its row of `wide`."""
+    wide: NDArray[np.float32]
+    affinity: NDArray[np.float32]
+    kinds: NDArray[np.uint8]
+    allowed: NDArray[np.bool_]
+    frontier: NDArray[np.int64]
+    """The pixels that touch visible development or water, in order."""
+    traits: NDArray[np.float32]
+    """Per class, what the network turns into that class's character in this landscape."""
+
+
+def class_keys(legend: Legend) -> list[str]:
+    """What a class is called in a weights file. A code means nothing without its legend."""
+    return [f"{legend.name}/{entry.code}" for entry in legend.classes]
+
+
+def identify(legend: Legend, known: Sequence[str]) -> NDArray[np.int64]:
+    """Each class's row in the network's table of identities, which is `ANONYMOUS` if it never saw it."""
+    rows = {key: row for row, key in enumerate(known, ANONYMOUS + 1)}
+    return np.array([rows.get(key, ANONYMOUS) for key in class_keys(legend)])
+
+
+def lay_out(problem: Problem, *, named: bool) -> Scene:
+    """`named` says that the network knows this legend, and so what its pixel size implies."""
+    count = len(problem.legend)
+    kinds = np.full(count, PLAIN, np.uint8)
+    for kind, group in ((DEVELOPED, "developed"), (WATER, "water")):
+        kinds[problem.legend.index(problem.legend.groups.get(group, ()))] = kind
+
+    y, x = np.nonzero(problem.fill)
+    top, left = y.min() - REACH, x.min() - REACH
+    box = np.s_[max(top, 0) : y.max() + REACH + 1, max(left, 0) : x.max() + REACH + 1]
+    nearby = np.ascontiguousarray(problem.classes[box])
+    depth = ndimage.distance_transform_cdt(nearby == UNKNOWN, "taxicab")[y - box[0].start, x - box[1].start]
+    order = np.argsort(depth, kind="stable")
+    y, x, depth = y[order], x[order], np.where(depth < 0, DEEPEST, depth.clip(max=DEEPEST))[order]
+
+    canvas = np.full((y.max() - top + REACH + 1, x.max() - left + REACH + 1), count + 1, np.int16)
+    inside = canvas[max(-top, 0) :, max(-left, 0) :][: nearby.shape[0], : nearby.shape[1]]
+    np.copyto(inside, nearby, where=nearby != UNKNOWN)
+    position = ((y - top) * canvas.shape[1] + x - left).astype(np.int32)
+    probes = DY * canvas.shape[1] + DX
+    canvas = canvas.ravel()
+    canvas[position] = count
+    number = np.full(len(canvas), -1, np.int32)
+    number[position] = np.arange(len(position))
+    traced = np.r_[kinds != PLAIN, False, False][canvas]
+
+    texture, affinity = landscape.texture(nearby, count)
+    wide = landscape.wide_view(np.ascontiguousarray(problem.classes), count)
+    coarseness = np.clip(np.log((problem.pixel_size or 30) / 30) / np.log(3), 0, 1)
+    setting = [named, named * coarseness, np.log(min(len(y), LARGEST)) / 10, (kinds == DEVELOPED).any()]
+    common = np.tile(np.r_[landscape.style(nearby, kinds), setting], (count, 1))
+    traits = np.column_stack([texture, kinds == DEVELOPED, kinds == WATER, ~problem.allowed, common])
+    return Scene(
+        canvas=canvas,
+        number=number,
+        probes=probes,
+        position=position,
+        source=y * problem.fill.shape[1] + x,
+        depth=depth.astype(np.float32),
+        cell=(y // landscape.CELL * wide.shape[1] + x // landscape.CELL).astype(np.int32),
+        wide=wide.reshape(-1, *wide.shape[2:]),
+        affinity=affinity,
+        kinds=kinds,
+        allowed=np.array(problem.allowed, bool),
+        frontier=np.flatnonzero(traced[position + probes[:8, None]].any(0)),
+        traits=traits.astype(np.float32),
+    )

@@ -1,0 +1,69 @@
+"""Practice problems for the default model: many sizes of hole, in maps dressed up as other maps."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from lulc_explorer.legend import UNKNOWN, Legend
+from lulc_explorer.models.protocol import Problem
+from lulc_explorer.training.holes import random_hole
+from lulc_explorer.training.places import Land, Window
+
+# The share of holes, the range of the square that they are drawn in, and the most land added around it.
+SIZES = ((0.40, 30, 60, 0), (0.33, 60, 140, 0), (0.20, 8, 100, 128), (0.07, 200, 400, 32))
+DISGUISED = 0.27
+LARGEST_SMOOTHED = 160**2
+
+
+def random_problem(land: Land, rng: np.random.Generator) -> tuple[Problem, NDArray[np.uint8]]:
+    """A problem with something to fill, and the truth."""
+    while True:
+        _, smallest, largest, margin = SIZES[rng.choice(len(SIZES), p=[size[0] for size in SIZES])]
+        side, margin = rng.integers(smallest, largest + 1), rng.integers(margin // 4, margin + 1)
+        window = land.window(rng, int(side + 2 * margin))
+        if rng.random() < DISGUISED:
+            window = _disguise(window, rng)
+        truth, legend = window.classes, window.legend
+
+        hole = np.zeros(truth.shape, bool)
+        top, left = (max(length - side, 0) // 2 for length in truth.shape)
+        frame = hole[top : top + side, left : left + side]
+        frame[:] = random_hole(rng, frame.shape)
+        allowed = np.ones(len(legend), bool)
+        if legend.groups and rng.random() < 0.12:  # kept classes show through the hole
+            for group in rng.choice(sorted(legend.groups), 2):
+                allowed[legend.index(legend.groups[group])] = False
+        fill = hole & np.r_[allowed, np.zeros(256 - len(allowed), bool)][truth]
+        hidden = fill
+        if rng.random() < 0.1:  # other protected land, or nodata, beside the hole
+            other = np.roll(random_hole(rng, truth.shape), rng.integers(truth.shape), (0, 1))
+            hidden = fill | (other & ~hole)
+        if fill.any():
+            classes = np.where(hidden, np.uint8(UNKNOWN), truth)
+            return Problem(classes, fill, legend, allowed, window.pixel_size, members=1), truth
+
+
+def _disguise(window: Window, rng: np.random.Generator) -> Window:
+    """The window as another maker's map: classes unnamed, and perhaps merged, smoothed or ungrouped."""
+    legend, classes = window.legend, window.classes
+    merged = np.arange(256, dtype=np.uint8)
+    if rng.random() < 0.55:
+        pairs = [rng.choice(len(legend), 2) for _ in range(rng.integers(4))]
+        groups = [legend.index(group) for group in legend.groups.values() if group and rng.random() < 0.8]
+        for members in groups + pairs:
+            merged[members] = merged[members[0]]
+    classes = merged[classes]
+    if classes.size <= LARGEST_SMOOTHED and rng.random() < 0.4:
+        classes = _smooth(classes, rng.uniform(0.7, 2.2))
+    groups_told = legend.groups if rng.random() < 0.55 else {}
+    return replace(window, classes=classes, legend=Legend("", legend.classes, groups_told))
+
+
+def _smooth(classes: NDArray[np.uint8], radius: float) -> NDArray[np.uint8]:
+    """Each known pixel takes the class with the most weight around it."""
+    present = np.flatnonzero(np.bincount(classes.ravel(), minlength=256)[:UNKNOWN]).astype(np.uint8)
+    layers = (classes == present[:, None, None]).astype(np.float32)
+    votes = ndimage.gaussian_filter(layers, radius, truncate=2, axes=(1, 2))
+    return np.where(classes == UNKNOWN, classes, present[votes.argmax(0)])

@@ -1,0 +1,99 @@
+"""Training the default model: maximum likelihood, along the very walk by which it samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lulc_explorer.errors import SettingError
+from lulc_explorer.legend import Legend
+from lulc_explorer.models.neighborhood.network import IDENTITIES, Network
+from lulc_explorer.models.neighborhood.scene import ANONYMOUS, TRAITS, class_keys, identify, lay_out
+from lulc_explorer.models.neighborhood.stencil import ROW
+from lulc_explorer.models.neighborhood.walk import replay
+from lulc_explorer.models.weights import Weights
+from lulc_explorer.training.examples import random_problem
+from lulc_explorer.training.muon import Muon
+from lulc_explorer.training.places import Land
+
+# A batch is this many groups of pixels. Each group comes from one hole, and a large hole gives several.
+GROUPS, GROUP_PIXELS = 20, 128
+NAME_DROPOUT = 0.03
+PADDING = -100
+
+
+@dataclass(frozen=True)
+class Preset:
+    steps: int
+    rate: float
+
+
+PRESETS = {"full": Preset(steps=60_000, rate=3e-3), "tune": Preset(steps=1_500, rate=6e-4)}
+
+
+class NeighborhoodTask:
+    def __init__(self, preset: str | None, start: Weights | None) -> None:
+        preset = preset or ("tune" if start else "full")
+        if preset not in PRESETS:
+            raise SettingError(f"The neighborhood presets are {' and '.join(PRESETS)}, not {preset!r}.")
+        self.steps, self._rate = PRESETS[preset].steps, PRESETS[preset].rate
+        self.network = start.restore(lambda _config: Network()) if start else Network()
+        self._known: list[str] = list(start.config["classes"]) if start else []
+
+    def factors(self, legend: Legend, pixel_size: float | None) -> Sequence[int]:
+        self._known = list(dict.fromkeys(self._known + class_keys(legend)))[: IDENTITIES - 1]
+        return (1, 3)
+
+    def batch(self, land: Land, rng: np.random.Generator) -> Sequence[Tensor]:
+        holes, groups = [], 0
+        while groups < GROUPS:
+            problem, truth = random_problem(land, rng)
+            share = min(int(np.clip(np.sqrt(problem.fill.sum()) / 11, 1, 6)), GROUPS - groups)
+            holes.append((problem, truth, slice(groups, groups + share)))
+            groups += share
+
+        classes = max(len(problem.legend) for problem, *_ in holes)
+        own = np.zeros((GROUPS, GROUP_PIXELS, classes, ROW), np.float32)
+        shared = np.zeros((GROUPS, GROUP_PIXELS, 4, ROW), np.float32)
+        traits = np.zeros((GROUPS, classes, TRAITS), np.float32)
+        identities = np.full((GROUPS, classes), ANONYMOUS)
+        allowed = np.zeros((GROUPS, classes), bool)
+        target = np.full((GROUPS, GROUP_PIXELS), PADDING)
+        for problem, truth, part in holes:
+            names, count = identify(problem.legend, self._known), len(problem.legend)
+            scene = lay_out(problem, named=bool(names.any()))
+            # Teaches it to take a class that it never saw, such as ice, from its texture.
+            names[(rng.random(count) < NAME_DROPOUT) & (scene.traits[:, 0] > 0)] = ANONYMOUS
+            answers = truth.ravel()[scene.source]
+            wanted = np.zeros(len(answers), bool)
+            wanted[rng.choice(len(answers), min(len(answers), target[part].size), replace=False)] = True
+            rows = own[part].reshape(-1, classes, ROW), shared[part].reshape(-1, 4, ROW)
+            described = replay(scene, answers, wanted, *rows)
+            target[part].reshape(-1)[: len(described)] = answers[described]
+            traits[part, :count], identities[part, :count] = scene.traits, names
+            allowed[part, :count] = scene.allowed
+        return [torch.from_numpy(array) for array in (own, shared, traits, identities, allowed, target)]
+
+    def loss(self, network: torch.nn.Module, *batch: Tensor) -> tuple[Tensor, Tensor]:
+        *inputs, allowed, target = batch
+        logits = network(*inputs).float().masked_fill(~allowed[:, None], -torch.inf)
+        nats = torch.nn.functional.cross_entropy(logits.flatten(0, 1), target.flatten(), ignore_index=PADDING)
+        return nats, nats
+
+    def optimizers(self) -> Sequence[torch.optim.Optimizer]:
+        matrices, rest = [], []
+        for name, parameter in self.network.named_parameters():
+            is_matrix = parameter.ndim == 2 and len(parameter) > 1 and name != "identity"
+            (matrices if is_matrix else rest).append(parameter)
+        return [
+            Muon(matrices, lr=self._rate, weight_decay=0.02),
+            torch.optim.AdamW(rest, self._rate, betas=(0.9, 0.99), weight_decay=0, fused=True),
+        ]
+
+    def schedule(self, done: float) -> float:
+        return min(0.05 + done * 100, 1 - done)
+
+    def weights(self) -> Weights:
+        return Weights("neighborhood", {"classes": self._known}, self.network.state_dict())
