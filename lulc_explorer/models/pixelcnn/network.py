@@ -1,0 +1,151 @@
+"""The PixelConstrainedCNN: a gated autoregressive network and an auxiliary ResNet, whose logits add.
+
+Both take class indices shaped (tile, y, x), where `UNKNOWN` is a pixel that they cannot see.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+TILE = 40
+"""The side, in pixels, of the tiles that the networks learn from and fill."""
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The size of both networks. Each has one block per entry of `dilations`."""
+
+    filters: int
+    kernel: int
+    dilations: tuple[int, ...]
+    classes: int = 20
+
+
+def one_hot(indices: Tensor, classes: int) -> Tensor:
+    """Shaped (tile, class, y, x), and all zero at an unknown pixel, like the padding beyond a tile."""
+    return (indices[:, None] == torch.arange(classes, device=indices.device)[:, None, None]).float()
+
+
+def gate(features: Tensor) -> Tensor:
+    value, opening = features.chunk(2, dim=1)
+    return value.tanh() * opening.sigmoid()
+
+
+class GatedBlock(nn.Module):
+    """One layer of two stacks: the vertical has seen the rows above, the horizontal also the row so far.
+
+    Kernels are stored whole, as the paper counts them. Their half that faces later pixels is cut off
+    before each convolution, which equals masking it and saves the multiplications by zero.
+    """
+
+    def __init__(self, filters: int, kernel: int, dilation: int) -> None:
+        super().__init__()
+        self.taps = kernel // 2 + 1
+        self.dilation = dilation
+        self.reach = kernel // 2 * dilation
+        self.vertical = nn.Conv2d(filters, 2 * filters, kernel)
+        self.link = nn.Conv2d(2 * filters, 2 * filters, 1)
+        self.horizontal = nn.Conv2d(filters, 2 * filters, (1, kernel))
+        self.output = nn.Conv2d(filters, filters, 1)
+
+    @property
+    def vertical_weight(self) -> Tensor:
+        return self.vertical.weight[:, :, : self.taps]
+
+    @property
+    def horizontal_weight(self) -> Tensor:
+        return self.horizontal.weight[..., : self.taps]
+
+    def forward(self, vertical: Tensor, horizontal: Tensor) -> tuple[Tensor, Tensor]:
+        above = functional.pad(vertical, (self.reach, self.reach, self.reach, 0))
+        above = functional.conv2d(above, self.vertical_weight, self.vertical.bias, dilation=self.dilation)
+        left = functional.pad(horizontal, (self.reach, 0))
+        left = functional.conv2d(left, self.horizontal_weight, self.horizontal.bias, dilation=self.dilation)
+        return vertical + gate(above), horizontal + self.output(gate(left + self.link(above)))
+
+
+class Autoregressive(nn.Module):
+    """Logits for each pixel from the pixels before it in reading order.
+
+    It has no batch normalisation, whose statistics would carry later pixels back while training.
+    """
+
+    def __init__(self, size: Architecture) -> None:
+        super().__init__()
+        self.embedding = nn.Conv2d(size.classes, size.filters, 1, bias=False)
+        self.blocks = nn.ModuleList(GatedBlock(size.filters, size.kernel, step) for step in size.dilations)
+        self.head = nn.Conv2d(size.filters, size.classes, 1)
+        nn.init.normal_(self.embedding.weight)
+
+    def forward(self, indices: Tensor) -> Tensor:
+        embedded = self.embedding(one_hot(indices, self.embedding.in_channels))
+        # Shifting by one row, and by one column, is what keeps each pixel from seeing itself.
+        vertical = functional.pad(embedded, (0, 0, 1, -1))
+        horizontal = functional.pad(embedded, (1, -1))
+        for block in self.blocks:
+            vertical, horizontal = block(vertical, horizontal)
+        return self.head(horizontal.relu())
+
+
+class ResidualBlock(nn.Module):
+    """1 x 1, k x k and 1 x 1 convolutions, then squeeze-and-excite, which sees the whole tile."""
+
+    def __init__(self, filters: int, kernel: int, dilation: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential(
+            nn.Conv2d(filters, filters, 1, bias=False),
+            nn.BatchNorm2d(filters),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(filters, filters, kernel, padding="same", dilation=dilation, bias=False),
+            nn.BatchNorm2d(filters),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(filters, filters, 1),
+        )
+        squeezed = 16
+        self.excite = nn.Sequential(
+            nn.Linear(filters, squeezed), nn.ReLU(), nn.Linear(squeezed, filters), nn.Sigmoid()
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        change = self.body(features)
+        return features + change * self.excite(change.mean((2, 3)))[..., None, None]
+
+
+class Auxiliary(nn.Module):
+    """Logits for each pixel from the observed pixels on every side of it."""
+
+    def __init__(self, size: Architecture) -> None:
+        super().__init__()
+        self.input = nn.Conv2d(size.classes, size.filters, size.kernel, padding="same")
+        self.blocks = nn.Sequential(*(ResidualBlock(size.filters, size.kernel, d) for d in size.dilations))
+        self.head = nn.Conv2d(size.filters, size.classes, 1)
+
+    def forward(self, observed: Tensor) -> Tensor:
+        return self.head(self.blocks(self.input(one_hot(observed, self.input.in_channels))).relu())
+
+
+class PixelConstrainedCNN(nn.Module):
+    """`seen` marks the classes that training has met. The logits of any other mean nothing."""
+
+    seen: Tensor
+
+    def __init__(self, size: Architecture) -> None:
+        super().__init__()
+        self.size = size
+        self.autoregressive = Autoregressive(size)
+        self.auxiliary = Auxiliary(size)
+        self.register_buffer("seen", torch.zeros(size.classes, dtype=torch.bool))
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(Architecture(**config["architecture"]))
+
+    def forward(self, tiles: Tensor, observed: Tensor) -> tuple[Tensor, Tensor]:
+        """The summed logits and the auxiliary ones alone. `observed` is `tiles` with its hole unknown."""
+        if self.training:
+            self.seen |= torch.isin(torch.arange(len(self.seen), device=tiles.device), tiles)
+        auxiliary = self.auxiliary(observed)
+        return self.autoregressive(tiles) + auxiliary, auxiliary

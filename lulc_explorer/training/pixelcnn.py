@@ -1,0 +1,157 @@
+"""How the PixelConstrainedCNN learns: its presets, its tiles and holes, and its loss."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.nn.functional import cross_entropy
+
+from lulc_explorer.errors import ModelError, SettingError
+from lulc_explorer.legend import NLCD, UNKNOWN, Legend
+from lulc_explorer.models.pixelcnn.domain import TOLERANCE, Domain, nearest_factor, require_size
+from lulc_explorer.models.pixelcnn.network import TILE, Architecture, PixelConstrainedCNN
+from lulc_explorer.models.weights import Weights
+from lulc_explorer.training.holes import random_hole
+from lulc_explorer.training.muon import Muon
+from lulc_explorer.training.places import Land
+
+PIXEL_SIZE = 90.0
+
+
+@dataclass(frozen=True)
+class Preset:
+    """With a `muon_rate`, Muon trains the blocks' kernels and the rates decay. Without, it is plain Adam."""
+
+    architecture: Architecture
+    batch_size: int
+    steps: int
+    auxiliary_weight: float
+    adam_rate: float
+    muon_rate: float | None = None
+
+
+PRESETS = {
+    "small": Preset(
+        Architecture(filters=32, kernel=3, dilations=(1, 2, 4, 8, 1)),
+        batch_size=4,
+        steps=5600,
+        auxiliary_weight=0.1,
+        adam_rate=4e-3,
+        muon_rate=0.003,
+    ),
+    "paper": Preset(
+        Architecture(filters=96, kernel=5, dilations=(1,) * 22),
+        batch_size=64,
+        steps=300 * 100_000 // 64,  # 300 epochs of 100,000 tiles
+        auxiliary_weight=1.0,
+        adam_rate=5e-4,
+    ),
+}
+
+
+class PixelCNNTask:
+    """Fresh weights take their legend and pixel size from the maps. Starting weights keep their own."""
+
+    def __init__(self, preset: str | None = None, start: Weights | None = None) -> None:
+        self._name = preset or (start.config.get("preset", "small") if start else "small")
+        if self._name not in PRESETS:
+            raise SettingError(f"pixelcnn has no preset {self._name!r}; choose {' or '.join(PRESETS)}.")
+        self._preset = PRESETS[self._name]
+        self.steps = self._preset.steps
+        self._fresh = start is None
+        self._domain = Domain(NLCD, PIXEL_SIZE)
+        self._maps = 0
+        self.network = PixelConstrainedCNN(self._preset.architecture)
+        if start:
+            self.network = start.restore(PixelConstrainedCNN.from_config)
+            self._domain = Domain.from_config(start.config)
+
+    def factors(self, legend: Legend, pixel_size: float | None) -> Sequence[int]:
+        size = require_size(pixel_size)
+        if self._fresh and not self._maps:
+            reachable = size if size > PIXEL_SIZE * TOLERANCE else PIXEL_SIZE
+            self._domain = Domain(NLCD if legend.is_nlcd else legend, reachable)
+        if self._fresh and not legend.is_nlcd and not self._domain.legend.is_nlcd:
+            self._admit(legend)
+        self._maps += 1
+        factor = nearest_factor(size, self._domain.pixel_size)
+        self._domain.check(legend, size * factor)
+        return (factor,)
+
+    def _admit(self, legend: Legend) -> None:
+        """Add the classes that the maps before this one lacked."""
+        known = self._domain.legend
+        added = (entry for entry in legend.classes if entry.code not in known.codes)
+        merged = replace(known, classes=(*known.classes, *added))
+        if len(merged) > (limit := self.network.size.classes):
+            raise ModelError(
+                f"The maps have {len(merged)} classes and pixelcnn holds {limit}, "
+                "so merge some, or train the neighborhood model."
+            )
+        self._domain = replace(self._domain, legend=merged)
+
+    def batch(self, land: Land, rng: np.random.Generator) -> Sequence[torch.Tensor]:
+        """Tiles, and the same tiles with a hole in each."""
+        tiles, observed = [], []
+        for _ in range(self._preset.batch_size):
+            window = land.tile(rng, TILE)
+            hole, unknown = _hole_and_unknown(rng)
+            tile = self._domain.translate(window.classes, window.legend)
+            tile[unknown] = UNKNOWN
+            tiles.append(tile)
+            observed.append(np.where(hole, np.uint8(UNKNOWN), tile))
+        return torch.from_numpy(np.stack(tiles)).long(), torch.from_numpy(np.stack(observed)).long()
+
+    def loss(self, network: torch.nn.Module, *batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        tiles, observed = batch
+        hidden = tiles.where(observed == UNKNOWN, UNKNOWN)
+        summed, auxiliary = (cross_entropy(z, hidden, ignore_index=UNKNOWN) for z in network(tiles, observed))
+        return summed + self._preset.auxiliary_weight * auxiliary, summed.detach()
+
+    def optimizers(self) -> Sequence[torch.optim.Optimizer]:
+        preset, parameters = self._preset, dict(self.network.named_parameters())
+        if preset.muon_rate is None:
+            return [torch.optim.Adam(parameters.values(), lr=preset.adam_rate)]
+        names = [name for name, weight in parameters.items() if ".blocks." in name and weight.ndim == 4]
+        muon = _muon([parameters.pop(name) for name in names], preset.muon_rate)
+        return [muon, torch.optim.Adam(parameters.values(), lr=preset.adam_rate, fused=True)]
+
+    def schedule(self, done: float) -> float:
+        return 1.0 if self._preset.muon_rate is None else min(0.1 + done / 0.02, 1.0, (1 - done) / 0.8)
+
+    def weights(self) -> Weights:
+        config = {"preset": self._name, "architecture": asdict(self.network.size), **self._domain.to_config()}
+        return Weights("pixelcnn", config, self.network.state_dict())
+
+
+def _muon(kernels: Sequence[torch.Tensor], rate: float) -> Muon:
+    """Muon steps matrices, so it is given each kernel as a flat view of the same memory."""
+    matrices = [kernel.detach().view(len(kernel), -1) for kernel in kernels]
+
+    def lend_gradients(*_: object) -> None:
+        for matrix, kernel in zip(matrices, kernels, strict=True):
+            assert kernel.grad is not None
+            matrix.grad = kernel.grad.flatten(1)
+
+    muon = Muon(matrices, lr=rate, weight_decay=0.05)
+    muon.register_step_pre_hook(lend_gradients)
+    return muon
+
+
+def _hole_and_unknown(rng: np.random.Generator) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Pixels to predict, and pixels that neither network sees, in the arrangements that sampling meets."""
+    hole, unknown = random_hole(rng, (TILE, TILE)), np.zeros((TILE, TILE), bool)
+    kind = rng.random()
+    if kind < 0.08:  # unconditional samples and likelihoods
+        hole[:] = True
+    elif kind < 0.3:  # a window of a large mask or a small map: each margin is either known or not
+        hole[:] = True
+        for turn in range(4):
+            margin = rng.integers(12)
+            np.rot90(hole, turn)[:margin] = False
+            np.rot90(unknown, turn)[:margin] |= rng.random() < 0.5
+    elif kind < 0.4:  # nodata beside the hole
+        unknown = random_hole(rng, (TILE, TILE)) & ~hole
+    return hole, unknown

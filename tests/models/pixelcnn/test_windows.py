@@ -1,0 +1,32 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lulc_explorer.models.pixelcnn.windows import plan_windows
+
+
+@given(st.integers(40, 130), st.integers(40, 130), st.sampled_from([0, 0.001, 0.3, 1]), st.integers(0, 99))
+def test_each_pixel_is_drawn_once_with_context_around_it(height, width, share, seed):
+    fill = np.random.default_rng(seed).random((height, width)) < share
+    drawn = np.zeros(fill.shape, int)
+    for window in plan_windows(fill, ~fill):
+        drawn[window.rows, window.columns] += window.fill
+        for inside, span, length in zip(
+            window.fill.nonzero(), (window.rows, window.columns), fill.shape, strict=True
+        ):
+            assert inside.min() >= 8 or span.start == 0
+            assert inside.max() < 32 or span.stop == length
+    assert (drawn == fill).all()
+
+
+def test_a_map_of_one_tile_is_one_window():
+    fill = np.ones((40, 40), bool)
+    assert len(plan_windows(fill, ~fill)) == 1
+
+
+def test_windows_work_away_from_the_visible_land():
+    fill = np.zeros((140, 40), bool)
+    fill[:120] = True
+    tops = [window.rows.start for window in plan_windows(fill, ~fill)]
+    assert len(tops) == 5
+    assert tops == sorted(tops, reverse=True)

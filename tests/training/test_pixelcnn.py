@@ -1,0 +1,106 @@
+from dataclasses import replace
+from threading import Event
+
+import numpy as np
+import pytest
+import torch
+
+from lulc_explorer.errors import ModelError, SettingError
+from lulc_explorer.legend import NLCD, UNKNOWN, Legend
+from lulc_explorer.models import Problem, load_model
+from lulc_explorer.models.pixelcnn.model import SHIPPED
+from lulc_explorer.models.pixelcnn.network import Architecture
+from lulc_explorer.models.weights import Weights
+from lulc_explorer.training.loop import fit
+from lulc_explorer.training.pixelcnn import PRESETS
+from lulc_explorer.training.places import Land, Place
+from lulc_explorer.training.task import make_task
+
+
+def fields(legend, pixel_size=90.0):
+    """Square fields of the legend's classes, 10 pixels wide."""
+    classes = np.random.default_rng(0).integers(len(legend), size=(18, 18), dtype=np.uint8)
+    return Place({1: classes.repeat(10, 0).repeat(10, 1)}, legend, pixel_size)
+
+
+def test_the_paper_preset_has_the_size_of_the_paper_and_learns():
+    task = make_task("pixelcnn", preset="paper")
+    network = task.network
+    for part, millions in ((network, 18.7), (network.autoregressive, 13.2), (network.auxiliary, 5.5)):
+        assert sum(weight.numel() for weight in part.parameters()) == pytest.approx(millions * 1e6, rel=0.02)
+    (adam,) = task.optimizers()
+    assert type(adam) is torch.optim.Adam
+    assert adam.defaults["lr"] * task.schedule(0.9) == 5e-4
+
+    batch = task.batch(Land([fields(NLCD.only([21, 41, 82]))], held_out=False), np.random.default_rng(0))
+    assert batch[0].shape == (64, 40, 40)
+    losses = []
+    for _ in range(4):
+        loss, _ = task.loss(network, *(tiles[:2, 16:24, 16:24] for tiles in batch))
+        adam.zero_grad()
+        loss.backward()
+        adam.step()
+        losses.append(loss.item())
+    assert losses[-1] < losses[0] / 2
+
+
+def test_batches_hide_a_hole_and_never_show_what_is_unknown():
+    task, land = make_task("pixelcnn"), Land([fields(NLCD.only([41, 82]))], held_out=False)
+    drawn = [task.batch(land, np.random.default_rng(seed)) for seed in range(30)]
+    tiles, observed = map(torch.cat, zip(*drawn, strict=True))
+    assert tiles.unique().tolist() == [*NLCD.index([41, 82]), UNKNOWN]
+    assert ((observed == tiles) | (observed == UNKNOWN)).all()
+    assert (observed != tiles).flatten(1).any(1).all()
+    assert (observed == UNKNOWN).flatten(1).all(1).any()
+
+
+def test_weights_trained_on_another_legend_serve_that_legend(tmp_path, monkeypatch):
+    tiny = replace(PRESETS["small"], architecture=Architecture(8, 3, (1,)), adam_rate=0.05, batch_size=2)
+    monkeypatch.setitem(PRESETS, "small", tiny)
+    task, places = make_task("pixelcnn"), [fields(Legend.from_codes(c), 300.0) for c in ([5, 7], [1, 5])]
+    assert [task.factors(place.legend, place.pixel_size) for place in places] == [(1,), (1,)]
+    start = task.network.autoregressive.blocks[0].vertical.weight.clone()
+    outcome = fit(task, places, tmp_path / "mine.safetensors", steps=40)
+    assert outcome.bits_after < 1 < outcome.bits_before
+    assert not torch.allclose(task.network.autoregressive.blocks[0].vertical.weight, start, atol=1e-3)
+
+    model, legend = load_model(tmp_path / "mine.safetensors"), Legend.from_codes([1, 5, 7])
+    fill = np.ones((40, 40), bool)
+    problem = Problem(np.full(fill.shape, UNKNOWN, np.uint8), fill, legend, np.ones(3, bool), 300.0, 4)
+    assert np.unique(next(model.sample(problem, 0, 1.0, Event())).members).tolist() == [0, 1, 2]
+    with pytest.raises(ModelError, match="NLCD"):
+        model.check(NLCD, 300.0)
+
+
+def test_maps_are_coarsened_to_about_90_m():
+    task = make_task("pixelcnn")
+    assert [task.factors(NLCD, size) for size in (30.0, 10.0, 37.7, 100.0)] == [(3,), (9,), (2,), (1,)]
+
+
+@pytest.mark.parametrize(
+    ("maps", "cause"),
+    [
+        ([(NLCD, None)], "no CRS"),
+        ([(NLCD, 30.0), (NLCD, 300.0)], "300 m"),
+        ([(NLCD, 30.0), (Legend.from_codes([1]), 30.0)], "Unnamed classes"),
+        ([(Legend.from_codes(range(21)), 30.0)], "21 classes"),
+    ],
+)
+def test_maps_that_cannot_be_learned_together_are_refused(maps, cause):
+    task = make_task("pixelcnn")
+    with pytest.raises(ModelError, match=cause):
+        [task.factors(*facts) for facts in maps]
+
+
+def test_starting_weights_are_kept_with_their_legend():
+    start = Weights.read(SHIPPED)
+    task = make_task("pixelcnn", start=start)
+    assert task.factors(NLCD, 30.0) == (3,)
+    assert task.weights().hash == start.hash
+    with pytest.raises(ModelError, match="legend"):
+        task.factors(Legend.from_codes([1]), 30.0)
+
+
+def test_an_unknown_preset_is_named():
+    with pytest.raises(SettingError, match="'huge'; choose small or paper"):
+        make_task("pixelcnn", preset="huge")
