@@ -20,6 +20,13 @@ _HOMES = {
     "open_ensemble": "ensemble",
     "save_ensemble": "ensemble",
     "stream": "ensemble",
+    "summarize": "ensemble",
+    "probability": "ensemble",
+    "most_likely": "ensemble",
+    "uncertainty": "ensemble",
+    "save_geotiff": "ensemble",
+    "evaluate": "analysis",
+    "likelihood_map": "analysis",
     "Explorer": "dashboard",
 }
 

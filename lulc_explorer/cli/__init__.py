@@ -5,6 +5,7 @@ import warnings
 
 import typer
 
+from lulc_explorer.cli import evaluate, inpaint, likelihood
 from lulc_explorer.cli.console import show_error, show_warning
 from lulc_explorer.errors import LulcError
 
@@ -15,6 +16,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(inpaint.inpaint)
+app.command()(evaluate.evaluate)
+app.command()(likelihood.likelihood)
 
 
 def main() -> None:

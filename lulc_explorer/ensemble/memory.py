@@ -16,5 +16,6 @@ def check_memory(needed: int, job: str, remedy: str) -> None:
     free = min(psutil.virtual_memory().available, memory_limit() - psutil.Process().memory_info().rss)
     if needed > free:
         raise TooLargeError(
-            f"{job} would need {needed / 1e9:,.1f} GB of memory and {free / 1e9:,.1f} GB is free, so {remedy}."
+            f"{job} would need {needed / 1e9:,.1f} GB of memory and {free / 1e9:,.1f} GB is free, "
+            f"so {remedy}."
         )

@@ -23,7 +23,7 @@ _PRACTICE_KEY = 2**31  # no gap has this index, so practice shares no seed with 
 
 
 def practice_holes(scene: Scene, *, context: int) -> list[Scene]:
-    """The squares of observed land nearest to the mask, as large as fit. None holds what is under the mask."""
+    """The squares of observed land nearest to the mask, in scenes where the mask is nodata."""
     seen = np.where(scene.mask, np.uint8(UNKNOWN), scene.evidence)
     land = Scene(seen, scene.mask, scene.legend, scene.pixel_size)
     for side in _SIDES:

@@ -15,6 +15,8 @@ from lulc_explorer.models import Inpainter, Problem
 
 Diagnostics = Mapping[str, str | int | float]
 
+_SIDE_BY_SIDE = 8  # a model that is part-way through a gap holds threads and memory
+
 
 class Cancelled(LulcError):
     """The caller's `cancel` event was set before the work was done."""
@@ -88,28 +90,32 @@ class Sampler:
     @property
     def diagnostics(self) -> Diagnostics:
         """Those of the largest gap, with a warning from any."""
-        gaps = sorted(self.gaps, key=lambda gap: -np.count_nonzero(gap.fill))
-        warning = next((gap.diagnostics["warning"] for gap in gaps if "warning" in gap.diagnostics), None)
-        if not gaps:
+        if not self.gaps:
             return {"warning": "Every pixel under the mask is kept or painted, so all members are alike."}
-        return {**gaps[0].diagnostics, **({"warning": warning} if warning else {})}
+        warnings = (gap.diagnostics["warning"] for gap in self.gaps if "warning" in gap.diagnostics)
+        warning = next(warnings, None)
+        return {**self.gaps[0].diagnostics, **({"warning": warning} if warning else {})}
 
     def finish(self) -> None:
         """Draw all members, one gap after another."""
-        for gap in self.gaps:
-            for _ in self._run(gap):
-                pass
+        self._finish(self.gaps)
 
     def advance(self) -> Iterator[int]:
-        """Draw in all gaps by turns, and yield how many members are whole whenever that grows."""
-        runs = [self._run(gap) for gap in self.gaps]
+        """Draw in the gaps by turns, and yield how many members are whole whenever that grows."""
+        self._finish(self.gaps[_SIDE_BY_SIDE:])
+        runs = [(gap, self._run(gap)) for gap in self.gaps[:_SIDE_BY_SIDE]]
         whole = 0
         while whole < len(self.drawn):
-            for gap, run in zip(self.gaps, runs, strict=True):
+            for gap, run in runs:
                 while gap.done <= whole:
                     next(run)
             whole = min((gap.done for gap in self.gaps), default=len(self.drawn))
             yield whole
+
+    def _finish(self, gaps: list[_Gap]) -> None:
+        for gap in gaps:
+            for _ in self._run(gap):
+                pass
 
     def _run(self, gap: _Gap) -> Iterator[None]:
         scene, wanted = self.scene, len(self.drawn)
@@ -146,6 +152,7 @@ class Sampler:
 
 
 def _find_gaps(scene: Scene, context: int, seed: int) -> list[_Gap]:
+    """The gaps that have pixels to draw, the largest first."""
     # Squares of this size around two pixels touch just when the pixels are within `context` of each other.
     reach = max(context, 1)
     labels, _ = ndimage.label(ndimage.maximum_filter(scene.mask, reach, mode="constant"), np.ones((3, 3)))
@@ -162,7 +169,7 @@ def _find_gaps(scene: Scene, context: int, seed: int) -> list[_Gap]:
             )
         if fill.any():
             gaps.append(_Gap(window, fill, derive_seed(seed, index)))
-    return gaps
+    return sorted(gaps, key=lambda gap: -np.count_nonzero(gap.fill))
 
 
 def _offer(scene: Scene, context: int) -> tuple[Legend, Flags]:

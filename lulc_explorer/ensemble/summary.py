@@ -53,8 +53,8 @@ def summarize(ensemble: xr.Dataset) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index").astype({"inside": object})
 
 
-def caveats(ensemble: xr.Dataset) -> list[str]:
-    """Sentences to show wherever the summary is shown."""
+def caveats(ensemble: xr.Dataset, *, remedies: bool = True) -> list[str]:
+    """Sentences to show beside the summary. Without `remedies`, those that name options are left out."""
     attrs, members = ensemble.attrs, ensemble.sizes["realization"]
     notes = [attrs["warning"]] if "warning" in attrs else []
     if members < MEMBERS_FOR_90:
@@ -68,14 +68,14 @@ def caveats(ensemble: xr.Dataset) -> list[str]:
             f"Nodata under the mask ({missing:,} of {attrs['mask_pixels']:,} pixels) is filled, "
             "and left out of every comparison with the truth."
         )
-    if not _has_hectares(ensemble):
+    if remedies and not _has_hectares(ensemble):
         notes.append(
             "The map has no coordinate system, so there are no hectares: give one with --crs or crs=."
         )
-    if "developed" not in legend_of(ensemble).groups:
+    if remedies and "developed" not in legend_of(ensemble).groups:
         notes.append(
             "The legend does not say which classes are developed: name them with --developed CODES, "
-            "or with legend.with_groups(developed=CODES)."
+            "or open_landcover(..., developed=CODES)."
         )
     return notes
 

@@ -1,0 +1,242 @@
+"""What an evaluation found: coverage, ranks and scores, in tables and in words."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import bdtr, bdtrc, ndtr
+
+from lulc_explorer.analysis.report import render_report, write_report
+from lulc_explorer.analysis.tables import write_csv
+from lulc_explorer.ensemble import STATISTICS, Temperature, rank_share
+from lulc_explorer.errors import SettingError
+from lulc_explorer.files import StrPath
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_HOLE_LABELS = {"developed_share": "Developed share", "islands": "Islands"}
+_BINS = 10
+# The verdict rests on twelve two-sided tests, and an honest model should pass it 19 times in 20.
+_TAIL = 0.05 / 24
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The result of `evaluate`.
+
+    Attributes
+    ----------
+    cases
+        A row per hole and temperature: where the hole is, its ``brier`` score, and for each statistic
+        ``NAME_truth``, ``NAME_mean``, ``NAME_crps`` and the truth's rank from ``NAME_rank_low`` to
+        ``NAME_rank_high``.
+    votes
+        Per temperature, shaped (2, members + 2): how often a class got so many votes at a pixel, from the
+        members and the truth together, and how often it was then the true class.
+    settings
+        What was run.
+    """
+
+    cases: pd.DataFrame
+    votes: dict[Temperature, NDArray]
+    settings: dict[str, Any]
+
+    @property
+    def temperatures(self) -> list[Temperature]:
+        return list(self.votes)
+
+    @property
+    def reference(self) -> Temperature:
+        """The temperature that the verdict is about: 1 if it was tried, and otherwise the first."""
+        return 1.0 if 1.0 in self.votes else self.temperatures[0]
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The statistics that were scored. Two of them need a legend that says what is developed."""
+        labels = {name: statistic.label for name, statistic in STATISTICS.items()} | _HOLE_LABELS
+        return {name: label for name, label in labels.items() if f"{name}_crps" in self.cases}
+
+    @property
+    def levels(self) -> list[int]:
+        """The nominal coverages that this many members can reach."""
+        members = self.settings["samples"]
+        return [level for level in (50, 90, 95) if level * (members + 1) <= 100 * (members - 1)]
+
+    @property
+    def scores(self) -> list[tuple[str, str, str]]:
+        """The statistic, label and measure of each proper score in `table`."""
+        return [
+            *((name, label, "crps") for name, label in self.labels.items()),
+            ("class", "Pixel class", "brier"),
+        ]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """Every figure with its standard error, a row per temperature, statistic and measure.
+
+        The measures are ``coverage_50``, ``coverage_90``, ``coverage_95``, ``mean_rank``, ``crps`` and
+        ``brier``. ``flagged`` marks a coverage or rank that is further from nominal than chance explains.
+        """
+        rows = []
+        for temperature in self.temperatures:
+            for name in self.labels:
+                low, high = self._ranks(temperature, name)
+                for level in self.levels:
+                    held = rank_share(low, high, 0.5 - level / 200, 0.5 + level / 200)
+                    flagged = _unlikely_count(held.sum(), len(held), level / 100)
+                    rows.append((temperature, name, f"coverage_{level}", *_estimate(held), flagged))
+                middle = (low + high) / 2
+                flagged = ndtr(-abs(middle.mean() - 0.5) * math.sqrt(12 * len(middle))) < _TAIL
+                rows.append((temperature, name, "mean_rank", *_estimate(middle), flagged))
+            for name, _, measure in self.scores:
+                rows.append((temperature, name, measure, *_estimate(self._score(temperature, name)), False))
+        columns = ["temperature", "statistic", "measure", "value", "standard_error", "cases", "flagged"]
+        return pd.DataFrame(rows, columns=columns)
+
+    @cached_property
+    def rows(self) -> dict[tuple, Any]:
+        """The rows of `table` by temperature, statistic and measure."""
+        return {(row.temperature, row.statistic, row.measure): row for row in self.table.itertuples()}
+
+    def coverage_error(self, temperature: Temperature | None = None) -> float:
+        """The mean distance of coverage from nominal, over the levels and the four landscape statistics."""
+        temperature = temperature or self.reference
+        errors = [
+            abs(self.rows[temperature, name, f"coverage_{level}"].value - level / 100)
+            for name in STATISTICS
+            for level in self.levels
+        ]
+        return float(np.mean(errors))
+
+    @property
+    def findings(self) -> list[str]:
+        """A sentence for each statistic that fails at the `reference` temperature."""
+        found = []
+        for name, label in self.labels.items():
+            held, rank = (
+                self.rows[self.reference, name, measure] for measure in ("coverage_90", "mean_rank")
+            )
+            faults = []
+            if held.flagged:
+                width = "narrow" if held.value < 0.9 else "wide"
+                faults.append(
+                    f"the 90% intervals are too {width}, and held the truth in {held.value:.0%} of holes"
+                )
+            if rank.flagged:
+                side = "high" if rank.value < 0.5 else "low"
+                faults.append(f"the members are too {side} (mean rank {rank.value:.2f}, where 0.5 is right)")
+            if faults:
+                found.append(f"{label}: {'; '.join(faults)}.")
+        return found
+
+    @property
+    def verdict(self) -> str:
+        """The result in two sentences."""
+        held = [self.rows[self.reference, name, "coverage_90"].value for name in self.labels]
+        failed, count = len(self.findings), self.settings["cases"]
+        if failed:
+            outcome = f"Chance does not explain the results for {failed} of the {len(held)} statistics."
+        elif count < 30:
+            outcome = "So few holes can show only a gross fault."
+        else:
+            outcome = "No statistic is off by more than chance."
+        return (
+            f"On {count} {self.settings['protocol']} at temperature {self.reference}, the 90% intervals held "
+            f"the truth {min(held):.0%} to {max(held):.0%} of the time. {outcome}"
+        )
+
+    def compare(
+        self,
+        other: "Evaluation",
+        *,
+        temperature: Temperature | None = None,
+        other_temperature: Temperature | None = None,
+    ) -> pd.DataFrame:
+        """These scores less the `other`'s, hole by hole. A negative difference favours this evaluation."""
+        mine, theirs = temperature or self.reference, other_temperature or other.reference
+        hole = ["map", "row", "column", "pixels", "entropy_truth"]
+        if self._at(mine)[hole].values.tolist() != other._at(theirs)[hole].values.tolist():
+            raise SettingError(
+                "The evaluations hid different holes: use the same maps, protocol, cases and seed."
+            )
+        rows = {}
+        for name, _, measure in (score for score in self.scores if score in other.scores):
+            first, second = self._score(mine, name), other._score(theirs, name)
+            rows[name] = (measure, first.mean(), second.mean(), *_estimate(first - second)[:2])
+        columns = ["measure", "this", "other", "difference", "standard_error"]
+        return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
+
+    def rank_figure(self) -> "Figure":
+        """Rank histograms at the `reference` temperature."""
+        from lulc_explorer.figures.calibration import rank_histograms
+
+        edges = np.linspace(0, 1, _BINS + 1)[:, None]
+        return rank_histograms(
+            {
+                label: rank_share(*self._ranks(self.reference, name), edges[:-1], edges[1:]).sum(1)
+                for name, label in self.labels.items()
+            }
+        )
+
+    def reliability_figure(self) -> "Figure":
+        """How often a class was true against its probability, at each temperature."""
+        from lulc_explorer.figures.calibration import reliability_plot
+
+        stated = np.linspace(0, 1, self.settings["samples"] + 2)
+        bins = np.minimum(stated * _BINS, _BINS - 1).astype(int)
+        curves = {}
+        for temperature, (given, right) in self.votes.items():
+            total, expected, true = (np.bincount(bins, weights) for weights in (given, given * stated, right))
+            curves[f"T = {temperature}"] = tuple(
+                part[total > 0] / total[total > 0] for part in (expected, true)
+            )
+        return reliability_plot(curves, main=f"T = {self.reference}")
+
+    def report(self) -> str:
+        """The whole result as one HTML page that works offline."""
+        return render_report("evaluation.html", result=self)
+
+    def save(self, path: StrPath) -> list[Path]:
+        """Write the report to `path`, with `table` and `cases` as CSV beside it. Returns the three paths."""
+        page, table, cases = paths = self.outputs(path)
+        write_report(page, "evaluation.html", result=self)
+        write_csv(self.table, table, float_format="%.6g")
+        write_csv(self.cases, cases)
+        return paths
+
+    @staticmethod
+    def outputs(path: StrPath) -> list[Path]:
+        """The files that `save` writes: ``NAME.html``, ``NAME.csv`` and ``NAME_cases.csv``."""
+        stem = str(path).removesuffix(".html").removesuffix(".csv")
+        return [Path(stem + ending) for ending in (".html", ".csv", "_cases.csv")]
+
+    def _at(self, temperature: Temperature) -> pd.DataFrame:
+        if temperature not in self.votes:
+            raise SettingError(f"The temperature {temperature} was not evaluated.")
+        return self.cases[self.cases["temperature"] == temperature].set_index("case")
+
+    def _ranks(self, temperature: Temperature, name: str) -> tuple[NDArray, NDArray]:
+        low, high = self._at(temperature)[[f"{name}_rank_low", f"{name}_rank_high"]].dropna().to_numpy().T
+        return low, high
+
+    def _score(self, temperature: Temperature, name: str) -> pd.Series:
+        return self._at(temperature)["brier" if name == "class" else f"{name}_crps"]
+
+
+def _estimate(values: NDArray | pd.Series) -> tuple[float, float, int]:
+    series = pd.Series(values)
+    return series.mean(), series.sem(), series.count()
+
+
+def _unlikely_count(count: float, trials: int, chance: float) -> bool:
+    at_most, at_least = (
+        bdtr(math.ceil(count - 1e-9), trials, chance),
+        bdtrc(int(count + 1e-9) - 1, trials, chance),
+    )
+    return bool(min(at_most, at_least) < _TAIL)

@@ -1,0 +1,184 @@
+"""Hiding many holes, completing them, and scoring the members against the truth."""
+
+import os
+from collections.abc import Callable, Iterable
+from threading import Event
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from lulc_explorer.analysis.evaluation.cases import Place, choose_cases
+from lulc_explorer.analysis.evaluation.result import Evaluation
+from lulc_explorer.ensemble import (
+    MEMBERS_FOR_90,
+    PRACTICE_REACH,
+    Scene,
+    Temperature,
+    brier,
+    check_count,
+    check_memory,
+    check_seed,
+    check_temperature,
+    choose_temperature,
+    class_votes,
+    crps,
+    derive_seed,
+    describe_model,
+    measure,
+    rank_range,
+    sample,
+)
+from lulc_explorer.errors import SettingError
+from lulc_explorer.files import StrPath
+from lulc_explorer.legend import Legend
+from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, load_model
+from lulc_explorer.store import as_landcover, legend_of, open_landcover
+
+PAPER_TEMPERATURES = (0.25, 0.5, 1.0, 1.1, 1.25, 1.5)
+
+Map = xr.DataArray | StrPath
+
+
+def evaluate(
+    maps: Map | Iterable[Map],
+    *,
+    model: ModelChoice = DEFAULT_MODEL,
+    protocol: str = "tiles",
+    hectares: float | None = None,
+    cases: int = 100,
+    samples: int = 39,
+    temperatures: Temperature | Iterable[Temperature] = PAPER_TEMPERATURES,
+    seed: int = 0,
+    legend: Legend | StrPath | None = None,
+    progress: Callable[[int, int], object] | None = None,
+    cancel: Event | None = None,
+) -> Evaluation:
+    """Check whether a model's intervals hold, on land whose truth is known.
+
+    Parameters
+    ----------
+    maps
+        One or more maps, or their paths. Holes are taken from each in turn.
+    model
+        A model's name, the path of trained weights, or a model.
+    protocol
+        ``"tiles"`` hides the centre, top half and bottom half of 40 x 40 tiles in turn. ``"sites"`` hides
+        park-shaped holes.
+    hectares
+        The size of a site. The default is 2,300 pixels.
+    cases
+        How many holes to hide, if so many fit.
+    samples
+        Members per hole: 19 or more, and 39 or more for the 95% interval.
+    temperatures
+        Each is tried on every hole. ``"auto"`` may be one of them.
+    seed
+        Fixes the holes and the members. The holes do not depend on the model.
+    legend
+        Overrides the maps' own legends.
+    progress
+        Called with the ensembles done and their total.
+    cancel
+        Setting this event ends the run with `Cancelled`.
+    """
+    samples = check_count(samples, "sample count", least=MEMBERS_FOR_90)
+    cases, seed = check_count(cases, "number of cases", least=2), check_seed(seed)
+    listed = (
+        temperatures
+        if isinstance(temperatures, Iterable) and not isinstance(temperatures, str)
+        else [temperatures]
+    )
+    tried = list(dict.fromkeys(map(check_temperature, listed)))
+    sources = [maps] if isinstance(maps, xr.DataArray | str | os.PathLike) else list(maps)
+    if not tried or not sources:
+        raise SettingError("An evaluation needs at least one map and one temperature.")
+    places = [_open(source, number, legend) for number, source in enumerate(sources, 1)]
+    chosen = choose_cases(places, protocol=protocol, hectares=hectares, count=cases, seed=seed)
+    inpainter = load_model(model)
+
+    rows: list[dict[str, Any]] = []
+    reliability = {temperature: np.zeros((2, samples + 2)) for temperature in tried}
+    for index, case in enumerate(chosen):
+        scene = case.scene(inpainter.context + (PRACTICE_REACH if "auto" in tried else 0))
+        needed = (8 * samples + 24 * len(scene.legend)) * scene.mask[scene.window].size
+        check_memory(needed, f"{samples:,} members of one hole", "ask for fewer samples or smaller sites")
+        where = {"case": index, "map": case.place.name, "row": case.top, "column": case.left}
+        options: dict[str, Any] = {"seed": derive_seed(seed, index, 0), "cancel": cancel}
+        for temperature in tried:
+            used = (
+                choose_temperature(scene, inpainter, **options)[0] if temperature == "auto" else temperature
+            )
+            drawn = sample(scene, inpainter, samples=samples, temperature=used, **options)
+            scores, counts = _score(scene, drawn)
+            reliability[temperature] += counts
+            rows.append({"temperature": temperature, "temperature_used": used, **where, **scores})
+            if progress:
+                progress(len(rows), len(chosen) * len(tried))
+
+    settings = {
+        **describe_model(model, inpainter),
+        "maps": ", ".join(place.name for place in places),
+        "protocol": protocol,
+        "cases": len(chosen),
+        "mean_hole_pixels": round(np.mean([case.hole.sum() for case in chosen])),
+        "samples": samples,
+        "seed": seed,
+    }
+    return Evaluation(pd.DataFrame(rows), reliability, settings)
+
+
+def _open(source: Map, number: int, legend: Legend | StrPath | None) -> Place:
+    read = as_landcover if isinstance(source, xr.DataArray) else open_landcover
+    cover = read(source, legend=legend)
+    return Place(str(cover.attrs.get("source", f"map {number}")), cover, legend_of(cover))
+
+
+def _score(scene: Scene, drawn: NDArray[np.uint8]) -> tuple[dict[str, float], NDArray]:
+    """A hole's scores, and its part of `Evaluation.votes`."""
+    truth, legend = scene.truth[scene.fill], scene.legend
+    maps = scene.complete(np.vstack([truth, drawn]))
+    statistics = measure(maps)
+    if legend.groups.get("developed"):
+        developed = np.isin(np.arange(256), legend.index(legend.groups["developed"]))[maps]
+        hole = scene.mask[scene.window]
+        statistics |= {
+            "developed_share": developed[:, hole].mean(1),
+            "islands": count_islands(developed, hole),
+        }
+
+    votes = class_votes(drawn, len(legend))
+    scores = {"pixels": len(truth), "brier": brier(votes, truth)}
+    for name, values in statistics.items():
+        true, members = values[0], values[1:]
+        low, high = rank_range(members, true)
+        found = {
+            "truth": true,
+            "mean": members.mean(),
+            "rank_low": low,
+            "rank_high": high,
+            "crps": crps(members, true),
+        }
+        scores |= {f"{name}_{key}": float(value) for key, value in found.items()}
+    # With the truth as one more voter, an honest model is exactly reliable for any number of members.
+    votes[np.arange(len(truth)), truth] += 1
+    given, right = votes.ravel(), votes[np.arange(len(truth)), truth]
+    return scores, np.array([np.bincount(part, minlength=len(drawn) + 2) for part in (given, right)])
+
+
+def count_islands(developed: NDArray[np.bool_], hole: NDArray[np.bool_]) -> NDArray:
+    """Per map, the developed patches that touch nothing outside the hole, even at a corner.
+
+    Too many of them means broken roads and scattered specks.
+    """
+    within_a_map = np.zeros((3, 3, 3), bool)
+    within_a_map[1] = True
+    labels, count = ndimage.label(developed, within_a_map)
+    island = np.ones(count + 1, bool)
+    island[0] = island[labels[:, ~hole]] = False
+    # Labels rise in scan order, so each map's are those after the highest of the maps before it.
+    highest = np.maximum.accumulate(labels.max((1, 2)))
+    return np.diff(island.cumsum()[highest], prepend=0)

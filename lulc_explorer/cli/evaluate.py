@@ -1,0 +1,106 @@
+"""`lulc evaluate`: check a model's intervals on your own maps."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from rich import box
+from rich.table import Table
+from typer import Argument, Option
+
+from lulc_explorer.cli import options
+from lulc_explorer.cli.console import out, progress_bar
+from lulc_explorer.cli.inpaint import Model, parse_temperature
+from lulc_explorer.files import check_output
+
+if TYPE_CHECKING:
+    from lulc_explorer.analysis import Evaluation
+
+
+def evaluate(
+    sources: Annotated[list[str], Argument(metavar="MAP...", help="Land-cover rasters to hide holes in.")],
+    output: Annotated[
+        Path,
+        Option(
+            "--output", "-o", metavar="OUT.html", help="The report. OUT.csv and OUT_cases.csv go beside it."
+        ),
+    ] = Path("evaluation.html"),
+    model: Model = "neighborhood",
+    protocol: Annotated[
+        str, Option(metavar="tiles|sites", help="40 x 40 tiles, or park-shaped holes.")
+    ] = "tiles",
+    hectares: Annotated[
+        float | None, Option(metavar="HA", help="The size of a site. By default 2,300 pixels.")
+    ] = None,
+    cases: Annotated[int, Option(metavar="N", help="How many holes to hide.")] = 100,
+    samples: Annotated[int, Option(metavar="N", help="Completions of each hole.")] = 39,
+    temperature: Annotated[
+        list[str] | None,
+        Option(metavar="T|auto", help="May be repeated. By default 0.25, 0.5, 1, 1.1, 1.25 and 1.5."),
+    ] = None,
+    seed: Annotated[int, Option(metavar="S", help="Fixes the holes and the completions.")] = 0,
+    coarsen: options.Coarsen = 1,
+    legend: options.LegendFile = None,
+    band: options.Band = None,
+    year: options.Year = None,
+    crs: options.Crs = None,
+    developed: options.Developed = None,
+    water: options.Water = None,
+    merge: options.Merge = None,
+) -> None:
+    """Hide land whose truth is known, and see how often a model's intervals hold it."""
+    from lulc_explorer import analysis, store
+
+    for path in analysis.Evaluation.outputs(output):
+        check_output(path, inputs=(*sources, model, legend))
+    covers = [
+        store.open_landcover(
+            source,
+            coarsen=coarsen,
+            legend=legend,
+            band=band,
+            year=year,
+            crs=crs,
+            developed=developed,
+            water=water,
+            merge=merge,
+        )
+        for source in sources
+    ]
+    with progress_bar() as bar:
+        task = bar.add_task("Ensembles", total=None)
+        result = analysis.evaluate(
+            covers,
+            model=model,
+            protocol=protocol,
+            hectares=hectares,
+            cases=cases,
+            samples=samples,
+            temperatures=map(parse_temperature, temperature) if temperature else analysis.PAPER_TEMPERATURES,
+            seed=seed,
+            progress=lambda done, total: bar.update(task, completed=done, total=total),
+        )
+    written = result.save(output)
+    out.print(_table(result))
+    for sentence in (result.verdict, *result.findings, f"Wrote {', '.join(map(str, written))}"):
+        out.print(sentence, soft_wrap=True)
+
+
+def _table(result: "Evaluation") -> Table:
+    def cells(name: str, measure: str, digits: int) -> list[str]:
+        rows = (result.rows[temperature, name, measure] for temperature in result.temperatures)
+        return [f"{row.value:.{digits}f} ({round(row.standard_error * 10**digits)})" for row in rows]
+
+    table = Table(
+        "Coverage",
+        *(f"T={temperature}" for temperature in result.temperatures),
+        box=box.SIMPLE_HEAD,
+        padding=0,
+        caption="In brackets, the standard error in the last digit.",
+    )
+    for name, label in result.labels.items():
+        for level in result.levels:
+            table.add_row(f"{label} {level}%", *cells(name, f"coverage_{level}", 2))
+    table.add_section()
+    table.add_row("Coverage error", *(f"{result.coverage_error(each):.3f}" for each in result.temperatures))
+    table.add_row("Brier score", *cells("class", "brier", 2))
+    return table

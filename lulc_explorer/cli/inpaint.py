@@ -1,0 +1,149 @@
+"""`lulc inpaint`: complete one area, save the ensemble and say what it shows."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from rich import box
+from rich.table import Table
+from typer import Argument, Option
+
+from lulc_explorer.cli import options
+from lulc_explorer.cli.console import out, progress_bar, show_warning
+from lulc_explorer.files import check_output
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Model = Annotated[str, Option(metavar="NAME|FILE", help="neighborhood, pixelcnn, sccar, or trained weights.")]
+
+_LAYERS = ("member", "most_likely", "developed")
+_SHARES = ("entropy", "modal_share")
+
+
+def inpaint(
+    source: Annotated[str, Argument(metavar="MAP", help="A land-cover raster.")],
+    mask: Annotated[str, Option(metavar="SHAPES", help="The area to complete: outlines, or a raster.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="OUT.nc", help="The ensemble file to write.")],
+    model: Model = "neighborhood",
+    samples: Annotated[int, Option(metavar="N", help="How many completions to draw.")] = 100,
+    temperature: Annotated[
+        str, Option(metavar="T|auto", help="Above 1 is more varied. auto chooses on practice holes.")
+    ] = "1.0",
+    seed: Annotated[int | None, Option(metavar="S", help="Repeats a run. By default one is drawn.")] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="CLASSES|FILE", help="Classes or an area that stay as observed. May be repeated."),
+    ] = None,
+    forbid: Annotated[
+        list[str] | None, Option(metavar="CLASSES", help="Classes that are never drawn. May be repeated.")
+    ] = None,
+    unconditional: Annotated[
+        bool, Option("--unconditional", help="Ignore the land around the mask.")
+    ] = False,
+    connectivity: Annotated[int, Option(metavar="4|8", help="How many neighbours connect a patch.")] = 4,
+    geotiffs: Annotated[
+        bool,
+        Option(
+            "--geotiffs",
+            help="Also write OUT_member.tif, OUT_most_likely.tif and OUT_developed.tif (percent).",
+        ),
+    ] = False,
+    coarsen: options.Coarsen = 1,
+    legend: options.LegendFile = None,
+    band: options.Band = None,
+    year: options.Year = None,
+    crs: options.Crs = None,
+    developed: options.Developed = None,
+    water: options.Water = None,
+    merge: options.Merge = None,
+    layer: options.Layer = None,
+    where: options.Where = None,
+    buffer: options.Buffer = None,
+    mask_crs: options.MaskCrs = None,
+) -> None:
+    """Draw plausible completions of the land inside an outline."""
+    layers = {name: output.parent / f"{output.stem}_{name}.tif" for name in _LAYERS if geotiffs}
+    for path in (output, *layers.values()):
+        check_output(path, inputs=(source, mask, model, legend, *(keep or ())))
+
+    from lulc_explorer import ensemble, store
+
+    cover = store.open_landcover(
+        source,
+        coarsen=coarsen,
+        legend=legend,
+        band=band,
+        year=year,
+        crs=crs,
+        developed=developed,
+        water=water,
+        merge=merge,
+    )
+    hole = store.open_mask(mask, like=cover, layer=layer, where=where, buffer=buffer, crs=mask_crs)
+    growing = ensemble.stream(
+        cover,
+        hole,
+        model=model,
+        samples=samples,
+        temperature=parse_temperature(temperature),
+        seed=seed,
+        keep=keep,
+        forbid=forbid,
+        unconditional=unconditional,
+        connectivity=connectivity,
+    )
+    with progress_bar() as bar:
+        task = bar.add_task("Completions", total=samples)
+        for result in growing:
+            bar.update(task, completed=result.sizes["realization"])
+    ensemble.save_ensemble(result, output)
+    if geotiffs:
+        ensemble.save_geotiff(result["landcover"][0], layers["member"])
+        ensemble.save_geotiff(ensemble.most_likely(result), layers["most_likely"])
+        if "developed" in store.legend_of(result).groups:
+            ensemble.save_geotiff(ensemble.probability(result), layers["developed"], percent=True)
+        else:
+            del layers["developed"]
+    _show_summary(result)
+    out.print(f"Wrote {', '.join(map(str, (output, *layers.values())))}", soft_wrap=True)
+
+
+def parse_temperature(text: str) -> Any:
+    """A number where the text is one. Anything else is left for the library to accept or refuse."""
+    try:
+        return float(text)
+    except ValueError:
+        return text.strip().lower()
+
+
+def _show_summary(result: "xr.Dataset") -> None:
+    from lulc_explorer.ensemble import MEMBERS_FOR_90, caveats, summarize
+    from lulc_explorer.store import legend_of
+
+    attrs, members = result.attrs, result.sizes["realization"]
+    spread = "90% interval" if members >= MEMBERS_FOR_90 else "Range"
+    table = Table("", "Observed", "Expected", spread, "Inside", box=box.SIMPLE_HEAD)
+    for column in table.columns[1:]:
+        column.justify = "right"
+    for row in summarize(result).itertuples():
+        digits = 3 if row.Index in _SHARES else 1 if row.Index.endswith("_ha") else 0
+        truth, mean, low, high = (
+            "-" if math.isnan(value) else f"{value:,.{digits}f}"
+            for value in (row.truth, row.mean, row.low, row.high)
+        )
+        table.add_row(
+            row.label, truth, mean, f"{low} to {high}", {True: "yes", False: "no", None: "-"}[row.inside]
+        )
+    out.print(
+        f"{members:,} completions of {attrs['mask_pixels']:,} pixels by {attrs['model']}, "
+        f"at temperature {attrs['temperature']:g} with seed {attrs['seed']}.",
+        soft_wrap=True,
+    )
+    out.print(table)
+    out.print(f"Statistics are taken over {attrs['statistics_window']}.", soft_wrap=True)
+    if codes := legend_of(result).groups.get("developed"):
+        listed = f"{'class' if len(codes) == 1 else 'classes'} {', '.join(map(str, codes))}"
+        out.print(f"Developed means {listed}, inside the mask.", soft_wrap=True)
+    for caveat in caveats(result):
+        show_warning(caveat)
