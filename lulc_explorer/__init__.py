@@ -27,6 +27,7 @@ _HOMES = {
     "save_geotiff": "ensemble",
     "evaluate": "analysis",
     "likelihood_map": "analysis",
+    "train": "analysis.training",
     "Explorer": "dashboard",
 }
 

@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from lulc_explorer.cli import evaluate, inpaint, likelihood
+from lulc_explorer.cli import evaluate, inpaint, likelihood, train
 from lulc_explorer.cli.console import show_error, show_warning
 from lulc_explorer.errors import LulcError
 
@@ -19,6 +19,7 @@ app = typer.Typer(
 app.command()(inpaint.inpaint)
 app.command()(evaluate.evaluate)
 app.command()(likelihood.likelihood)
+app.command()(train.train)
 
 
 def main() -> None:

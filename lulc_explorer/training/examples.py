@@ -12,7 +12,7 @@ from lulc_explorer.training.holes import random_hole
 from lulc_explorer.training.places import Land, Window
 
 # The share of holes, the range of the square that they are drawn in, and the most land added around it.
-SIZES = ((0.40, 30, 60, 0), (0.33, 60, 140, 0), (0.20, 8, 100, 128), (0.07, 200, 400, 32))
+SIZES = ((0.48, 30, 60, 0), (0.31, 60, 140, 0), (0.16, 8, 100, 128), (0.05, 200, 380, 32))
 DISGUISED = 0.27
 LARGEST_SMOOTHED = 160**2
 

@@ -31,9 +31,10 @@ def _box(rng: np.random.Generator, shape: Shape) -> NDArray[np.bool_]:
 
 def _outline(rng: np.random.Generator, shape: Shape) -> NDArray[np.bool_]:
     y, x = _frame(rng, shape)
-    angle = np.arctan2(y, x)
-    ripple = sum(rng.uniform(0, 0.4 / k) * np.cos(k * angle + rng.uniform(0, 2 * np.pi)) for k in range(2, 7))
-    return np.hypot(y, x) < rng.uniform(0.12, 0.42) * (1 + ripple)
+    angles, waves = np.radians(np.arange(361))[:, None], np.arange(2, 7)
+    ripple = np.cos(waves * angles + rng.uniform(0, 2 * np.pi, len(waves))) @ rng.uniform(0, 0.4 / waves)
+    radius = rng.uniform(0.12, 0.42) * (1 + ripple)
+    return y * y + x * x < (radius**2)[(np.degrees(np.arctan2(y, x)) + 180).astype(int)]
 
 
 def _side(rng: np.random.Generator, shape: Shape) -> NDArray[np.bool_]:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from lulc_explorer.errors import SettingError
 from lulc_explorer.legend import Legend
+from lulc_explorer.models.neighborhood.model import SHIPPED_WEIGHTS
 from lulc_explorer.models.neighborhood.network import IDENTITIES, Network
 from lulc_explorer.models.neighborhood.scene import ANONYMOUS, TRAITS, class_keys, identify, lay_out
 from lulc_explorer.models.neighborhood.stencil import ROW
@@ -30,19 +31,21 @@ class Preset:
     rate: float
 
 
-PRESETS = {"full": Preset(steps=60_000, rate=3e-3), "tune": Preset(steps=1_500, rate=6e-4)}
+PRESETS = {"full": Preset(steps=28_000, rate=4e-3), "tune": Preset(steps=1_500, rate=6e-4)}
 
 
 class NeighborhoodTask:
     def __init__(self, preset: str | None, start: Weights | None) -> None:
-        preset = preset or ("tune" if start else "full")
+        preset = preset or "tune"
         if preset not in PRESETS:
             raise SettingError(f"The neighborhood presets are {' and '.join(PRESETS)}, not {preset!r}.")
+        if preset == "tune":
+            start = start or Weights.read(SHIPPED_WEIGHTS)
         self.steps, self._rate = PRESETS[preset].steps, PRESETS[preset].rate
         self.network = start.restore(lambda _config: Network()) if start else Network()
         self._known: list[str] = list(start.config["classes"]) if start else []
 
-    def factors(self, legend: Legend, pixel_size: float | None) -> Sequence[int]:
+    def admit(self, legend: Legend, pixel_size: float | None) -> Sequence[int]:
         self._known = list(dict.fromkeys(self._known + class_keys(legend)))[: IDENTITIES - 1]
         return (1, 3)
 
@@ -50,7 +53,7 @@ class NeighborhoodTask:
         holes, groups = [], 0
         while groups < GROUPS:
             problem, truth = random_problem(land, rng)
-            share = min(int(np.clip(np.sqrt(problem.fill.sum()) / 11, 1, 6)), GROUPS - groups)
+            share = min(int(np.clip(np.sqrt(problem.fill.sum()) / 10, 1, 8)), GROUPS - groups)
             holes.append((problem, truth, slice(groups, groups + share)))
             groups += share
 

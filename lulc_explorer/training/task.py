@@ -25,8 +25,8 @@ class Task(Protocol):
     steps: int
     """The default length of a run."""
 
-    def factors(self, legend: Legend, pixel_size: float | None) -> Sequence[int]:
-        """The coarsenings at which to learn from a map. Raises `ModelError` when the map cannot serve."""
+    def admit(self, legend: Legend, pixel_size: float | None) -> Sequence[int]:
+        """Take on a map of these classes, or raise `ModelError`. Returns the coarsenings to learn it at."""
 
     def batch(self, land: Land, rng: np.random.Generator) -> Sequence[torch.Tensor]: ...
 

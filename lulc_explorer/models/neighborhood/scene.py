@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models.neighborhood import landscape
+from lulc_explorer.models.neighborhood.guides import HIDDEN, find_guides
 from lulc_explorer.models.neighborhood.stencil import DEVELOPED, DX, DY, PLAIN, REACH, WATER
 from lulc_explorer.models.protocol import Problem
 
@@ -37,6 +38,7 @@ class Scene(NamedTuple):
     cell: NDArray[np.int32]
     """Per pixel, its row of `wide`."""
     wide: NDArray[np.float32]
+    guides: NDArray[np.float32]
     affinity: NDArray[np.float32]
     kinds: NDArray[np.uint8]
     allowed: NDArray[np.bool_]
@@ -77,11 +79,12 @@ def lay_out(problem: Problem, *, named: bool) -> Scene:
     np.copyto(inside, nearby, where=nearby != UNKNOWN)
     position = ((y - top) * canvas.shape[1] + x - left).astype(np.int32)
     probes = DY * canvas.shape[1] + DX
+    land = np.r_[kinds, HIDDEN, HIDDEN].astype(np.uint8)[canvas]
     canvas = canvas.ravel()
     canvas[position] = count
     number = np.full(len(canvas), -1, np.int32)
     number[position] = np.arange(len(position))
-    traced = np.r_[kinds != PLAIN, False, False][canvas]
+    traced = ((land != PLAIN) & (land != HIDDEN)).ravel()
 
     texture, affinity = landscape.texture(nearby, count)
     wide = landscape.wide_view(np.ascontiguousarray(problem.classes), count)
@@ -98,6 +101,7 @@ def lay_out(problem: Problem, *, named: bool) -> Scene:
         depth=depth.astype(np.float32),
         cell=(y // landscape.CELL * wide.shape[1] + x // landscape.CELL).astype(np.int32),
         wide=wide.reshape(-1, *wide.shape[2:]),
+        guides=find_guides(land, number.reshape(land.shape), len(position)),
         affinity=affinity,
         kinds=kinds,
         allowed=np.array(problem.allowed, bool),

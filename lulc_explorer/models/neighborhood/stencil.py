@@ -31,6 +31,9 @@ PLAIN = KNOWN
 # Slots at the end of the KNOWN row.
 TRACING, UNTETHERED, PROGRESS, DEPTH, NEARNESS = range(BINS, BINS + 5)
 
+# The DEVELOPED and WATER rows end with this many hints from `guides`.
+GUIDE_SLOTS = 5
+
 
 def _probes() -> NDArray[np.int64]:
     """Rows of (dy, dx, slot). The first four share an edge with the centre, and the next four a corner."""

@@ -112,6 +112,8 @@ def describe(scene: Scene, walk: Walk, pixel: int, own: NDArray, shared: NDArray
     for row in (stencil.DEVELOPED, stencil.WATER):
         for slot in range(NEAR, BINS):
             shared[row, slot] = np.sqrt(shared[row, slot])
+        for slot in range(stencil.GUIDE_SLOTS):
+            shared[row, BINS + slot] = scene.guides[pixel, row - 1, slot]
 
     for probe in range(8):
         seen = walk.canvas[position + scene.probes[probe]]

@@ -1,0 +1,49 @@
+"""`lulc train`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from lulc_explorer.cli.console import err, out, progress_bar
+
+if TYPE_CHECKING:
+    from lulc_explorer.training.loop import Step
+
+LOG_LINES = 40
+
+
+def train(
+    maps: Annotated[list[str], Argument(metavar="MAP...", help="Rasters, or folders of them.")],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="OUT.safetensors", help="The weights to write.")
+    ],
+    model: Annotated[str, Option(metavar="NAME", help="neighborhood or pixelcnn.")] = "neighborhood",
+    preset: Annotated[
+        str | None, Option(metavar="NAME", help="neighborhood: tune or full. pixelcnn: small or paper.")
+    ] = None,
+    start: Annotated[Path | None, Option(metavar="WEIGHTS", help="Weights to start from.")] = None,
+    steps: Annotated[
+        int | None, Option(metavar="N", help="The length of the run, if not the preset's.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="S", help="Seeds the network and the practice holes.")] = 0,
+) -> None:
+    """Train a model on your own maps. Repeat the command to resume after a kill."""
+    from lulc_explorer.analysis import training
+
+    with progress_bar() as bar:
+        line = bar.add_task("Reading the maps", total=None)
+
+        def show(step: "Step") -> None:
+            loss = f"{step.bits:.3f} bits per pixel"
+            bar.update(line, description=loss, completed=step.done, total=step.steps)
+            if not err.is_terminal and step.done % max(step.steps // LOG_LINES, 1) == 0:
+                err.print(f"Step {step.done:,} of {step.steps:,}: {loss}")
+
+        outcome = training.train(
+            maps, output, model=model, preset=preset, start=start, steps=steps, seed=seed, progress=show
+        )
+    if outcome.resumed_at:
+        out.print(f"Resumed at step {outcome.resumed_at:,}.")
+    out.print(f"Held-out bits per pixel: {outcome.bits_before:.3f} before, {outcome.bits_after:.3f} after.")
+    out.print(f"Wrote {output}", soft_wrap=True)
