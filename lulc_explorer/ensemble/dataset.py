@@ -65,9 +65,9 @@ class Recorder:
         self.measures["filled_class_area"] = np.empty_like(self.measures["class_area"])
 
         self.coords = _coordinates(land, grid, scene) | {
-            "class": ("class", self.codes, _flags(legend, None, kind))
+            "class": ("class", self.codes, flag_attrs(legend, None, kind))
         }
-        self.class_attrs = _flags(legend, nodata, kind) | _MAPPED | {"legend": legend.to_json()}
+        self.class_attrs = flag_attrs(legend, nodata, kind) | _MAPPED | {"legend": legend.to_json()}
         self.constants = {
             "observed": (("y", "x"), self.observed, {"long_name": "Observed land cover", **self.class_attrs}),
             "mask": (("y", "x"), mask, {"long_name": "Area completed", **_MAPPED}),
@@ -194,7 +194,7 @@ def _rules(scene: Scene) -> dict[str, tuple]:
 def _coordinates(land: xr.DataArray, grid: Grid, scene: Scene) -> dict[str, Any]:
     rows, columns = scene.window
     y, x = land["y"].values, land["x"].values
-    axes = _axes(grid.crs.wkt if grid.crs else None)
+    axes = axis_attrs(grid.crs.wkt if grid.crs else None)
     coords: dict[str, Any] = {"y": ("y", y[rows], axes["Y"]), "x": ("x", x[columns], axes["X"])}
     coords["spatial_ref"] = grid_mapping(grid.crs, grid[scene.window].transform)
     if scene.hide is not None:
@@ -203,13 +203,14 @@ def _coordinates(land: xr.DataArray, grid: Grid, scene: Scene) -> dict[str, Any]
 
 
 @lru_cache(maxsize=32)
-def _axes(wkt: str | None) -> dict[str, dict]:
+def axis_attrs(wkt: str | None) -> dict[str, dict]:
     """CF attributes of the axes, without which GDAL loses the transform and flips the rows."""
     axes = {axis: {"standard_name": f"projection_{axis.lower()}_coordinate", "axis": axis} for axis in "XY"}
     return axes | {axis["axis"]: axis for axis in (pyproj.CRS(wkt).cs_to_cf() if wkt else ())}
 
 
-def _flags(legend: Legend, nodata: int | None, kind: np.dtype) -> dict[str, Any]:
+def flag_attrs(legend: Legend, nodata: int | None, kind: np.dtype) -> dict[str, Any]:
+    """CF attributes that name the codes. Nodata is a flag, because a fill value would make them floats."""
     meanings = {
         entry.code: re.sub(r"[^a-z0-9]+", "_", entry.name.lower()).strip("_") or f"class_{entry.code}"
         for entry in legend.classes
