@@ -34,8 +34,8 @@ class Weights:
                 header = file.metadata() or {}
                 check_version(header.get("format_version"), FORMAT_VERSION, path=path, kind="weights file")
                 tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            weights = cls(header["model"], json.loads(header["config"]), tensors)
-        except (SafetensorError, OSError, KeyError, json.JSONDecodeError) as error:
+            weights = cls(header["model"], {**json.loads(header["config"])}, tensors)
+        except (SafetensorError, OSError, KeyError, TypeError, json.JSONDecodeError) as error:
             raise FormatError(f"{path} is damaged, or is not a safetensors weights file.") from error
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
             raise FormatError(f"{path} holds weights that are not finite numbers.")

@@ -152,7 +152,7 @@ def _weigh(logits: Floats, allowed: NDArray[np.bool_], temperature: float) -> fl
 
 @kernel
 def draw(
-    scene: Scene, layers: Layers, characters: Floats, chances: Floats, temperature: float, stop: NDArray
+    scene: Scene, layers: Layers, characters: Floats, chances: NDArray, temperature: float, stop: NDArray
 ) -> NDArray[np.uint8]:
     """The class of each numbered pixel, for one member per row of `chances`, which are uniform on [0, 1)."""
     members = np.zeros(chances.shape, np.uint8)

@@ -1,11 +1,13 @@
 """The default model behind the `Inpainter` protocol."""
 
+import copy
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import islice
 from pathlib import Path
 from threading import Event
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -17,33 +19,51 @@ from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models.neighborhood import compiled
 from lulc_explorer.models.neighborhood.network import Network
 from lulc_explorer.models.neighborhood.scene import Scene, identify, lay_out
+from lulc_explorer.models.neighborhood.tensors import Walks
 from lulc_explorer.models.protocol import Batch, Problem, batches
 from lulc_explorer.models.weights import Weights
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("weights.safetensors")
 
-BATCH_PIXELS = 5_000
+# A batch on the CPU is a few hundredths of a second of work for one core.
+CPU_BATCH_PIXELS = 4_000
+
+# A GPU draws one pixel of every member at a time, so it gains nothing on a very large hole.
+GPU_HOLE_PIXELS, GPU_CANVAS_PIXELS, GPU_BATCH_PIXELS = 50_000, 1_000_000, 2**27
 
 
 class Neighborhood:
-    """Draws hidden pixels one at a time, each from a small network that sees the land around it."""
+    """Draws hidden pixels one at a time, each from a small network that sees the land around it.
+
+    Parameters
+    ----------
+    weights
+        A file from `lulc train`.
+    device
+        Where torch is to sample. By default that is CUDA when present, and otherwise compiled kernels
+        run on all CPU cores instead.
+    """
 
     name = "neighborhood"
     context = 128
 
-    def __init__(self, weights: StrPath = SHIPPED_WEIGHTS) -> None:
+    def __init__(self, weights: StrPath = SHIPPED_WEIGHTS, *, device: str | None = None) -> None:
         stored = Weights.read(weights)
         self.weights_hash = stored.hash
         self._network = stored.restore(lambda _config: Network()).requires_grad_(False)
-        self._known = stored.config["classes"]
+        self._known = stored.config.get("classes", [])
         self._layers = compiled.flatten(self._network)
+        device = device or ("cuda" if torch.cuda.is_available() else None)
+        self._on_device = copy.deepcopy(self._network).to(device) if device else None
 
     def check(self, legend: Legend, pixel_size: float | None) -> None:
         """It serves any legend and any pixel size."""
 
     def sample(self, problem: Problem, seed: int, temperature: float, cancel: Event) -> Iterator[Batch]:
         scene, character = self._prepare(problem)
-        for drawn in self._draw_on_cpu(scene, character, problem.members, seed, temperature, cancel):
+        suits_gpu = len(scene.position) <= GPU_HOLE_PIXELS and len(scene.canvas) <= GPU_CANVAS_PIXELS
+        draw = self._draw_in_torch if self._on_device and suits_gpu else self._draw_compiled
+        for drawn in draw(_Run(scene, character, problem.members, seed, float(temperature), cancel)):
             members = np.repeat(problem.classes[None], len(drawn), 0)
             members.reshape(len(drawn), -1)[:, scene.source] = drawn
             yield Batch(members)
@@ -62,32 +82,53 @@ class Neighborhood:
     def _prepare(self, problem: Problem) -> tuple[Scene, NDArray[np.float32]]:
         names = identify(problem.legend, self._known)
         scene = lay_out(problem, named=bool(names.any()))
-        return scene, self._network.characterize(
-            torch.from_numpy(scene.traits), torch.from_numpy(names)
-        ).numpy()
+        character = self._network.characterize(torch.from_numpy(scene.traits), torch.from_numpy(names))
+        return scene, character.numpy()
 
-    def _draw_on_cpu(
-        self, scene: Scene, character: NDArray, members: int, seed: int, temperature: float, cancel: Event
-    ) -> Iterator[NDArray[np.uint8]]:
-        pixels, cores, stop = len(scene.position), numba.config.NUMBA_NUM_THREADS, np.zeros(1, bool)
+    def _draw_compiled(self, run: "_Run") -> Iterator[NDArray[np.uint8]]:
+        cores, stop = numba.config.NUMBA_NUM_THREADS, np.zeros(1, bool)
 
         def draw(batch: range) -> NDArray[np.uint8]:
-            chances = np.random.default_rng([seed, batch.start]).random((len(batch), pixels), np.float32)
-            characters = np.repeat(character[None], len(batch), 0)
-            return compiled.draw(scene, self._layers, characters, chances, float(temperature), stop)
+            return compiled.draw(run.scene, self._layers, *run.inputs(batch), run.temperature, stop)
 
-        largest = int(np.clip(BATCH_PIXELS // pixels, 1, 32))
-        waiting = batches(members, first=-(-largest // 2), largest=largest)
+        size = int(np.clip(CPU_BATCH_PIXELS // len(run.scene.position), 1, 32))
+        waiting = batches(run.members, first=size, largest=size)
         running: deque[Future] = deque()
         with ThreadPoolExecutor(cores) as pool:
             try:
-                while not cancel.is_set():
-                    running.extend(
+                while not run.cancel.is_set():
+                    running += [
                         pool.submit(draw, batch) for batch in islice(waiting, 3 * cores - len(running))
-                    )
+                    ]
                     if not running:
                         return
                     if wait([running[0]], timeout=0.05).done:
                         yield running.popleft().result()
             finally:
                 stop[0] = True
+
+    def _draw_in_torch(self, run: "_Run") -> Iterator[NDArray[np.uint8]]:
+        assert self._on_device
+        # Whole batches even for a few members, since rounding can depend on a batch's shape.
+        size = min(GPU_BATCH_PIXELS // len(run.scene.canvas), 512 if self._on_device.identity.is_cuda else 32)
+        for start in range(0, run.members, size):
+            characters, chances = run.inputs(range(start, start + size))
+            drawn = Walks(run.scene, self._on_device, characters).draw(chances, run.temperature, run.cancel)
+            if run.cancel.is_set():
+                return
+            yield drawn[: run.members - start]
+
+
+class _Run(NamedTuple):
+    scene: Scene
+    character: NDArray[np.float32]
+    members: int
+    seed: int
+    temperature: float
+    cancel: Event
+
+    def inputs(self, batch: range) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
+        """Each member's class characters, and a uniform number per pixel. Both depend on its index alone."""
+        pixels = len(self.scene.position)
+        stream = np.random.Generator(np.random.PCG64(self.seed).advance(batch.start * pixels))
+        return np.repeat(self.character[None], len(batch), 0), stream.random((len(batch), pixels))

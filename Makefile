@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+.PHONY: run test lint docs browser
+
+run: $(INSTALLED)
+	$(BIN)/lulc serve
+
+test: lint browser
+	$(BIN)/pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build --strict
+
+# The tests prefer a Chromium on PATH. Without one, try Playwright's own build, and then Debian's.
+browser: $(INSTALLED)
+	command -v chromium || command -v chromium-browser \
+		|| $(BIN)/playwright install --with-deps chromium \
+		|| (apt-get update && apt-get install -y chromium)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -c constraints.txt torch
+	$(BIN)/pip install -c constraints.txt -e ".[dev]"
+	touch $@

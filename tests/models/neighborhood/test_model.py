@@ -1,0 +1,95 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from threading import Event
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from lulc_explorer.legend import Legend
+
+
+def disc(size, radius):
+    return np.hypot(*(np.indices((size, size)) - size // 2)) < radius
+
+
+def edges(members):
+    return (members[:, 1:] != members[:, :-1]).sum((1, 2)).mean()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_mask_and_legend_is_filled_with_allowed_classes(pose, complete, seed):
+    rng = np.random.default_rng(seed)
+    shape, count = rng.integers(1, 30, 2), [1, 2, 7, 60, 255][seed % 5]
+    legend = Legend.from_codes(range(1000, 1000 + count))
+    codes = np.where(rng.random(shape) < 0.2, -1, rng.choice(legend.codes, shape))
+    fill = rng.random(shape) < [0.05, 0.5, 1][seed % 3]
+    fill[0, 0] = True
+    forbid = legend.codes[1::2]
+
+    members = complete(pose(codes, fill, legend=legend, forbid=forbid, pixel_size=None))
+
+    assert (members[:, ~fill] == codes[~fill]).all()
+    assert np.isin(members[:, fill], np.setdiff1d(legend.codes, forbid)).all()
+
+
+def test_a_member_depends_on_its_seed_and_index_alone(pose, complete, countryside):
+    problem = pose(countryside(), disc(40, 12), members=23)
+    members = complete(problem, seed=5)
+    assert (complete(replace(problem, members=11), seed=5) == members[:11]).all()
+    assert len(np.unique(np.r_[members, complete(problem, seed=6)], axis=0)) == 46
+
+
+def test_threads_share_a_model(pose, complete, countryside):
+    problem = pose(countryside(), disc(40, 12))
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(lambda seed: complete(problem, seed=seed), range(4)))
+    assert all((members == complete(problem, seed=seed)).all() for seed, members in enumerate(together))
+
+
+def test_cancel_ends_the_run(model, pose, countryside):
+    cancel = Event()
+    run = model.sample(pose(countryside(), disc(40, 12), members=10**7), 0, 1.0, cancel)
+    next(run)
+    cancel.set()
+    assert list(run) == []
+
+
+def test_heat_roughens(pose, complete, countryside):
+    problem = pose(countryside(), disc(40, 12), members=10)
+    cold, usual, hot = (edges(complete(problem, temperature=heat)) for heat in (1e-30, 1, 1.5))
+    assert cold < usual < hot
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_each_side_of_the_hole_takes_after_its_own_surroundings(pose, complete, turns):
+    codes = np.full((40, 40), 41)
+    codes[:, 20:] = 82
+    members = np.rot90(complete(pose(np.rot90(codes, turns), disc(40, 12), members=20)), -turns, (1, 2))
+    assert (members[:, 17:23, 10:14] == 41).mean() > 0.8
+    assert (members[:, 17:23, 27:31] == 82).mean() > 0.8
+
+
+@pytest.mark.parametrize(("code", "angle"), [(22, 0.0), (22, 0.45), (22, 2.0), (11, 1.0)])
+def test_a_highway_or_river_carries_on_across_the_hole(pose, complete, countryside, code, angle):
+    codes = countryside((101, 101))
+    codes[np.isin(codes, (11, 22))] = 41
+    y, x = np.indices(codes.shape) - 50
+    line = abs(y * np.cos(angle) - x * np.sin(angle)) < 1.6
+    codes[line] = code
+    ends = np.flatnonzero(line & (np.hypot(y, x) > 40))[[0, -1]]
+
+    members = complete(pose(codes, disc(101, 22), members=20))
+
+    patches = [ndimage.label(member // 10 == code // 10, np.ones((3, 3)))[0].flat[ends] for member in members]
+    assert np.mean([first == last for first, last in patches]) >= 0.6
+
+
+def test_a_smooth_map_of_another_legend_stays_smooth(pose, complete, countryside):
+    codes = countryside((80, 80), smoothness=5) + 100
+    members = complete(pose(codes, disc(80, 25), legend=Legend.from_codes(np.unique(codes)), members=10))
+    assert edges(members) < 1.3 * edges(codes[None])
+
+
+def test_a_class_that_training_never_saw_carries_on(pose, complete):
+    assert (complete(pose(np.full((40, 40), 12), disc(40, 8)))[:, disc(40, 8)] == 12).mean() > 0.9

@@ -1,0 +1,30 @@
+import subprocess
+import sys
+
+import pytest
+
+import lulc_explorer as lx
+
+
+def loaded_by(statement):
+    script = f"import sys; {statement}; print(*sys.modules)"
+    return set(
+        subprocess.run(
+            [sys.executable, "-c", script], check=True, capture_output=True, text=True
+        ).stdout.split()
+    )
+
+
+@pytest.mark.parametrize("name", lx.__all__)
+def test_every_public_name_resolves(name):
+    assert getattr(lx, name).__doc__
+
+
+def test_the_package_and_its_command_line_load_nothing_heavy():
+    assert not loaded_by("import lulc_explorer.cli") & {"numpy", "torch", "pymc", "panel", "xarray"}
+
+
+def test_models_and_training_load_no_gdal_or_panel():
+    modules = loaded_by("import lulc_explorer.training.neighborhood, lulc_explorer.training.pixelcnn")
+    assert "torch" in modules
+    assert not modules & {"rasterio", "pyogrio", "panel", "pymc"}

@@ -1,0 +1,89 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from lulc_explorer.errors import MapError, OutputError
+from lulc_explorer.legend import UNKNOWN, Legend
+from lulc_explorer.models.weights import Weights
+from lulc_explorer.training import loop
+from lulc_explorer.training.places import Land, Place
+from lulc_explorer.training.task import make_task
+
+LEGEND = Legend.from_codes([1, 2, 3])
+
+
+def make_place():
+    fields = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(3, 90, 120)), 2, axes=(1, 2))
+    classes = fields.argmax(0).astype(np.uint8)
+    return Place({1: classes, 3: classes[1::3, 1::3]}, LEGEND, 30.0)
+
+
+def train(output, steps, progress=None):
+    task = make_task("neighborhood", preset="full")
+    task.admit(LEGEND, 30.0)
+    return task, loop.fit(task, [make_place()], output, steps=steps, progress=progress)
+
+
+@pytest.fixture(autouse=True)
+def brief(monkeypatch):
+    monkeypatch.setattr(loop, "VALIDATION_BATCHES", 2)
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", -1)
+
+
+def test_held_out_land_is_apart_from_training_land_at_every_scale():
+    training, held_out = (Land([make_place()], held_out=flag)._levels for flag in (False, True))
+    for ours, theirs in zip(training, held_out, strict=True):
+        assert ((ours.classes == UNKNOWN) != (theirs.classes == UNKNOWN)).all()
+    fine, coarse = (level.classes != UNKNOWN for level in held_out)
+    assert (fine == coarse.repeat(3, 0).repeat(3, 1)).all()
+    assert 0.1 < fine.mean() < 0.2
+
+
+def test_tiles_are_whole_and_at_most_half_water():
+    place = make_place()
+    land = Land([Place(place.levels, LEGEND.with_groups(water=[1]), 30.0)], held_out=False)
+    tiles = np.array([land.tile(np.random.default_rng(seed), 8).classes for seed in range(100)])
+    assert UNKNOWN not in tiles
+    assert 0.4 < (tiles == 0).mean((1, 2)).max() <= 0.5
+    with pytest.raises(MapError, match="too few 100 x 100"):
+        land.tile(np.random.default_rng(0), 100)
+
+
+def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
+    def kill(step):
+        if step.done == 5:
+            raise KeyboardInterrupt
+
+    _, whole = train(tmp_path / "whole", 10)
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path / "broken", 10, kill)
+    with pytest.raises(OutputError, match="other maps or settings"):
+        train(tmp_path / "broken", 11)
+    _, resumed = train(tmp_path / "broken", 10)
+
+    assert whole.bits_after < 0.8 * whole.bits_before
+    assert resumed.resumed_at == 5
+    assert Weights.read(tmp_path / "broken").hash == Weights.read(tmp_path / "whole").hash
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["broken", "whole"]
+
+
+def test_two_processes_learn_together_under_torchrun(tmp_path):
+    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    subprocess.run([*launch, "--nproc-per-node=2", __file__, tmp_path], check=True, timeout=600)
+    alone, _ = train(tmp_path / "alone", 3)
+
+    together = Weights.read(tmp_path / "together").hash
+    assert [(tmp_path / rank).read_text() for rank in "01"] == [together, together]
+    assert together != alone.weights().hash
+
+
+if __name__ == "__main__":
+    import os
+    from pathlib import Path
+
+    loop.VALIDATION_BATCHES = 1
+    folder = Path(sys.argv[1])
+    (folder / os.environ["RANK"]).write_text(train(folder / "together", 3)[0].weights().hash)
