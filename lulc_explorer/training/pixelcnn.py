@@ -36,8 +36,8 @@ PRESETS = {
     "small": Preset(
         Architecture(filters=32, kernel=3, dilations=(1, 2, 4, 8, 1)),
         batch_size=4,
-        steps=5600,
-        auxiliary_weight=0.1,
+        steps=5200,
+        auxiliary_weight=0.0,  # with a loss of their own, these logits count the context twice
         adam_rate=4e-3,
         muon_rate=0.003,
     ),
@@ -68,19 +68,19 @@ class PixelCNNTask:
             self.network = start.restore(PixelConstrainedCNN.from_config)
             self._domain = Domain.from_config(start.config)
 
-    def factors(self, legend: Legend, pixel_size: float | None) -> Sequence[int]:
+    def admit(self, legend: Legend, pixel_size: float | None) -> Sequence[int]:
         size = require_size(pixel_size)
         if self._fresh and not self._maps:
             reachable = size if size > PIXEL_SIZE * TOLERANCE else PIXEL_SIZE
             self._domain = Domain(NLCD if legend.is_nlcd else legend, reachable)
         if self._fresh and not legend.is_nlcd and not self._domain.legend.is_nlcd:
-            self._admit(legend)
+            self._add_classes(legend)
         self._maps += 1
         factor = nearest_factor(size, self._domain.pixel_size)
         self._domain.check(legend, size * factor)
         return (factor,)
 
-    def _admit(self, legend: Legend) -> None:
+    def _add_classes(self, legend: Legend) -> None:
         """Add the classes that the maps before this one lacked."""
         known = self._domain.legend
         added = (entry for entry in legend.classes if entry.code not in known.codes)

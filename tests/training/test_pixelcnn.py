@@ -58,7 +58,7 @@ def test_weights_trained_on_another_legend_serve_that_legend(tmp_path, monkeypat
     tiny = replace(PRESETS["small"], architecture=Architecture(8, 3, (1,)), adam_rate=0.05, batch_size=2)
     monkeypatch.setitem(PRESETS, "small", tiny)
     task, places = make_task("pixelcnn"), [fields(Legend.from_codes(c), 300.0) for c in ([5, 7], [1, 5])]
-    assert [task.factors(place.legend, place.pixel_size) for place in places] == [(1,), (1,)]
+    assert [task.admit(place.legend, place.pixel_size) for place in places] == [(1,), (1,)]
     start = task.network.autoregressive.blocks[0].vertical.weight.clone()
     outcome = fit(task, places, tmp_path / "mine.safetensors", steps=40)
     assert outcome.bits_after < 1 < outcome.bits_before
@@ -74,7 +74,7 @@ def test_weights_trained_on_another_legend_serve_that_legend(tmp_path, monkeypat
 
 def test_maps_are_coarsened_to_about_90_m():
     task = make_task("pixelcnn")
-    assert [task.factors(NLCD, size) for size in (30.0, 10.0, 37.7, 100.0)] == [(3,), (9,), (2,), (1,)]
+    assert [task.admit(NLCD, size) for size in (30.0, 10.0, 37.7, 100.0)] == [(3,), (9,), (2,), (1,)]
 
 
 @pytest.mark.parametrize(
@@ -89,16 +89,16 @@ def test_maps_are_coarsened_to_about_90_m():
 def test_maps_that_cannot_be_learned_together_are_refused(maps, cause):
     task = make_task("pixelcnn")
     with pytest.raises(ModelError, match=cause):
-        [task.factors(*facts) for facts in maps]
+        [task.admit(*facts) for facts in maps]
 
 
 def test_starting_weights_are_kept_with_their_legend():
     start = Weights.read(SHIPPED)
     task = make_task("pixelcnn", start=start)
-    assert task.factors(NLCD, 30.0) == (3,)
+    assert task.admit(NLCD, 30.0) == (3,)
     assert task.weights().hash == start.hash
     with pytest.raises(ModelError, match="legend"):
-        task.factors(Legend.from_codes([1]), 30.0)
+        task.admit(Legend.from_codes([1]), 30.0)
 
 
 def test_an_unknown_preset_is_named():
