@@ -1,4 +1,5 @@
 import os
+import socket
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,17 @@ except ImportError:  # the model tests also run on bare GPU machines
 else:
     settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
     settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_real_downloads(tmp_path_factory):
+    """Point every test, and every process that it starts, at a port that refuses and at an empty cache."""
+    with socket.socket() as refusing, pytest.MonkeyPatch.context() as patch:
+        refusing.bind(("127.0.0.1", 0))
+        patch.setenv("LULC_NLCD_URL", f"http://127.0.0.1:{refusing.getsockname()[1]}/wcs")
+        patch.setenv("LULC_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("no_proxy", "127.0.0.1,localhost")
+        yield
 
 
 @pytest.fixture(scope="session")

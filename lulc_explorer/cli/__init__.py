@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from lulc_explorer.cli import evaluate, inpaint, likelihood, train
+from lulc_explorer.cli import evaluate, fetch, inpaint, likelihood, train
 from lulc_explorer.cli.console import show_error, show_warning
 from lulc_explorer.errors import LulcError
 
@@ -17,6 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(inpaint.inpaint)
+app.command()(fetch.fetch)
 app.command()(evaluate.evaluate)
 app.command()(likelihood.likelihood)
 app.command()(train.train)

@@ -1,30 +1,49 @@
 """Land cover, legends, outlines and masks: from files, from the USGS, and embedded."""
 
 from lulc_explorer.store.coarsening import coarsen
+from lulc_explorer.store.display import read_overview
 from lulc_explorer.store.grid import Grid
 from lulc_explorer.store.landcover import as_landcover, legend_of
 from lulc_explorer.store.legend_files import read_legend
 from lulc_explorer.store.legends import BUILT_IN_LEGENDS
 from lulc_explorer.store.maps import open_landcover
-from lulc_explorer.store.masks import as_mask, mask_window, open_mask
+from lulc_explorer.store.masks import as_mask, mask_parts, mask_window, open_mask
+from lulc_explorer.store.messages import MapQuestion, OutlineQuestion, Question
+from lulc_explorer.store.nlcd import NAMED_PLACES, NLCD_YEARS, fetch_nlcd
 from lulc_explorer.store.outlines import read_outlines
 from lulc_explorer.store.samples import SAMPLE_YEARS, SAMPLES, open_sample, open_sample_drivers, sample_mask
+from lulc_explorer.store.sources import find_maps
+from lulc_explorer.store.tables import read_table
+from lulc_explorer.store.uploads import MAX_UPLOAD_BYTES, open_upload, unpack_upload
 
 __all__ = [
     "BUILT_IN_LEGENDS",
+    "MAX_UPLOAD_BYTES",
+    "NAMED_PLACES",
+    "NLCD_YEARS",
     "SAMPLES",
     "SAMPLE_YEARS",
     "Grid",
+    "MapQuestion",
+    "OutlineQuestion",
+    "Question",
     "as_landcover",
     "as_mask",
     "coarsen",
+    "fetch_nlcd",
+    "find_maps",
     "legend_of",
+    "mask_parts",
     "mask_window",
     "open_landcover",
     "open_mask",
     "open_sample",
     "open_sample_drivers",
+    "open_upload",
     "read_legend",
     "read_outlines",
+    "read_overview",
+    "read_table",
     "sample_mask",
+    "unpack_upload",
 ]

@@ -1,6 +1,6 @@
 """Larger cells by majority vote."""
 
-from numbers import Integral
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from lulc_explorer.errors import SettingError
 from lulc_explorer.store.grid import Grid
 from lulc_explorer.store.landcover import as_landcover
-from lulc_explorer.store.windowed import Windowed, in_memory, tiles, windowed
+from lulc_explorer.store.windowed import Windowed, tiles, windowed
+
+MAX_FACTOR = 1000
 
 
 def coarsen(cover: xr.DataArray, factor: int) -> xr.DataArray:
@@ -22,21 +24,27 @@ def coarsen(cover: xr.DataArray, factor: int) -> xr.DataArray:
     dropped. A lazy map stays lazy.
     """
     cover = as_landcover(cover)
-    if isinstance(factor, bool) or not isinstance(factor, Integral) or not 1 <= factor <= min(cover.shape):
+    fine = windowed(cover)
+    cells, grid = coarser(fine, Grid.from_array(cover), factor, int(cover.attrs["_FillValue"]))
+    if cells is fine:
+        return cover
+    return grid.wrap(cells.load() if fine.in_memory else cells.lazy(), name="landcover", attrs=cover.attrs)
+
+
+def coarser(pixels: Windowed, grid: Grid, factor: int, nodata: int | None = None) -> tuple[Windowed, Grid]:
+    largest = min(*grid.shape, MAX_FACTOR)
+    if not isinstance(factor, Real) or not 1 <= float(factor) <= largest or factor != int(factor):
         raise SettingError(
-            f"The coarsening factor must be a whole number from 1 to {min(cover.shape):,}, not {factor!r}."
+            f"The coarsening factor must be a whole number from 1 to {largest}, not {factor!r}."
         )
     if factor == 1:
-        return cover
-    cells = _Coarsened(windowed(cover), int(factor), cover.attrs["_FillValue"])
-    values = cells.load() if in_memory(cover) else cells.lazy()
-    return Grid.from_array(cover).coarsened(int(factor)).wrap(values, name="landcover", attrs=cover.attrs)
+        return pixels, grid
+    cells = _Coarsened(pixels, int(factor), pixels.nodata if nodata is None else nodata)
+    return cells, grid.coarsened(int(factor))
 
 
 class _Coarsened(Windowed):
-    checked = True
-
-    def __init__(self, fine: Windowed, factor: int, nodata: int) -> None:
+    def __init__(self, fine: Windowed, factor: int, nodata: int | None) -> None:
         self.fine, self.factor, self.nodata, self.dtype = fine, factor, nodata, fine.dtype
         self.shape = fine.shape[0] // factor, fine.shape[1] // factor
 
@@ -54,7 +62,7 @@ class _Coarsened(Windowed):
         return self.fine.glance(self._finer(rows), self._finer(columns), step * self.factor)
 
 
-def _vote(pixels: NDArray, factor: int, nodata: int) -> NDArray:
+def _vote(pixels: NDArray, factor: int, nodata: int | None) -> NDArray:
     height, width = pixels.shape[0] // factor, pixels.shape[1] // factor
     offsets = (np.arange(factor) - (factor - 1) / 2) ** 2
     centre_first = np.argsort(np.add.outer(offsets, offsets), axis=None, kind="stable")

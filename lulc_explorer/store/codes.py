@@ -1,6 +1,5 @@
 """Deciding which of a raster's values are classes, which are nodata, and what legend they follow."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,18 +7,23 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lulc_explorer.errors import LegendError, LulcWarning, MapError
+from lulc_explorer.errors import LegendError, MapError
 from lulc_explorer.legend import MAX_CLASSES, NLCD, Legend
+from lulc_explorer.store.class_tables import means_nodata
 from lulc_explorer.store.legends import CORINE, CORINE_GRID, NLCD_1992
+from lulc_explorer.store.messages import listed
+from lulc_explorer.store.rasters import Raster
 from lulc_explorer.store.windowed import Windowed
 
+UNNAMED = Legend("Unnamed classes", ())
+
 # These are nodata unless a legend lists them.
-_FILLS = frozenset({-9999, -99999, -999, -32767, -32768, 32767, 65535})
+_FILLS = frozenset({-99999, -9999, -999, -32768, -32767, 32767, 65535})
 # These are nodata beside the classes of a known legend, and otherwise may well be classes.
 _SMALL_FILLS = frozenset({0, 250, 255, 127, -128, -1})
+_CORINE_FILLS = frozenset({48, 49, 50, 128, 990, 995, 999})
 _LARGEST_CODE = 2**31 - 2
 _NLCD_CODES = frozenset(NLCD.codes.tolist())
-_UNNAMED = Legend("Unnamed classes", ())
 
 
 @dataclass(frozen=True)
@@ -30,159 +34,183 @@ class Coding:
     fills: tuple[float, ...]
     nodata: int
     dtype: np.dtype
+    notes: tuple[str, ...]
 
     def apply(self, values: NDArray) -> NDArray:
         if values.dtype == self.dtype and set(self.fills) <= {self.nodata}:
             return values
-        absent = np.isin(values, self.fills)
-        if values.dtype != self.dtype:
-            absent |= _beyond_codes(values)
+        absent = _beyond_codes(values)
+        for fill in self.fills:
+            absent |= values == fill
         with np.errstate(invalid="ignore"):
             codes = values.astype(self.dtype)
-        if (changed := (codes != values) & ~absent).any():
+        if values.dtype != self.dtype and (changed := (codes != values) & ~absent).any():
             raise _continuous("The map", values[changed][0])
         codes[absent] = self.nodata
         return codes
 
 
 class Coded(Windowed):
-    checked = True
-
     def __init__(self, raw: Windowed, coding: Coding) -> None:
-        self.raw, self.coding, self.shape, self.dtype = raw, coding, raw.shape, coding.dtype
-        self.nodata = coding.nodata
+        self.raw, self.coding = raw, coding
+        self.shape, self.dtype, self.nodata = raw.shape, coding.dtype, coding.nodata
 
     def read(self, rows: slice, columns: slice) -> NDArray:
         return self.coding.apply(self.raw.read(rows, columns))
 
     def glance(self, rows: slice, columns: slice, step: int) -> NDArray:
-        return self.coding.apply(self.raw.glance(rows, columns, step))
+        return self.coding.apply(self.raw.glance(rows, columns, step).round())
 
 
 def work_out_coding(
-    seen: Sequence[NDArray],
-    *,
-    name: str,
-    tagged: Sequence[float],
-    given: Legend | None,
-    attached: Legend | None,
-    whole: bool,
-    shrink: bool = False,
+    raster: Raster, name: str, *, given: Legend | None, hidden: Windowed | None = None, shrink: bool = False
 ) -> Coding:
-    """Check a raster's values and settle its legend, nodata and integer type.
+    """Check a raster's values, or a sample if it is not in memory, and settle its legend, nodata and type.
 
-    Parameters
-    ----------
-    seen
-        The raster if `whole`, and otherwise patches of it.
-    tagged
-        The values that its metadata call nodata.
-    given, attached
-        The legend that the user asked for, and the one that came with the data.
-    shrink
-        Whether integers may move to a smaller type, with another value for nodata.
+    `given` is the legend that the user asked for. Pixels under `hidden` have no say in the legend.
+    With `shrink`, integers may move to a smaller type and another value of nodata.
     """
-    dtype = seen[0].dtype
+    dtype, whole = raster.pixels.dtype, raster.pixels.in_memory
     if dtype.kind not in "biuf":
         raise MapError(f"{name} holds values of type {dtype}, and land cover is whole-number class codes.")
-    values = np.unique(np.concatenate([pd.unique(patch.ravel()) for patch in seen]))
+    seen = [raster.pixels.load()] if whole else raster.pixels.patches()
+    stated = given or raster.legend
+    tagged = [*raster.nodata, *([] if given else raster.table.nodata)]
+    tagged += [entry.code for entry in (stated or UNNAMED).classes if means_nodata(entry.code, entry.name)]
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
             tagged = [float(dtype.type(value)) for value in tagged]
-    absent = np.isin(values, tagged) | _beyond_codes(values)
-    if dtype.kind == "f" and (fractions := values[~absent & (values != values.round())]).size:
-        raise _continuous(name, fractions[0])
-    codes = {int(value) for value in values[~absent][: 4 * MAX_CLASSES]}
-    if len(codes - _FILLS - {0, 255}) > MAX_CLASSES:
-        raise MapError(
-            f"{name} holds {(~absent).sum():,} different values, so it is continuous data "
-            f"or past the limit of {MAX_CLASSES} classes."
-        )
-    legend, untagged = _legend_and_fills(codes, name, given, attached, has_tag=bool(tagged))
-    codes -= untagged
-    if legend.name == _UNNAMED.name and not codes <= set((attached or _UNNAMED).codes.tolist()):
-        _refuse_blends(seen, codes, name)
-    fills = [*tagged, *sorted(untagged), *values[absent].tolist()]
-    if not whole and legend.is_nlcd and codes:
-        fills += sorted(_SMALL_FILLS)
-    fills = list(dict.fromkeys(fill for fill in fills if np.isfinite(fill)))
-    legend = legend.only(set(legend.codes.tolist()) - set(fills)) if not legend.is_nlcd else legend
+    every, extremes = _codes(seen, tagged, name)
+    visible = every
+    covered = None if hidden is None else [hidden.load()] if whole else hidden.patches()
+    if covered:
+        visible, _ = _codes([patch[~under] for patch, under in zip(seen, covered, strict=True)], tagged, name)
+
+    notes: list[str] = []
+    attached = raster.legend or raster.table.legend(visible)
+    legend, untagged = _recognise(visible, name, given, attached, notes, has_tag=bool(tagged))
+    if not given and not attached and legend.name == UNNAMED.name:
+        _refuse_measurements(seen, covered, visible - untagged, name)
+    if visible:
+        untagged |= _fills_beside(legend) & every if whole else _fills_beside(legend)
+    fills = [*tagged, *sorted(untagged & every, reverse=True), *extremes]
+    if not legend.is_nlcd:
+        legend = legend.only(set(legend.codes.tolist()) - set(fills))
+    legend = legend.including(every - untagged)
+
     taken = set(legend.codes.tolist()) - set(fills)
     if dtype.kind not in "iu" or (shrink and dtype != np.uint8):
         dtype = _smallest_type(taken) if whole or dtype.kind == "b" else _safe_type(dtype)
-    limits = np.iinfo(dtype)
-    spares = [*fills, 250 if legend.is_nlcd else limits.max, *range(limits.max, limits.max - 256, -1)]
-    nodata = next(int(n) for n in spares if limits.min <= n <= limits.max and n == int(n) and n not in taken)
-    return Coding(legend, tuple(fills), nodata, dtype)
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    spares = [*fills, 250 if legend.is_nlcd else high, *range(high, high - 256, -1)]
+    nodata = next(int(n) for n in spares if low <= n <= high and n == int(n) and n not in taken)
+    fills = [fill for fill in dict.fromkeys([*fills, *untagged]) if np.isfinite(fill)]
+    return Coding(legend, tuple(fills), nodata, dtype, tuple(notes))
 
 
-def _legend_and_fills(
-    codes: set[int], name: str, given: Legend | None, attached: Legend | None, *, has_tag: bool
+def _codes(seen: Sequence[NDArray], tagged: Sequence[float], name: str) -> tuple[set[int], list[float]]:
+    """The values that may be classes, and the extremes that cannot."""
+    values = pd.unique(np.concatenate([pd.unique(_native(patch).ravel()) for patch in seen]))
+    extreme = _beyond_codes(values)
+    codes = values[~extreme & ~np.isin(values, tagged)]
+    if codes.dtype.kind == "f" and (fractions := codes[codes != codes.round()]).size:
+        raise _continuous(name, fractions[0])
+    if len(codes) > MAX_CLASSES:
+        raise MapError(
+            f"{name} holds {len(codes):,} different values, so it is continuous data "
+            f"or past the limit of {MAX_CLASSES} classes."
+        )
+    return {int(code) for code in codes}, values[extreme][:4].tolist()
+
+
+def _native(patch: NDArray) -> NDArray:
+    return patch.astype(
+        np.float32 if patch.dtype == np.float16 else patch.dtype.newbyteorder("="), copy=False
+    )
+
+
+def _fills_beside(legend: Legend) -> set[int]:
+    """The values that are nodata on a map of this legend, whether or not its file says so."""
+    fills = _FILLS if legend.name == UNNAMED.name else _FILLS | _SMALL_FILLS
+    return set(fills | _CORINE_FILLS if legend.name.startswith(CORINE.name) else fills) - set(
+        legend.codes.tolist()
+    )
+
+
+def _recognise(
+    codes: set[int],
+    name: str,
+    given: Legend | None,
+    attached: Legend | None,
+    notes: list[str],
+    *,
+    has_tag: bool,
 ) -> tuple[Legend, set[int]]:
     """The legend that covers `codes`, and those of them that are nodata although nothing says so."""
     legend = given or attached
     if legend == CORINE and not codes & set(CORINE.codes.tolist()):
         legend = CORINE_GRID
     if legend:
-        strays = codes - set(legend.codes.tolist())
-        fills = strays & (_FILLS if legend.name == _UNNAMED.name else _FILLS | _SMALL_FILLS)
-        if legend.name.startswith(CORINE.name):
-            fills |= strays & {48, 49, 50, 990, 995, 999}  # its own "no data" and "unclassified"
-        strays -= fills
+        fills = codes & _fills_beside(legend)
+        strays = codes - fills - set(legend.codes.tolist())
+        if fills and given and given.name not in (NLCD.name, NLCD_1992.name):
+            notes.append(
+                f"{name} holds {_spelled(fills)}, which the legend lacks and which is read as nodata."
+            )
         if not strays:
             return legend, fills
-        if given and (legend.is_nlcd or strays == codes - fills):
-            raise LegendError(
-                f"{name} holds {_listed(strays)}, which the legend ({legend.name}) does not have."
-            )
+        lacking = f"{name} holds {_spelled(strays)}, which the legend ({legend.name}) does not have"
+        if given and (legend.is_nlcd or 2 * len(strays) > len(codes - fills)):
+            raise LegendError(f"{lacking}, so it is the wrong legend for this map.")
         if not legend.is_nlcd:
-            if legend.name != _UNNAMED.name:
-                _tell(f"{name} holds {_listed(strays)}, which the legend ({legend.name}) does not name.")
+            notes += [] if legend.name == UNNAMED.name else [f"{lacking}, and which is left unnamed."]
             return legend.including(strays), fills
-        _tell(f"{name} holds {_listed(strays)}, so it is not read as today's NLCD.")
+        notes.append(f"{lacking}, so it is not read as today's NLCD.")
     classes = codes - _FILLS - _SMALL_FILLS
-    if classes <= _NLCD_CODES and (classes or not codes - _FILLS - {250, 255}):
+    if classes <= _NLCD_CODES and (classes or codes <= _FILLS | {250, 255}):
         return NLCD, codes - classes
-    if classes and classes <= set(NLCD_1992.codes.tolist()) and len(classes) > 3:
-        _tell(
-            f"{name} holds {_listed(classes - _NLCD_CODES)}, so it is read as NLCD 1992, "
+    if len(classes) > 3 and classes <= set(NLCD_1992.codes.tolist()):
+        notes.append(
+            f"{name} holds {_spelled(classes - _NLCD_CODES)}, so it is read as NLCD 1992, "
             "whose classes cannot be compared with those of later editions."
         )
         return NLCD_1992, codes - classes
     fills = codes & _FILLS
     if 255 in codes and not has_tag and len(codes) > 2 and 254 not in codes:
-        _tell(
-            f"{name} names no nodata value, so 255 is read as nodata; give a legend that lists it if it is a class."
-        )
+        notes.append(f"{name} names no nodata value, so 255 is read as nodata unless a legend lists it.")
         fills.add(255)
-    return _UNNAMED.including(codes - fills), fills
+    return UNNAMED.including(codes - fills), fills
 
 
-def _refuse_blends(seen: Sequence[NDArray], codes: set[int], name: str) -> None:
-    """Tell classes from measurements and from interpolated codes: classes form patches."""
-    if len(codes) < 16:
+def _refuse_measurements(
+    seen: Sequence[NDArray], covered: Sequence[NDArray] | None, codes: set[int], name: str
+) -> None:
+    """Blends and measurements use nearly every value in their range and, unlike classes, form no patches."""
+    if len(codes) < 24 or len(codes) < 0.6 * (span := max(codes) - min(codes) + 1):
         return
     quads = np.concatenate([_quads(patch) for patch in seen], axis=1)
-    quads = quads[:, np.isin(quads, list(codes)).all(axis=0)].astype(np.int64)
-    if not quads.size:
-        return
-    solid = pd.Series((quads == quads[0]).all(axis=0)).groupby(quads[0]).mean()
-    scattered = set(solid.index[solid < 0.1])
-    blends = {code for code in scattered - _NLCD_CODES if code < max(_NLCD_CODES)}
-    if len(blends) >= max(12, 0.7 * len(codes - _NLCD_CODES)) and np.isin(quads[0], NLCD.codes).mean() > 0.4:
-        raise MapError(
-            f"{name} holds {len(codes)} different values because resampling blended its class codes, "
-            "so export it again with nearest-neighbour resampling."
-        )
-    span = max(codes) - min(codes) + 1
+    usable = np.isin(quads, list(codes))
+    if covered:
+        usable &= ~np.concatenate([_quads(patch) for patch in covered], axis=1)
+    quads = quads[:, usable.all(axis=0)].astype(np.int64)
     steps = np.abs(quads[0] - quads[1])
-    if len(codes) > 48 and len(codes) > 0.8 * span and steps.any():
-        smooth = np.median(steps[steps > 0]) <= span / 20
-        if smooth or len(scattered) > 0.8 * len(codes) > 0.8 * 80:
-            raise MapError(
-                f"{name} holds {len(codes)} values from {min(codes)} to {max(codes)} that look continuous or "
-                "blended by resampling, so give a legend if they really are classes."
-            )
+    if not steps.any():
+        return
+    solidity = pd.Series((quads == quads[0]).all(axis=0)).groupby(quads[0]).mean()
+    is_scattered = (solidity < 0.05).mean() > 0.7
+    if min(codes) == 0 and 90 <= max(codes) <= 100 and len(codes) > 0.9 * span and is_scattered:
+        cause = "they look like percentages, which are continuous"
+    elif is_scattered and (solidity > 0.3).sum() > 1 and solidity[quads[0]].gt(0.3).mean() > 0.3:
+        cause = (
+            "resampling seems to have blended its codes, so export it again with nearest-neighbour resampling"
+        )
+    elif len(codes) > 48 and np.median(steps[steps > 0]) <= span / 25 and (steps > 0).mean() > 0.3:
+        cause = "they change smoothly, as continuous data do"
+    else:
+        return
+    raise MapError(
+        f"{name} holds {len(codes)} different values and {cause}; if they are classes, give a legend."
+    )
 
 
 def _quads(patch: NDArray) -> NDArray:
@@ -194,21 +222,14 @@ def _quads(patch: NDArray) -> NDArray:
 
 def _beyond_codes(values: NDArray) -> NDArray[np.bool_]:
     """NaN, and the extremes of wide types, which files use as nodata without saying so."""
-    if values.dtype.kind == "f":
-        return ~(np.abs(values) < _LARGEST_CODE)
     if values.dtype.itemsize < 4:
-        return np.zeros(values.shape, bool)
-    return (values > _LARGEST_CODE) | (values < -_LARGEST_CODE)
+        return ~np.isfinite(values)
+    return ~((values < _LARGEST_CODE) & (values > -_LARGEST_CODE))
 
 
 def _smallest_type(codes: set[int]) -> np.dtype:
-    low, high = min(codes, default=0), max(codes, default=0)
-    fitting = (
-        kind
-        for kind in (np.uint8, np.int16, np.int32)
-        if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max
-    )
-    return np.dtype(next(fitting))
+    kinds = (np.iinfo(kind) for kind in (np.uint8, np.uint16, np.int16, np.int32))
+    return next(kind.dtype for kind in kinds if all(kind.min <= code <= kind.max for code in codes))
 
 
 def _safe_type(dtype: np.dtype) -> np.dtype:
@@ -218,14 +239,9 @@ def _safe_type(dtype: np.dtype) -> np.dtype:
 
 def _continuous(name: str, example: float) -> MapError:
     return MapError(
-        f"{name} holds continuous values such as {example:.7g}, and land cover is whole-number class codes."
+        f"{name} holds continuous values such as {example:.7g}, and land cover is whole-number codes."
     )
 
 
-def _listed(codes: set[int]) -> str:
-    shown = ", ".join(map(str, sorted(codes)[:6]))
-    return f"code {shown}" if len(codes) == 1 else f"codes {shown}{' and others' if len(codes) > 6 else ''}"
-
-
-def _tell(message: str) -> None:
-    warnings.warn(message, LulcWarning, stacklevel=2)
+def _spelled(codes: set[int]) -> str:
+    return f"code{'s' if len(codes) > 1 else ''} {listed(sorted(codes))}"

@@ -1,5 +1,6 @@
 """How xarray objects spell their axes, CRS and nodata. Parsed CRSs are cached, for parsing is slow."""
 
+import re
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -33,7 +34,7 @@ def parse_crs(crs: Any) -> CRS:
 @lru_cache(maxsize=64)
 def _parse_crs(text: str) -> CRS:
     # pyproj reads the text, because GDAL would take it for a file name or an address too.
-    return CRS.from_wkt(pyproj.CRS(text).to_wkt())
+    return CRS.from_wkt(pyproj.CRS(re.sub(r"^\+init=(?=epsg:)", "", text, flags=re.IGNORECASE)).to_wkt())
 
 
 def _mapping_attrs(array: xr.DataArray | xr.Dataset) -> dict:
@@ -43,11 +44,14 @@ def _mapping_attrs(array: xr.DataArray | xr.Dataset) -> dict:
 
 
 def crs_of(array: xr.DataArray | xr.Dataset) -> CRS | None:
-    """What ``array.rio.crs`` gives, quickly."""
+    """What ``array.rio.crs`` gives, quickly. CF longitudes without a CRS are taken as WGS 84."""
     attrs = _mapping_attrs(array)
     if text := attrs.get("spatial_ref") or attrs.get("crs_wkt") or array.attrs.get("crs"):
         return parse_crs(text)
-    return array.rio.crs if "grid_mapping_name" in attrs else None
+    if "grid_mapping_name" in attrs:
+        return array.rio.crs
+    in_degrees = "x" in array.coords and array.coords.variables["x"].attrs.get("units") == "degrees_east"
+    return parse_crs(4326) if in_degrees else None
 
 
 def stored_transform(array: xr.DataArray | xr.Dataset) -> Affine:

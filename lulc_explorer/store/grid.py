@@ -14,6 +14,7 @@ from rasterio.crs import CRS
 
 from lulc_explorer.errors import MapError
 from lulc_explorer.store.conventions import crs_of, grid_mapping, north_up, stored_transform
+from lulc_explorer.store.messages import MapQuestion
 
 Window = tuple[slice, slice]
 """Rows and columns."""
@@ -43,7 +44,18 @@ class Grid:
         left, width = _axis(array, "x", stored.c, abs(stored.a))
         top, height = _axis(array, "y", stored.f, -abs(stored.e))
         shape = array.sizes["y"], array.sizes["x"]
-        return cls(crs_of(array), Affine(width, 0, left, 0, height, top), shape)
+        crs = crs_of(array)
+        units = array.coords.variables["x"].attrs.get("units") if "x" in array.coords else None
+        if (
+            crs
+            and crs.is_projected
+            and str(units).startswith(("km", "kilom"))
+            and crs.linear_units_factor[1] < 1000
+        ):
+            raise MapError(
+                f"The coordinates are in {units} and their CRS is not, so convert them to its units."
+            )
+        return cls(crs, Affine(width, 0, left, 0, height, top), shape)
 
     def __getitem__(self, window: Window) -> Self:
         rows, columns = (range(size)[part] for size, part in zip(self.shape, window, strict=True))
@@ -99,10 +111,35 @@ class Grid:
         """Whether both grids have the same pixels in the same places."""
         return self.shape == other.shape and self.offset_in(other) == (0, 0)
 
-    def wrap(self, values: Any, *, name: str | None = None, attrs: dict | None = None) -> xr.DataArray:
-        """`values` as a georeferenced array on this grid."""
-        coords = {"y": self.y, "x": self.x, "spatial_ref": grid_mapping(self.crs, self.transform)}
-        return xr.DataArray(values, coords, ("y", "x"), attrs=attrs).rename(name)
+    def wrap(
+        self,
+        values: Any,
+        *,
+        name: str | None = None,
+        attrs: dict | None = None,
+        like: xr.DataArray | None = None,
+    ) -> xr.DataArray:
+        """`values` as an array on this grid, with the very coordinates of `like` if it has any."""
+        known = {} if like is None else like.coords.variables
+        coords = {axis: known[axis] if axis in known else getattr(self, axis) for axis in ("y", "x")}
+        coords["spatial_ref"] = grid_mapping(self.crs, self.transform)
+        array = xr.DataArray(values, coords, ("y", "x"), attrs=attrs)
+        array.name = name  # the constructor would borrow a Dask array's
+        return array
+
+    def check_on_earth(self, name: str) -> None:
+        """Refuse coordinates that cannot be in the grid's CRS, since areas would be nonsense."""
+        left, bottom, right, top = self.bounds
+        slack = self.transform.a
+        if (
+            self.crs
+            and self.crs.is_geographic
+            and (max(-bottom, top) > 90 + slack or max(-left, right) > 360 + slack)
+        ):
+            raise MapQuestion(
+                f"{name} cannot be in degrees with a corner at {left:.0f}, {top:.0f}, so give its CRS.",
+                "crs",
+            )
 
     @property
     def pixel_size(self) -> float | None:

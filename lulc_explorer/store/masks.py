@@ -1,47 +1,291 @@
+"""Masks on a map's grid, from outlines and from rasters. True means "fill this"."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import shapely
 import xarray as xr
-from rasterio.features import geometry_mask
+from numpy.typing import NDArray
 
-from lulc_explorer.errors import MaskError
-from lulc_explorer.store.conventions import single_layer
-from lulc_explorer.store.grid import Grid, Window
-from lulc_explorer.store.outlines import read_outlines
+from lulc_explorer.errors import MapError, MaskError, SettingError, TooLargeError
+from lulc_explorer.store.conventions import north_up, parse_crs, single_layer
+from lulc_explorer.store.grid import Grid, Window, transformer
+from lulc_explorer.store.messages import MapQuestion, OutlineQuestion, Question, listed, tell
+from lulc_explorer.store.outlines import VectorFiles, read_outlines, repair
+from lulc_explorer.store.rasters import Contents, Raster, pick
+from lulc_explorer.store.sources import RASTER_SUFFIXES, layers_of, source_name
+from lulc_explorer.store.sparse import TILE, Piece, SparseMask, burn, polygons_in, simple_parts
+from lulc_explorer.store.windowed import tiles
+
+MAX_MASK_PIXELS = 10**9
 
 
 def open_mask(
     source: Any,
     *,
     like: xr.DataArray,
-    layer: Any = None,
-    where: Any = None,
-    buffer: Any = None,
+    layer: str | None = None,
+    where: str | None = None,
+    buffer: float | None = None,
     crs: Any = None,
 ) -> xr.DataArray:
-    if isinstance(source, xr.DataArray | np.ndarray):
-        return as_mask(source, like=like)
-    grid = Grid.from_array(like)
-    if isinstance(source, shapely.Geometry | list):
-        source = gpd.GeoSeries(source, crs=crs)
-    elif not isinstance(source, gpd.GeoSeries | gpd.GeoDataFrame):
-        source = read_outlines(source, layer=layer, where=where, crs=crs)
-    shapes = (source.to_crs(grid.crs) if source.crs else source).make_valid()
-    return as_mask(
-        geometry_mask(shapes.buffer(buffer) if buffer else shapes, grid.shape, grid.transform, invert=True),
-        like=like,
-    )
+    """Mark the pixels of a map whose centres lie inside an outline.
+
+    Parameters
+    ----------
+    source
+        A vector file or geopandas object in any CRS, shapely shapes in the map's CRS, or a raster (a file
+        or an array) that is zero or nodata outside the mask.
+    like
+        The map.
+    layer, where
+        Which layer or band, and which features, as in ``where="NAME = 'Look Park'"``.
+    buffer
+        Ground metres to grow the shapes by. Points and lines need it.
+    crs
+        The CRS of the source's coordinates, if it states none or a wrong one.
+
+    Returns
+    -------
+    xarray.DataArray
+        Booleans on the map's whole grid, lazy when that is large. If part of the outline is off the map,
+        its share is warned of, and kept in ``attrs["note"]`` and ``attrs["share_lost"]``.
+    """
+    buffer, notes = _metres(buffer), []
+    upright = north_up(like)
+    grid = Grid.from_array(upright)
+    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in (
+        *RASTER_SUFFIXES,
+        ".png",
+        ".adf",
+    ):
+        source = _raster_contents(source)
+    if isinstance(source, Contents | xr.DataArray) or (
+        isinstance(source, np.ndarray) and source.dtype != object
+    ):
+        raster, name = _mask_raster(source, like, layer)
+        own = Grid(raster.crs if crs is None else parse_crs(crs), raster.transform, raster.pixels.shape)
+        selected = _selected(raster, name)
+        if not buffer and (placed := _placed(selected, own, grid)):
+            return _as_array(placed, grid, upright, {})
+        shapes = gpd.GeoSeries(selected.polygons(own.transform), crs=own.crs and own.crs.wkt)
+        in_map_crs = False
+        if not buffer and own.offset_in(grid) is None:
+            notes.append(f"{name} is on another grid, so it was moved to the map's by nearest neighbour.")
+    else:
+        features = read_outlines(source, layer=layer, where=where, crs=crs)
+        name, shapes = features.attrs["source"], features.geometry
+        in_map_crs = not isinstance(
+            source, str | os.PathLike | VectorFiles | gpd.GeoSeries | gpd.GeoDataFrame
+        )
+    polygons = _areas(_on_map(shapes, grid, name, in_map_crs), grid, buffer, name, notes)
+    lost = _share_lost(polygons, grid, name, shapes)
+    if lost:
+        share = f"{lost:.1%}" if lost >= 0.001 else "Under 0.1%"
+        notes.append(f"{share} of the outline lies off the map and is left out.")
+    burned = burn(polygons, grid)
+    if not burned.windows:
+        raise MaskError(
+            f"{name} covers no pixel's centre, so the mask is empty; draw it larger or give a buffer."
+        )
+    return _as_array(burned, grid, upright, {"share_lost": lost} | tell(notes))
 
 
-def as_mask(array: Any, *, like: xr.DataArray) -> xr.DataArray:
-    values = single_layer(array, "mask").values if isinstance(array, xr.DataArray) else array
-    if not values.any():
-        raise MaskError("The mask is empty: it selects no pixel of the map.")
-    return xr.DataArray(values.astype(bool), like.coords, ("y", "x"), "mask")
+def as_mask(array: xr.DataArray | NDArray, *, like: xr.DataArray) -> xr.DataArray:
+    """Check a mask that is already on a map's grid, or on a window of it, and lay it on the whole grid.
+
+    Booleans are taken as they are. Numbers are false where they are zero, NaN or nodata. An array without
+    coordinates must lie just as `like` does.
+    """
+    upright = north_up(like)
+    grid = Grid.from_array(upright)
+    raster, name = _mask_raster(array, like, None)
+    own = Grid(raster.crs, raster.transform, raster.pixels.shape)
+    if raster.pixels.in_memory and raster.pixels.dtype == bool and own.matches(grid):
+        values = raster.pixels.load()
+        if values.any():
+            return grid.wrap(values, name="mask", like=upright)
+    placed = _placed(_selected(raster, name), own, grid)
+    if not placed:
+        raise MaskError(
+            f"The mask ({own.shape[0]} x {own.shape[1]} pixels) is not on the map's grid "
+            f"({grid.shape[0]} x {grid.shape[1]}), so pass it through open_mask(mask, like=cover)."
+        )
+    return _as_array(placed, grid, upright, {})
+
+
+def mask_parts(mask: xr.DataArray) -> list[Window]:
+    """Windows of at most 1,024 pixels a side that do not overlap and that hold every true pixel.
+
+    A lazy mask from `open_mask` or `as_mask` knows them. Any other is scanned.
+    """
+    return _selected(Raster.from_array(mask, "mask"), "The mask").windows
 
 
 def mask_window(mask: xr.DataArray) -> Window:
-    rows, columns = (np.flatnonzero(mask.values.any(axis)).tolist() for axis in (1, 0))
-    return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
+    """The smallest rows and columns that hold every true pixel."""
+    rows, columns = (
+        slice(min(part.start for part in parts), max(part.stop for part in parts))
+        for parts in zip(*mask_parts(mask), strict=True)
+    )
+    return rows, columns
+
+
+def _metres(buffer: float | None) -> float:
+    with suppress(TypeError, ValueError):
+        if 0 <= (metres := float(buffer or 0)) <= 1e6:
+            return metres
+    raise SettingError(f"The buffer must be from 0 to 1,000,000 metres, not {buffer!r}.")
+
+
+def _raster_contents(source: Any) -> Contents:
+    try:
+        return Contents(source_name(source), layers_of(source))
+    except MapError as error:
+        raise MaskError(str(error)) from error
+
+
+def _mask_raster(source: Any, like: xr.DataArray, layer: str | None) -> tuple[Raster, str]:
+    try:
+        if isinstance(source, Contents):
+            return pick(source.layers, source.name, band=layer, year=None).open(), source.name
+        if not isinstance(source, xr.DataArray) or not set(source.dims[-2:]) & set(source.coords):
+            source = _laid_like(source, like)
+        return Raster.from_array(source, "mask"), "The mask"
+    except Question as question:
+        raise OutlineQuestion(str(question), "layer", question.choices) from question
+    except MapError as error:
+        raise MaskError(str(error)) from error
+
+
+def _laid_like(values: Any, like: xr.DataArray) -> xr.DataArray:
+    """Give an array that has no coordinates those of `like`, in the order in which `like` is stored."""
+    flat = like.squeeze(
+        [name for name in like.dims if like.ndim > 2 and like.sizes[name] == 1][: like.ndim - 2]
+    )
+    if isinstance(values, xr.DataArray):
+        named = set(flat.dims) <= set(values.dims)
+        values = (values.transpose(..., *flat.dims) if named else values).data
+    values = np.ma.filled(values, 0) if isinstance(values, list | np.ma.MaskedArray) else values
+    if np.shape(values) not in (flat.shape, like.shape):
+        raise MaskError(f"The mask has the shape {np.shape(values)} and the map has {flat.shape}.")
+    laid = xr.DataArray(values.reshape(flat.shape), flat.coords, flat.dims)
+    return single_layer(laid, "mask")
+
+
+def _selected(raster: Raster, name: str) -> SparseMask:
+    pixels = raster.pixels
+    marks: set[float] = set()
+
+    def scanned() -> Iterator[Piece]:
+        for rows, columns in tiles(pixels.shape, TILE):
+            block = pixels.read(rows, columns)
+            if block.dtype != bool:
+                marked = (block != 0) & (block == block) & ~np.isin(block, np.array(raster.nodata))
+                marks.update(pd.unique(block[marked])[:4].tolist())
+                if len(marks) > 1:
+                    raise MaskError(
+                        f"{name} holds the values {listed(sorted(marks))}, and a mask has only 0 and 1."
+                    )
+                block = marked
+            yield rows.start, columns.start, block
+
+    if pixels.dtype.kind not in "biuf":
+        raise MaskError(f"{name} holds values of type {pixels.dtype}, and a mask is true or false.")
+    mask = pixels if isinstance(pixels, SparseMask) else SparseMask(pixels.shape, scanned())
+    if not mask.windows:
+        raise MaskError(f"{name} is empty: it selects no pixel.")
+    return mask
+
+
+def _placed(mask: SparseMask, own: Grid, grid: Grid) -> SparseMask | None:
+    """`mask` moved to `grid`, if its pixels line up and none that is true falls off."""
+    offset = None if own.transform.b or own.transform.d else own.offset_in(grid)
+    if offset is None:
+        return None
+    for window in mask.windows:
+        for part, shift, size in zip(window, offset, grid.shape, strict=True):
+            if part.start + shift < 0 or part.stop + shift > size:
+                return None
+    if offset == (0, 0) and mask.shape == grid.shape:
+        return mask
+    return SparseMask(
+        grid.shape, ((top + offset[0], left + offset[1], block) for top, left, block in mask.pieces())
+    )
+
+
+def _as_array(mask: SparseMask, grid: Grid, like: xr.DataArray, attrs: dict) -> xr.DataArray:
+    return grid.wrap(mask.lazy() if mask.is_large else mask.load(), name="mask", attrs=attrs, like=like)
+
+
+def _on_map(shapes: gpd.GeoSeries, grid: Grid, name: str, in_map_crs: bool) -> NDArray:
+    parts = simple_parts(shapes.to_numpy())
+    if not len(parts):
+        raise MaskError(f"{name} encloses no area, so the mask is empty.")
+    if shapes.crs and not grid.crs:
+        raise MapQuestion(
+            f"The map has no CRS, so give it one before laying an outline in {shapes.crs.name} on it.", "crs"
+        )
+    if not shapes.crs:
+        if grid.crs and not in_map_crs:
+            raise OutlineQuestion(
+                f"{name} does not say what CRS it is in (a .prj file may be missing), so give it.", "crs"
+            )
+        return parts
+    moved = simple_parts(
+        repair(shapely.transform(parts, transformer(shapes.crs, grid.crs).transform, interleaved=False))
+    )
+    if not len(moved):
+        raise OutlineQuestion(
+            f"{name} cannot be moved from {shapes.crs.name} to the map, so check its CRS.", "crs"
+        )
+    return moved
+
+
+def _areas(parts: NDArray, grid: Grid, buffer: float | None, name: str, notes: list[str]) -> NDArray:
+    if buffer:
+        return polygons_in(_grown(parts, grid, buffer))
+    polygons = polygons_in(parts)
+    if not len(polygons):
+        raise OutlineQuestion(f"{name} holds only points or lines, which need a buffer in metres.", "buffer")
+    if left_out := len(parts) - len(polygons):
+        notes.append(
+            f"{left_out:,} of the outline's parts are points or lines, and are left out without a buffer."
+        )
+    return polygons
+
+
+def _grown(parts: NDArray, grid: Grid, metres: float) -> NDArray:
+    if not grid.crs or not grid.pixel_size:
+        raise MapQuestion("The map has no CRS, so give it one before using a buffer in metres.", "crs")
+    if grid.crs.is_geographic:
+        shapes = gpd.GeoSeries(parts, crs=grid.crs.wkt)
+        return shapes.to_crs(shapes.estimate_utm_crs()).buffer(metres).to_crs(shapes.crs).to_numpy()
+    near = grid[grid.window(tuple(shapely.total_bounds(parts)))]
+    ground = (near.pixel_size if all(near.shape) else None) or grid.pixel_size
+    return shapely.buffer(parts, metres * math.sqrt(abs(grid.transform.determinant)) / ground, quad_segs=16)
+
+
+def _share_lost(polygons: NDArray, grid: Grid, name: str, original: gpd.GeoSeries) -> float:
+    extent = shapely.box(*grid.bounds)
+    whole = polygons if shapely.covers(extent, polygons).all() else shapely.union_all(polygons)
+    kept = np.sum(shapely.area(whole if whole is polygons else shapely.intersection(whole, extent)))
+    if not kept:
+        x, y = original.total_bounds.reshape(2, 2).mean(axis=0)
+        hint = (
+            ""
+            if original.crs or max(abs(x), abs(y)) > 180
+            else "; if it is in degrees, give its CRS as EPSG:4326"
+        )
+        raise MaskError(f"{name} lies off the map, around {x:.7g}, {y:.7g}{hint}.")
+    if (pixels := kept / abs(grid.transform.determinant)) > MAX_MASK_PIXELS:
+        raise TooLargeError(f"{name} covers {pixels:,.0f} pixels, and the limit is {MAX_MASK_PIXELS:,}.")
+    lost = float(1 - kept / np.sum(shapely.area(whole)))
+    return lost if lost > 1e-5 else 0.0

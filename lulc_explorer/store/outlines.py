@@ -1,9 +1,255 @@
-from typing import Any
+"""Vector features from files and from shapely and geopandas objects."""
+
+import json
+import tempfile
+import warnings
+import zipfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import geopandas as gpd
+import numpy as np
+import pyogrio
+import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from lulc_explorer.errors import MaskError, TooLargeError
+from lulc_explorer.store.conventions import parse_crs
+from lulc_explorer.store.filters import matching
+from lulc_explorer.store.messages import OutlineQuestion, listed
+from lulc_explorer.store.sources import is_clutter, source_name
+from lulc_explorer.store.tables import read_text
+
+MAX_VERTICES = 5_000_000
+MAX_FEATURES = 500_000
+MAX_GEOJSON_BYTES = 100 * 2**20
+
+VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".kml", ".kmz", ".fgb", ".gml", ".gdb")
+_GEOJSON_SUFFIXES = (".geojson", ".json")
 
 
-def read_outlines(source: Any, *, layer: Any = None, where: Any = None, crs: Any = None) -> gpd.GeoDataFrame:
-    frame = gpd.read_file(source, layer=layer, where=where, fid_as_index=True)
-    frame.geometry = frame.make_valid()
-    return frame.set_crs(crs, allow_override=True) if crs else frame
+class VectorFiles(NamedTuple):
+    """What to call a source, and the datasets in it."""
+
+    name: str
+    paths: list[str]
+
+
+def read_outlines(
+    source: Any, *, layer: str | None = None, where: str | None = None, crs: Any = None
+) -> gpd.GeoDataFrame:
+    """Read features of any geometry type with their attributes.
+
+    Parameters
+    ----------
+    source
+        A GeoPackage, shapefile, GeoJSON, KML or KMZ file, a zip or folder of them, or shapely or geopandas
+        objects.
+    layer
+        Which layer, if there are several.
+    where
+        An SQL condition on the attributes, such as ``"NAME = 'Look Park'"``.
+    crs
+        The CRS of the coordinates, if the source states none or a wrong one.
+
+    Returns
+    -------
+    geopandas.GeoDataFrame
+        Every feature, indexed by its ID. Invalid shapes are repaired, and their IDs are in
+        ``attrs["repaired"]``. A shape that is missing or beyond repair is None. The CRS may be None.
+    """
+    if isinstance(source, str | Path) or hasattr(source, "__fspath__"):
+        source = VectorFiles(source_name(source), _datasets(source))
+    if isinstance(source, VectorFiles):
+        name, features = source.name, _read(source, layer, where)
+    else:
+        name, features = "The outline", _from_objects(source)
+        features = _filtered(features, where, "the outline")
+    if features.empty:
+        raise MaskError(f"{name} holds no features.")
+    if (vertices := shapely.get_num_coordinates(features.geometry.array).sum()) > MAX_VERTICES:
+        raise TooLargeError(
+            f"{name} has {vertices:,} vertices and the limit is {MAX_VERTICES:,}, so simplify or filter it."
+        )
+    if crs is not None:
+        features = features.set_crs(parse_crs(crs).wkt, allow_override=True)
+    elif features.crs and (features.crs.is_engineering or features.crs.name.startswith("Undefined")):
+        features = features.set_crs(None, allow_override=True)  # how a GeoPackage says that it has none
+    features = _repaired(features)
+    if features.crs and features.crs.is_geographic and features.geometry.notna().any():
+        _check_degrees(features.total_bounds, name)
+    features.attrs["source"] = name
+    return features
+
+
+def vector_members(members: Iterable[str]) -> list[str]:
+    inside = {member.partition(".gdb/")[0] + ".gdb" if ".gdb/" in member else member for member in members}
+    return sorted(
+        member for member in inside if member.lower().endswith(VECTOR_SUFFIXES) and not is_clutter(member)
+    )
+
+
+def _datasets(source: Any) -> list[str]:
+    path = Path(source).expanduser().resolve()
+    try:
+        path.stat()
+        if path.is_dir() and path.suffix.lower() != ".gdb":
+            return [str(path / member) for member in vector_members(file.name for file in path.iterdir())]
+        if path.suffix.lower() == ".zip":
+            with zipfile.ZipFile(path) as archive:
+                return [f"/vsizip/{path}/{member}" for member in vector_members(archive.namelist())]
+    except zipfile.BadZipFile as error:
+        raise MaskError(f"{path.name} is truncated or damaged, for it cannot be read as a zip.") from error
+    except OSError as error:
+        raise MaskError(f"Cannot read {source}: {error.strerror}.") from error
+    return [str(path)]
+
+
+def _read(files: VectorFiles, layer: str | None, where: str | None) -> gpd.GeoDataFrame:
+    try:
+        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+            # GDAL remarks on rings and IDs that are put right here, and on dimensions that are not used.
+            warnings.filterwarnings("ignore", module="pyogrio")
+            layers = {}
+            for number, path in enumerate(files.paths):
+                stem = Path(path).stem
+                if path.lower().endswith(_GEOJSON_SUFFIXES) and not path.startswith("/vsizip/"):
+                    path = _clean_geojson(Path(path), Path(folder) / f"{number}.json")
+                spatial = [name for name, kind in pyogrio.list_layers(path) if kind]
+                for name in spatial:
+                    label = stem if path.startswith("GeoJSON:") else name
+                    layers[f"{label} ({number + 1})" if label in layers else label] = path, name
+            path, name = layers[_pick_layer(layers, layer, files.name)]
+            return _read_layer(path, name, where, files.name)
+    except (DataSourceError, DataLayerError, UnicodeDecodeError) as error:
+        problem = (
+            "lacks its .shx file" if ".shx" in str(error) else "is damaged, or is not a file of outlines"
+        )
+        raise MaskError(f"{files.name} {problem}.") from error
+
+
+def _pick_layer(layers: Mapping[str, tuple[str, str]], wanted: str | None, name: str) -> str:
+    if wanted is not None:
+        found = [label for label in layers if label.casefold() == str(wanted).casefold()]
+        if not found:
+            raise OutlineQuestion(f"{name} has no layer {wanted!r}, only {listed(layers)}.", "layer", layers)
+        return wanted if wanted in found else found[0]
+    labels = list(layers)
+    if len(labels) > 1:
+        labels = [
+            label
+            for label, (path, layer) in layers.items()
+            if pyogrio.read_info(path, layer=layer)["features"]
+        ]
+    if not labels:
+        raise MaskError(f"{name} holds no outlines.")
+    if len(labels) > 1:
+        raise OutlineQuestion(
+            f"{name} has {len(labels)} layers ({listed(labels)}), so pick a layer.", "layer", labels
+        )
+    return labels[0]
+
+
+def _read_layer(path: str, layer: str, where: str | None, name: str) -> gpd.GeoDataFrame:
+    options = {"layer": layer, "fid_as_index": True}
+    info = pyogrio.read_info(path, layer=layer, force_feature_count=True)
+    count, ids = info["features"], None
+    if where and info["driver"] in ("GPKG", "ESRI Shapefile", "OpenFileGDB") and len(info["fields"]):
+        # One park can come from a national file without reading every other shape.
+        attributes = pyogrio.read_dataframe(path, read_geometry=False, **options)
+        ids = attributes.index[matching(attributes, where, name)].to_numpy()
+        count, where = len(ids), None
+    if count > MAX_FEATURES:
+        raise TooLargeError(f"{name} has {count:,} features and the limit is {MAX_FEATURES:,}, so filter it.")
+    features = pyogrio.read_dataframe(path, fids=ids, force_2d=True, on_invalid="fix", **options)
+    if info["driver"] == "LIBKML":  # it adds a column for everything that a placemark could say
+        features = features.drop(columns=["tessellate", "extrude", "visibility"], errors="ignore")
+        features = features.dropna(axis="columns", how="all") if features.geometry.notna().any() else features
+    return _filtered(features, where, name)
+
+
+def _filtered(features: gpd.GeoDataFrame, where: str | None, name: str) -> gpd.GeoDataFrame:
+    if not where:
+        return features
+    return features[matching(features.drop(columns=features.geometry.name).rename(columns=str), where, name)]
+
+
+def _clean_geojson(path: Path, copy: Path) -> str:
+    """GDAL reads only UTF-8, and it would fetch a CRS that is given as a link."""
+
+    def without_link(member: dict) -> dict:
+        systems = [value for key, value in member.items() if key.lower() == "crs" and isinstance(value, dict)]
+        if any(str(value).lower().startswith(("link", "url")) for crs in systems for value in crs.values()):
+            raise MaskError(
+                f"{path.name} gives its CRS as a link, which is not followed, so name it by EPSG code."
+            )
+        return member
+
+    text = read_text(path, limit=MAX_GEOJSON_BYTES, error=MaskError)
+    if text.count("[") > 1.5 * MAX_VERTICES:
+        raise TooLargeError(f"{path.name} has more than {MAX_VERTICES:,} vertices, so simplify it.")
+    try:
+        content = json.loads(text, object_hook=without_link, strict=False)
+    except json.JSONDecodeError as error:
+        raise MaskError(
+            f"{path.name} is not valid JSON at line {error.lineno}, column {error.colno}."
+        ) from error
+    except RecursionError as error:
+        raise MaskError(f"{path.name} is nested too deeply to be GeoJSON.") from error
+    if isinstance(content, list):
+        content = {"type": "FeatureCollection", "features": content}
+    copy.write_text(json.dumps(content), encoding="ascii")
+    is_esri = isinstance(content, dict) and "geometryType" in content and "features" in content
+    return f"{'ESRIJSON' if is_esri else 'GeoJSON'}:{copy}"
+
+
+def _from_objects(source: Any) -> gpd.GeoDataFrame:
+    if isinstance(source, gpd.GeoDataFrame):
+        return source.copy()
+    if isinstance(source, gpd.GeoSeries):
+        return gpd.GeoDataFrame(geometry=source.rename("geometry"))
+    try:
+        if isinstance(source, Mapping):
+            if source.get("type") in ("Feature", "FeatureCollection"):
+                return gpd.GeoDataFrame.from_features(source.get("features", [source]), crs=4326)
+            source = shapely.geometry.shape(source)
+        return gpd.GeoDataFrame(geometry=[source] if isinstance(source, shapely.Geometry) else list(source))
+    except (TypeError, ValueError, KeyError, AttributeError, shapely.errors.ShapelyError) as error:
+        raise MaskError(
+            f"An outline is a file, a shape or a GeoDataFrame, not this {type(source).__name__}."
+        ) from error
+
+
+def repair(shapes: np.ndarray) -> np.ndarray:
+    """Valid shapes that cover what their rings enclose. Overlapping parts unite, and nothing cancels out."""
+    shapes = np.array(shapes, dtype=object)
+    coordinates, owners = shapely.get_coordinates(shapes, return_index=True)
+    shapes[owners[~np.isfinite(coordinates).all(axis=1)]] = None
+    invalid = ~shapely.is_valid(shapes)
+    shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure", keep_collapsed=False)
+    shapes[shapely.is_empty(shapes)] = None
+    return shapes
+
+
+def _repaired(features: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+    shapes = shapely.force_2d(features.geometry.to_numpy())
+    repaired = features.index[~shapely.is_valid(shapes) & ~shapely.is_missing(shapes)].tolist()
+    features = features.set_geometry(
+        gpd.GeoSeries(repair(shapes), features.index, features.crs, name=features.geometry.name)
+    )
+    features.attrs["repaired"] = repaired
+    return features
+
+
+def _check_degrees(bounds: np.ndarray, name: str) -> None:
+    if np.abs(bounds).max() > 360:
+        raise OutlineQuestion(
+            f"{name} has coordinates such as {bounds[0]:.0f}, {bounds[1]:.0f} that are not degrees, "
+            "and does not say what they are, so give its CRS.",
+            "crs",
+        )
+    if np.abs(bounds[1::2]).max() > 90:
+        raise MaskError(
+            f"{name} has a latitude of {max(bounds[1::2], key=abs):g}, so its axes may be swapped."
+        )

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from lulc_explorer.store.grid import Window
 
-LAZY_PIXELS = 2**24
+LAZY_PIXELS = 2**25
 """Larger maps and masks are not held in memory."""
 
 _CHUNK = 1024
@@ -27,8 +27,8 @@ class Windowed(ABC):
     """A two-dimensional array that computes only what is asked of it."""
 
     ndim = 2
-    checked = False
-    """Whether it is known to give class codes with one spelling of nodata."""
+    nodata: int | None = None
+    """Set once the values are known to be class codes with this one spelling of nodata."""
 
     shape: tuple[int, int]
     dtype: np.dtype
@@ -38,7 +38,7 @@ class Windowed(ABC):
         """The pixels of a window, whose slices have explicit ends inside the array."""
 
     def glance(self, rows: slice, columns: slice, step: int) -> NDArray:
-        """For display: one pixel of each `step` by `step` cell of a window that is a whole number of cells."""
+        """For display: a pixel of each `step` by `step` cell, in a window of whole cells."""
         top, left = rows.start, columns.start
         seen = np.empty(((rows.stop - top) // step, (columns.stop - left) // step), self.dtype)
         for down, across in tiles(seen.shape, max(2 * _CHUNK // step, 1)):
@@ -57,6 +57,10 @@ class Windowed(ABC):
         else:
             values = np.empty([len(line) for line in lines], self.dtype)
         return values[tuple(slice(None) if isinstance(span, range) else 0 for span in spans)]
+
+    @property
+    def in_memory(self) -> bool:
+        return False
 
     @property
     def is_large(self) -> bool:
@@ -89,17 +93,28 @@ class _Wrapped(Windowed):
         self.shape = variable.shape[0], variable.shape[1]
 
     def read(self, rows: slice, columns: slice) -> NDArray:
-        return self.variable[rows, columns].compute(scheduler="synchronous").values
+        part = self.variable[rows, columns]
+        return (part.compute(scheduler="synchronous") if part.chunks else part).values
+
+    def glance(self, rows: slice, columns: slice, step: int) -> NDArray:
+        return self.read(*(slice(part.start + step // 2, part.stop, step) for part in (rows, columns)))
+
+    def load(self) -> NDArray:
+        return self.variable.values
+
+    @property
+    def in_memory(self) -> bool:
+        return self.variable._in_memory
+
+
+def held(values: NDArray) -> Windowed:
+    return _Wrapped(xr.Variable(("y", "x"), values))
 
 
 def windowed(array: xr.DataArray) -> Windowed:
     """What a (y, x) array reads its pixels from."""
     found = _BY_NAME.get(array.data.name) if array.chunks else None
     return found or _Wrapped(array.variable)
-
-
-def in_memory(array: xr.DataArray) -> bool:
-    return array.variable._in_memory
 
 
 def tiles(shape: tuple[int, ...], side: int) -> Iterator[Window]:

@@ -78,7 +78,7 @@ def sample_mask(name: str = "raleigh") -> shapely.Polygon:
 
 
 def open_sample_drivers() -> xr.Dataset:
-    """Plum Island's ``elevation`` (m), ``slope`` (degrees) and ``dist_built_1985`` (m). NaN is off the map."""
+    """Plum Island's ``elevation``, ``slope`` and ``dist_built_1985``, which are NaN off the map."""
     with rasterio.open(_FOLDER / "plum_island_drivers.tif") as file:
         grid = Grid(file.crs, file.transform, file.shape)
         return xr.Dataset(

@@ -1,0 +1,164 @@
+"""Rasters that GDAL reads: files, grid folders, zips and addresses."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import rasterio
+import rasterio.shutil
+from affine import Affine
+from numpy.typing import NDArray
+from rasterio._err import CPLE_BaseError
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from xarray.backends import CachingFileManager
+from xarray.backends.locks import SerializableLock
+
+from lulc_explorer.errors import MapError
+from lulc_explorer.store.class_tables import ClassTable, flag_names, stored_legend
+from lulc_explorer.store.conventions import tagged_nodata
+from lulc_explorer.store.legend_files import attribute_table
+from lulc_explorer.store.rasters import Layer, Raster
+from lulc_explorer.store.windowed import Windowed
+
+_REMOTE = {
+    "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
+    "GDAL_HTTP_CONNECTTIMEOUT": 5,
+    "GDAL_HTTP_TIMEOUT": 60,
+}
+_RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
+
+
+class GdalFile:
+    """A dataset that threads may share and that reopens itself in another process.
+
+    `name` is what messages call it: an address may hold a secret. `driver` is the only one that may open it.
+    """
+
+    def __init__(self, path: str, name: str, *, driver: str | None = None, overviews: bool = True) -> None:
+        self.path, self.name, self.overviews = path, name, overviews
+        self._manager = CachingFileManager(_open, path, mode="r", kwargs={"driver": driver})
+        self._lock = SerializableLock()
+
+    @contextmanager
+    def opened(self) -> Iterator[Any]:
+        problem = (
+            "cannot be reached, or is not a raster"
+            if "://" in self.path
+            else "is not a raster, or is damaged"
+        )
+        try:
+            with self._lock, rasterio.Env(**_REMOTE if "://" in self.path else {}):
+                dataset = self._manager.acquire()
+                problem = "is truncated or damaged, for its pixels cannot be read"
+                yield dataset
+        except (RasterioError, CPLE_BaseError, UnicodeDecodeError) as error:
+            raise MapError(f"{self.name} {problem}.") from error
+
+    def layers(self) -> list[Layer]:
+        with self.opened() as dataset:
+            if not dataset.count:
+                parts = [GdalFile(path, self.name) for path in dataset.subdatasets]
+                return [
+                    Layer(f"{part.path.rpartition(':')[2]} {layer.label}", layer.open)
+                    for part in parts
+                    for layer in part.layers()
+                ]
+            labels = [text or f"band {number}" for number, text in enumerate(dataset.descriptions, 1)]
+            if len(set(labels)) < len(labels):
+                labels = [f"band {number}" for number in dataset.indexes]
+            plain = {label.casefold() for label in labels} <= {"red", "green", "blue", "alpha"}
+            is_colour = dataset.colorinterp[:3] == _RGB and (plain or not any(dataset.descriptions))
+            return [
+                Layer(label, partial(self._raster, number), is_colour)
+                for number, label, meaning in zip(dataset.indexes, labels, dataset.colorinterp, strict=True)
+                if meaning != ColorInterp.alpha or dataset.count != 2
+            ]
+
+    def _raster(self, number: int) -> Raster:
+        with self.opened() as dataset:
+            if dataset.dtypes[number - 1].startswith("complex"):
+                raise MapError(f"{self.name} holds complex numbers, and land cover is class codes.")
+            tags = dataset.tags() | dataset.tags(number)
+            nodata = tagged_nodata({"_FillValue": dataset.nodatavals[number - 1]}, tags)
+            # GDAL gives a picture with no georeferencing rows that rise, which would turn it over.
+            transform = (
+                Affine(1, 0, 0, 0, -1, dataset.height) if dataset.transform.is_identity else dataset.transform
+            )
+            crs = None if dataset.transform.is_identity else dataset.crs or None
+            table = _class_table(dataset, number, self.path)
+            table = ClassTable(table.names or flag_names(tags), table.colors)
+            return Raster(_Band(self, dataset, number), crs, transform, nodata, stored_legend(tags), table)
+
+
+class _Band(Windowed):
+    def __init__(self, file: GdalFile, dataset: Any, number: int) -> None:
+        self.file, self.number, self.shape = file, number, dataset.shape
+        self.dtype = np.dtype(dataset.dtypes[number - 1])
+        # A fourth band of bytes is tagged as alpha by default, even when it is a fourth year.
+        flags = dataset.mask_flag_enums[number - 1]
+        self.has_mask = MaskFlags.per_dataset in flags and (
+            MaskFlags.alpha not in flags or dataset.count == 2
+        )
+        if self.has_mask:
+            self.dtype = np.promote_types(self.dtype, np.float32)
+
+    def read(self, rows: slice, columns: slice) -> NDArray:
+        return self._read(rows, columns, 1)
+
+    def glance(self, rows: slice, columns: slice, step: int) -> NDArray:
+        return self._read(rows, columns, step) if self.file.overviews else super().glance(rows, columns, step)
+
+    def _read(self, rows: slice, columns: slice, step: int) -> NDArray:
+        window = (rows.start, rows.stop), (columns.start, columns.stop)
+        shape = tuple((stop - start) // step for start, stop in window)
+        with self.file.opened() as dataset:
+            values = dataset.read(self.number, window=window, out_shape=shape, masked=self.has_mask)
+        return values.astype(self.dtype).filled(np.nan) if self.has_mask else values
+
+
+def _open(path: str, mode: str, driver: str | None) -> Any:
+    with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+        return rasterio.open(path, mode, driver=driver)
+
+
+def _class_table(dataset: Any, number: int, path: str) -> ClassTable:
+    """rasterio exposes neither category names nor attribute tables, but a VRT copy spells both out."""
+    with rasterio.MemoryFile(ext="vrt") as memory:
+        rasterio.shutil.copy(dataset, memory.name, driver="VRT")
+        band = ElementTree.fromstring(memory.read().decode(errors="replace")).findall("VRTRasterBand")[
+            number - 1
+        ]
+    names = {
+        code: (entry.text or "").strip() for code, entry in enumerate(band.iterfind("CategoryNames/Category"))
+    }
+    colors = {
+        code: "#" + bytes(int(entry.attrib[part]) % 256 for part in ("c1", "c2", "c3")).hex()
+        for code, entry in enumerate(band.iterfind("ColorTable/Entry"))
+    }
+    header, rows = [], []
+    if (element := band.find("GDALRasterAttributeTable")) is not None:
+        header = [field.findtext("Name", "") for field in element.iterfind("FieldDefn")]
+        rows = [[cell.text or "" for cell in row] for row in element.iterfind("Row")]
+    elif "://" not in path:
+        header, rows = _esri_table(f"{path}.vat.dbf")
+    first = int(float(element.get("Row0Min", 0))) if element is not None else 0
+    table = attribute_table(header, rows, first_code=first)
+    return ClassTable({**names, **table.names}, {**colors, **table.colors})
+
+
+def _esri_table(path: str) -> tuple[list[str], list[list[str]]]:
+    if not path.startswith("/vsizip/") and not Path(path).exists():
+        return [], []
+    import pyogrio
+
+    try:
+        frame = pyogrio.read_dataframe(path, read_geometry=False)
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError):
+        return [], []
+    return list(frame.columns), frame.fillna("").astype(str).to_numpy().tolist()

@@ -1,0 +1,95 @@
+"""Raw pixels with what their file says about them, and the choice among a file's several maps."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import xarray as xr
+from affine import Affine
+from rasterio.crs import CRS
+
+from lulc_explorer.errors import MapError
+from lulc_explorer.legend import Legend
+from lulc_explorer.store.class_tables import ClassTable, flag_names, stored_legend
+from lulc_explorer.store.conventions import single_layer, tagged_nodata
+from lulc_explorer.store.grid import Grid
+from lulc_explorer.store.messages import MapQuestion, listed
+from lulc_explorer.store.windowed import Windowed, windowed
+
+
+@dataclass(frozen=True)
+class Raster:
+    """One band as it is stored, in any orientation."""
+
+    pixels: Windowed
+    crs: CRS | None
+    transform: Affine
+    nodata: Sequence[float]
+    legend: Legend | None = None
+    table: ClassTable = field(default_factory=ClassTable)
+
+    @classmethod
+    def from_array(cls, array: xr.DataArray, what: str = "land cover") -> Self:
+        array = single_layer(array, what)
+        grid = Grid.from_array(array)
+        nodata = tagged_nodata(array.attrs, array.encoding)
+        table = ClassTable(flag_names(array.attrs))
+        return cls(windowed(array), grid.crs, grid.transform, nodata, stored_legend(array.attrs), table)
+
+    def holding(self, pixels: Windowed) -> Self:
+        return replace(self, pixels=pixels)
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A band, a variable or a date that the user may pick."""
+
+    label: str
+    open: Callable[[], Raster]
+    is_colour: bool = False
+
+
+class Contents(NamedTuple):
+    """What a file holds, and what to call it."""
+
+    name: str
+    layers: list[Layer]
+
+
+def pick(layers: Sequence[Layer], name: str, *, band: int | str | None, year: int | None) -> Layer:
+    """The one layer that `band` (a label, or a position from 1) and `year` leave."""
+    labels = [layer.label for layer in layers]
+    if not layers:
+        raise MapError(f"{name} holds no raster.")
+    left = list(layers)
+    if band is not None:
+        wanted = str(band).strip().casefold()
+        left = [layer for layer in layers if layer.label.casefold() == wanted]
+        if wanted.isdecimal() and 1 <= int(wanted) <= len(layers) and not (left and isinstance(band, str)):
+            left = [layers[int(wanted) - 1]]
+        left = left or [layer for layer in layers if wanted in layer.label.casefold().split()]
+        if not left:
+            raise MapQuestion(f"{name} has no band {band!r}, only {listed(labels)}.", "band", labels)
+    if year is not None:
+        stated = [_years(layer.label) or (_years(name) if len(layers) == 1 else set()) for layer in left]
+        if len(left) > 1 or stated[0]:
+            left = [layer for layer, years in zip(left, stated, strict=True) if str(year) in years]
+        if not left:
+            known = sorted(set().union(*stated)) or labels
+            raise MapQuestion(f"{name} has no map of {year}, only {listed(known)}.", "band", labels)
+    if len(left) == 1:
+        return left[0]
+    labels = [layer.label for layer in left]
+    if all(layer.is_colour for layer in left):
+        message = (
+            f"{name} looks like an RGB picture, which holds no classes; if its bands are maps, pick a band."
+        )
+        raise MapQuestion(message, "band", labels)
+    raise MapQuestion(
+        f"{name} holds {len(left)} maps ({listed(labels)}), so pick a band or year.", "band", labels
+    )
+
+
+def _years(text: str) -> set[str]:
+    return set(re.findall(r"(?<!\d)(?:1[89]|2[01])\d\d(?!\d)", text))

@@ -1,0 +1,294 @@
+"""Opening a stranger's file, which must reach no other file and no address.
+
+GDAL tells formats apart by content and follows whatever a file refers to. So an upload is moved away from
+its neighbours, only formats on a list are opened, each by its own driver, and the references that even
+those formats can hold are refused.
+"""
+
+import re
+import shutil
+import sqlite3
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from math import prod
+from pathlib import Path, PurePosixPath
+from typing import Any, Literal
+
+import h5py
+import numpy as np
+
+from lulc_explorer.errors import FormatError, SettingError, TooLargeError
+from lulc_explorer.files import StrPath
+from lulc_explorer.store.gdal_files import GdalFile
+from lulc_explorer.store.legend_files import read_legend
+from lulc_explorer.store.maps import open_landcover
+from lulc_explorer.store.masks import open_mask
+from lulc_explorer.store.netcdf_files import netcdf_engine, netcdf_layers
+from lulc_explorer.store.outlines import VectorFiles, read_outlines, vector_members
+from lulc_explorer.store.rasters import Contents, Layer, Raster
+from lulc_explorer.store.sources import is_clutter, joined, raster_members
+
+MAX_UPLOAD_BYTES = 200 * 2**20
+MAX_UNPACKED_BYTES = 1024 * 2**20
+MAX_ZIP_MEMBERS = 1000
+MAX_UPLOAD_PIXELS = 500_000_000
+MAX_BLOCK_BYTES = 256 * 2**20
+MAX_SHAPES_BYTES = 100 * 2**20
+_MAX_SIDE = 200_000
+
+_DRIVERS = {".tif": "GTiff", ".tiff": "GTiff", ".img": "HFA", ".asc": "AAIGrid", ".adf": "AIG"}
+_MAPS = (*_DRIVERS, ".nc", ".nc4")
+_OUTLINES = (".gpkg", ".shp", ".geojson", ".json", ".kml", ".kmz")
+# No .ovr, .msk or .aux: GDAL would open those with any driver.
+_SIDECARS = (".prj", ".tfw", ".tifw", ".wld", ".aux.xml", ".ige", ".clr", ".dbf", ".shx", ".cpg")
+_SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
+
+
+def open_upload(path: StrPath, kind: Literal["map", "outline", "legend"], **options: Any) -> Any:
+    """Open a file that is not trusted.
+
+    Parameters
+    ----------
+    path
+        The upload, with the suffix that it came with. Its working copy is made beside it, and a large map
+        reads from that copy, so keep the folder for as long as the result is in use.
+    kind
+        ``"map"`` gives what `open_landcover` does and ``"legend"`` what `read_legend` does. ``"outline"``
+        gives what `read_outlines` does or, with ``like=``, what `open_mask` does.
+    **options
+        For that function. Pass ``legend`` as a `Legend`, for a string may name a file.
+    """
+    file = Path(path)
+    if not file.is_file():
+        raise FormatError(f"The upload {file.name} is missing.")
+    _check_size(file.name, file.stat().st_size, MAX_UPLOAD_BYTES, "is")
+    if kind == "legend":
+        return read_legend(file)
+    if kind not in ("map", "outline"):
+        raise SettingError(f"An upload is a map, an outline or a legend, not {kind!r}.")
+    _check_crs(options.get("crs"), file.name)
+    folder = Path(tempfile.mkdtemp(prefix="upload-", dir=file.parent)).resolve()
+    result = None
+    try:
+        result = _open_copy(file, folder / "files", kind, options)
+        return result
+    finally:
+        if kind != "map" or result is None or not result.chunks:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def unpack_upload(path: StrPath) -> list[Path]:
+    """The NetCDF files in an upload, each safe to open: the upload itself, or copies beside it from a zip."""
+    file = Path(path)
+    _check_size(file.name, file.stat().st_size, MAX_UPLOAD_BYTES, "is")
+    parts = [file]
+    if file.suffix.lower() == ".zip":
+        folder = Path(tempfile.mkdtemp(prefix="upload-", dir=file.parent))
+        parts = [folder / member for member in _unpack(file, folder, (".nc",))]
+    for part in parts:
+        if h5py.is_hdf5(part):
+            _check_netcdf(part)
+    return parts
+
+
+def _check_netcdf(path: Path) -> None:
+    """Refuse a NetCDF-4 file that links to other files, or whose chunks or axes would exhaust memory."""
+    name = path.name
+
+    def check(member: str, link: Any) -> bool | None:
+        if not isinstance(link, h5py.HardLink):
+            return True
+        item = file[member]
+        if not isinstance(item, h5py.Dataset):
+            return None
+        sizes.append(prod(item.chunks or (1,)) * item.dtype.itemsize)
+        sizes.append(item.size * 8 if item.ndim == 1 else 0)
+        return bool(item.external or item.is_virtual) or None
+
+    sizes = [0]
+    try:
+        with h5py.File(path) as file:
+            refers = file.visititems_links(check)
+    except (OSError, RuntimeError, KeyError, TypeError) as error:
+        raise FormatError(f"{name} is truncated or damaged, for it cannot be read as NetCDF.") from error
+    if refers:
+        raise _refers_elsewhere(name)
+    _check_size(name, max(sizes), MAX_BLOCK_BYTES, "has a block of")
+
+
+def _open_copy(file: Path, folder: Path, kind: str, options: dict[str, Any]) -> Any:
+    takes_rasters = kind == "map" or "like" in options
+    wanted = (_MAPS if takes_rasters else ()) + (_OUTLINES if kind == "outline" else ())
+    folder.mkdir()
+    if file.suffix.lower() == ".zip":
+        members = _unpack(file, folder, (*wanted, *_SIDECARS))
+    elif file.suffix.lower() == ".shp" and kind == "outline":
+        raise FormatError(
+            f"{file.name} is one part of a shapefile, so zip it with its .shx, .dbf and .prj files."
+        )
+    else:
+        members = [_tame(file.name)] if file.suffix.lower() in wanted else []
+        for member in members:
+            shutil.copyfile(file, folder / member)
+    if vectors := vector_members(members):
+        files = VectorFiles(file.name, [_vetted_vector(folder / member) for member in vectors])
+        outlines = read_outlines(files, **{key: options.pop(key, None) for key in ("layer", "where", "crs")})
+        _check_crs(outlines.crs, file.name)
+        return open_mask(outlines, **options) if "like" in options else outlines
+    if rasters := raster_members(members):
+        layers = joined({member: _vetted_layers(folder / member, folder, file.name) for member in rasters})
+        opener: Callable = open_landcover if kind == "map" else open_mask
+        return opener(Contents(file.name, layers), **options)
+    raise FormatError(
+        f"{file.name} is no {kind} that can be uploaded, so use {', '.join(wanted)} or a zip of one."
+    )
+
+
+def _tame(name: str) -> str:
+    """A name that means nothing special to GDAL, pyogrio or Windows."""
+    return re.sub(r"(?i)[^\w .,()+-]|\.(?=(zip|gdb|gdalg|gti|vrt)\b)", "_", name)
+
+
+def _unpack(file: Path, folder: Path, suffixes: tuple[str, ...]) -> list[str]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            entries = archive.infolist()
+            if len(entries) > MAX_ZIP_MEMBERS:
+                raise TooLargeError(
+                    f"{file.name} holds {len(entries):,} files, and the limit is {MAX_ZIP_MEMBERS:,}."
+                )
+            # zipfile stops at the stated size, so an entry that understates it gains nothing.
+            _check_size(
+                file.name, sum(entry.file_size for entry in entries), MAX_UNPACKED_BYTES, "unpacks to"
+            )
+            members = []
+            for entry in entries:
+                inside = PurePosixPath(entry.filename.replace("\\", "/"))
+                if inside.is_absolute() or ".." in inside.parts or ":" in inside.as_posix()[:2]:
+                    raise FormatError(
+                        f"{file.name} holds the path {entry.filename!r}, which leads outside it."
+                    )
+                if (
+                    entry.is_dir()
+                    or is_clutter(inside.as_posix())
+                    or not inside.name.lower().endswith(suffixes)
+                ):
+                    continue
+                if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    raise NotImplementedError  # other methods are inflated without a bound on memory
+                members.append("/".join(map(_tame, inside.parts)))
+                (folder / members[-1]).parent.mkdir(parents=True, exist_ok=True)
+                with archive.open(entry) as packed, (folder / members[-1]).open("wb") as unpacked:
+                    shutil.copyfileobj(packed, unpacked)
+                _check_table(folder / members[-1])
+            return members
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
+        raise FormatError(f"{file.name} is damaged, encrypted or not an ordinary zip.") from error
+
+
+def _check_table(path: Path) -> None:
+    """Sidecars are read whole, and a .dbf by whichever driver knows its first bytes."""
+    suffix = path.suffix.lower()
+    if path.name.lower().endswith(_SIDECARS) and suffix != ".ige":
+        _check_size(path.name, path.stat().st_size, MAX_SHAPES_BYTES, "is")
+    if suffix == ".dbf":
+        with path.open("rb") as table:
+            if b"\0" not in table.read(16):
+                raise FormatError(f"{path.name} is not a dBase table.")
+
+
+def _vetted_layers(path: Path, folder: Path, name: str) -> list[Layer]:
+    if path.suffix.lower() not in _DRIVERS:
+        engine = netcdf_engine(path)
+        if not engine:
+            raise FormatError(f"{name} is not a NetCDF file.")
+        if engine == "h5netcdf":
+            _check_netcdf(path)
+        layers = netcdf_layers(path, name)
+    else:
+        driver = _DRIVERS[path.suffix.lower()]
+        # ERDAS overviews may lie in any file that the image names.
+        file = GdalFile(str(path), name, driver=driver, overviews=driver == "GTiff")
+        with file.opened() as dataset:
+            # In this order, because listing the files opens the overview that the metadata names.
+            if dataset.tags(ns="OVERVIEWS") or not all(
+                Path(part).resolve().is_relative_to(folder) for part in dataset.files
+            ):
+                raise _refers_elsewhere(name)
+            if not dataset.count:
+                raise FormatError(f"{name} holds no raster.")
+            width = np.dtype(dataset.dtypes[0].replace("complex_int16", "int32")).itemsize
+            block = prod(dataset.block_shapes[0]) * dataset.count * width
+            _check_size(name, block, MAX_BLOCK_BYTES, "has a block of")
+        layers = file.layers()
+    return [replace(layer, open=partial(_vetted_raster, layer, name)) for layer in layers]
+
+
+def _vetted_raster(layer: Layer, name: str) -> Raster:
+    raster = layer.open()
+    _check_crs(raster.crs, name)
+    if (pixels := prod(raster.pixels.shape)) > MAX_UPLOAD_PIXELS or max(raster.pixels.shape) > _MAX_SIDE:
+        raise TooLargeError(
+            f"{name} has {pixels:,} pixels, and an upload may have {MAX_UPLOAD_PIXELS:,} "
+            f"with {_MAX_SIDE:,} on a side."
+        )
+    return raster
+
+
+def _vetted_vector(path: Path) -> str:
+    """Each format starts with bytes that no text format can, or is named to GDAL by `read_outlines`."""
+    suffix = path.suffix.lower()
+    if suffix == ".kmz":
+        inner = Path(tempfile.mkdtemp(dir=path.parent))
+        documents = _unpack(path, inner, (".kml",))
+        if not documents:
+            raise FormatError(f"{path.name} holds no KML document.")
+        path, suffix = (inner / documents[0]).rename(inner / f"{path.stem}.kml"), ".kml"
+    _check_size(path.name, path.stat().st_size, MAX_SHAPES_BYTES, "is")
+    if suffix == ".kml":
+        with zipfile.ZipFile(packed := path.with_suffix(".kmz"), "w") as archive:
+            archive.write(path, "doc.kml")
+        return str(packed)
+    with path.open("rb") as file:
+        if not file.read(16).startswith(_SIGNATURES.get(suffix, b"")):
+            raise FormatError(f"{path.name} is damaged, or is not the kind of file that its name says.")
+    if suffix == ".gpkg":
+        _check_geopackage(path)
+    return str(path)
+
+
+def _check_geopackage(path: Path) -> None:
+    """A virtual table can read other files, and a view can run for ever."""
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as database:
+            tables = database.execute("SELECT sql FROM sqlite_master WHERE sql NOT NULL").fetchall()
+    except sqlite3.Error as error:
+        raise FormatError(f"{path.name} is damaged, or is not a GeoPackage.") from error
+    index = re.compile(r'CREATE VIRTUAL TABLE ("[^"]+"|\w+) USING rtree ?\([\w, ]+\)', re.IGNORECASE)
+    for (sql,) in tables:
+        is_plain = re.match(r"CREATE (TABLE|TRIGGER|(UNIQUE )?INDEX) ", sql, re.IGNORECASE)
+        if not is_plain and not index.fullmatch(sql):
+            raise FormatError(
+                f"{path.name} holds a view or a virtual table, so export its layer to a new file."
+            )
+
+
+def _check_crs(crs: Any, name: str) -> None:
+    """A CRS can name grid and definition files."""
+    text = crs.to_wkt() if hasattr(crs, "to_wkt") else str(crs)
+    if re.search(r"(?i)PARAMETERFILE|PROJ4_GRIDS|grids=(?!@null\b)|init=(?!epsg:)|\bfile=", text):
+        raise _refers_elsewhere(name)
+
+
+def _check_size(name: str, size: int, limit: int, verb: str) -> None:
+    if size > limit:
+        raise TooLargeError(f"{name} {verb} {size / 2**20:,.0f} MB, and the limit is {limit // 2**20:,} MB.")
+
+
+def _refers_elsewhere(name: str) -> FormatError:
+    return FormatError(f"{name} refers to another file or address, which an upload may not do.")
