@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from lulc_explorer.cli import evaluate, fetch, inpaint, likelihood, train
+from lulc_explorer.cli import change, evaluate, fetch, inpaint, likelihood, train
 from lulc_explorer.cli.console import show_error, show_warning
 from lulc_explorer.errors import LulcError
 
@@ -21,6 +21,7 @@ app.command()(fetch.fetch)
 app.command()(evaluate.evaluate)
 app.command()(likelihood.likelihood)
 app.command()(train.train)
+app.command()(change.change)
 
 
 def main() -> None:

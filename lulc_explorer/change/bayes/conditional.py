@@ -21,7 +21,7 @@ from lulc_explorer.change.bayes.scores import cells_of, count
 
 # Precisions of the Gaussian prior on a curve: its size and its bends, then the size and steps of its
 # variation with the context.
-_SIZE, _BEND, _CONTEXT_SIZE, _CONTEXT_STEP = 4.0, 40.0, 4.0, 40.0
+_SIZE, _BEND, _CONTEXT_SIZE, _CONTEXT_STEP = 1.0, 40.0, 1.0, 40.0
 _BACKOFF_ROWS = 20
 _ITERATIONS = 80
 
@@ -56,7 +56,7 @@ def fit_conditional(
     children = [
         _Child(network, data, node, outcome, context, node in ordered, weights / weights.mean())
         for node, parents in network.parents.items()
-        if outcome in parents
+        if outcome in parents and node in data
     ]
     if not children:
         return network

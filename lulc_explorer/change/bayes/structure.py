@@ -110,15 +110,12 @@ def _augmented_tree(data: pd.DataFrame, hubs: Sequence[str], constraints: Constr
     # A node with gaps is never a parent, so that summing it out leaves the other tables as they are.
     complete = [name for name in leaves if data[name].notna().all()]
     joined = complete[:1]
-    while options := [
-        (x, y)
-        for x in joined
-        if x in complete
-        for y in leaves
-        if y not in joined and constraints.allows((x, y), arcs)
-    ]:
-        arcs.append(max(options, key=information.__getitem__))
-        joined.append(arcs[-1][1])
+    ranked = [arc for arc in sorted(information, key=lambda arc: -information[arc]) if arc[0] in complete]
+    while arc := next(
+        (a for a in ranked if a[0] in joined and a[1] not in joined and constraints.allows(a, arcs)), None
+    ):
+        arcs.append(arc)
+        joined.append(arc[1])
     return list(dict.fromkeys(arcs))
 
 

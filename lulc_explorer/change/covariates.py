@@ -1,0 +1,233 @@
+"""Covariates as layers: from rasters on any grid, from polygons' attributes, and as distances to features."""
+
+import os
+import zipfile
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+import xarray as xr
+from numpy.typing import NDArray
+from rasterio.features import rasterize
+from scipy.spatial import KDTree
+
+from lulc_explorer.change.evidence import distance_from, ground_spacing
+from lulc_explorer.change.maps import grid_of, regridded, resampled
+from lulc_explorer.change.tables import find_column, joined, numbers
+from lulc_explorer.errors import MapError, SettingError
+from lulc_explorer.files import StrPath
+from lulc_explorer.store import Grid, Question, read_outlines
+from lulc_explorer.store.conventions import single_layer, tagged_nodata
+from lulc_explorer.store.outlines import vector_members
+from lulc_explorer.store.rasters import pick
+from lulc_explorer.store.sources import layers_of, source_name
+
+Covariates = Mapping[Any, xr.DataArray]
+"""Layers by name. An `xarray.Dataset` will do."""
+
+_FILLS = (-9999, -99999, -32768)  # files use these as nodata without saying so
+
+
+def on_grid(name: str, layer: xr.DataArray, grid: Grid) -> tuple[NDArray[np.float32], tuple[str, ...]]:
+    """A layer's values on `grid`, with NaN where it has none, and the categories that they stand for, if any."""
+    layer = single_layer(layer, f"covariate {name}")
+    if layer.dtype.kind not in "biuf":
+        raise SettingError(
+            f"The covariate {name} holds {layer.dtype} values, so pass it through as_categories."
+        )
+    values = _with_gaps(regridded(layer, grid, np.nan), tagged_nodata(layer.attrs))
+    if np.isnan(values).all():
+        raise MapError(f"The covariate {name} does not overlap the map, or has no value there.")
+    return values, tuple(layer.attrs.get("categories", ()))
+
+
+def _with_gaps(values: NDArray, nodata: Iterable[float]) -> NDArray[np.float32]:
+    with np.errstate(over="ignore"):
+        values, fills = values.astype(np.float32), np.array([*nodata, *_FILLS], np.float32)
+    values[np.isin(values, fills) | (np.abs(values) > 1e30)] = np.nan
+    return values
+
+
+def as_categories(layer: xr.DataArray) -> xr.DataArray:
+    """Mark a layer's values as the names of categories, such as soil types, and not as amounts."""
+    if "categories" in layer.attrs:
+        return layer
+    absent = layer.isin(tagged_nodata(layer.attrs)) if layer.dtype.kind in "iuf" else False
+    positions, names = _factorized(pd.Series(layer.where(~np.asarray(absent)).values.ravel()))
+    return xr.DataArray(positions.reshape(layer.shape), layer.coords, layer.dims, attrs={"categories": names})
+
+
+def open_bands(
+    path: StrPath, *, like: xr.DataArray, band: int | str | None = None
+) -> dict[str, xr.DataArray]:
+    """A raster's bands on the grid of `like`, by nearest neighbour, under their names or numbers.
+
+    `band` picks one, by name or by number from 1.
+    """
+    grid, layers = grid_of(like), layers_of(path)
+    if band is not None or not layers:
+        layers = [
+            pick(
+                [replace(layer, is_colour=False) for layer in layers], source_name(path), band=band, year=None
+            )
+        ]
+    rasters = {layer.label.removeprefix("band "): layer.open() for layer in layers}
+    return {
+        label: grid.wrap(_with_gaps(resampled(r.pixels, r.crs, r.transform, grid, np.nan), r.nodata))
+        for label, r in rasters.items()
+    }
+
+
+def attribute(
+    shapes: Any, column: str, *, like: xr.DataArray, table: StrPath | None = None, key: str | None = None
+) -> xr.DataArray:
+    """A value of each polygon, such as a census tract, on the grid of `like`. Text becomes categories.
+
+    Parameters
+    ----------
+    shapes
+        A vector file or a GeoDataFrame.
+    column
+        A column of `shapes`, or of `table`.
+    table, key
+        A CSV file to join, and the column that it shares with `shapes`. Where the names differ, write
+        ``GEOID=geo_id`` with that of `shapes` first. ``state+county+tract`` strings columns together.
+    """
+    grid = grid_of(like)
+    features, source = _features(shapes, grid)
+    if table is None:
+        values = numbers(features[find_column(features, column, source)], source, strict=False)
+    elif key:
+        values = joined(features, source, table, column, key)
+    else:
+        raise SettingError(f"Joining {table} needs the name of the column that it shares with {source}.")
+    if not (features.geometry.area > 0).any():
+        raise SettingError(
+            f"{source} has no polygons to carry {column}; leave the column out for a distance."
+        )
+    attrs = {}
+    if not pd.api.types.is_numeric_dtype(values):
+        values, attrs["categories"] = _factorized(values)
+    pairs = zip(features.geometry, np.asarray(values, float), strict=True)
+    filled = [(shape, value) for shape, value in pairs if shape.area and not np.isnan(value)]
+    layer = rasterize(filled, grid.shape, np.nan, transform=grid.transform, dtype="float32")
+    return grid.wrap(layer, name=column, attrs=attrs)
+
+
+def distance_to(shapes: Any, *, like: xr.DataArray) -> xr.DataArray:
+    """Metres from each pixel to the nearest feature, to within a pixel. Features off the map count too."""
+    grid = grid_of(like)
+    features, source = _features(shapes, grid)
+    touched = rasterize(
+        features.geometry, grid.shape, transform=grid.transform, all_touched=True, dtype="uint8"
+    )
+    distance = distance_from(touched > 0, grid)
+
+    # Only a pixel that is nearer to the map's edge than to any feature on the map can be nearer to one off it.
+    spacing, frame = np.array(ground_spacing(grid)), shapely.box(*grid.bounds)
+    to_edge = [np.minimum(np.arange(size), np.arange(size)[::-1]) for size in grid.shape]
+    rows, columns = np.nonzero(
+        (distance > to_edge[0][:, None] * spacing[0]) | (distance > to_edge[1] * spacing[1])
+    )
+    beyond = shapely.difference(features.geometry[~features.within(frame)].to_numpy(), frame)
+    reach = (
+        min(float(distance.max()), float(np.hypot(*(spacing * grid.shape))) * 10)
+        / spacing[1]
+        * grid.transform.a
+    )
+    beyond = shapely.clip_by_rect(beyond, *frame.buffer(reach).bounds)
+    x, y = shapely.get_coordinates(shapely.segmentize(beyond, grid.transform.a)).T
+    if len(x):
+        places = (np.column_stack((~grid.transform * (x, y))[::-1]) - 0.5) * spacing
+        nearest = KDTree(places, compact_nodes=False).query(np.column_stack([rows, columns]) * spacing)[0]
+        distance[rows, columns] = np.minimum(distance[rows, columns], nearest)
+    if np.isinf(distance).any():
+        raise MapError(f"{source} has no feature on or near the map, so check its CRS.")
+    return grid.wrap(distance, name="distance", attrs={"units": "m"})
+
+
+def open_covariates(
+    sources: Mapping[str, str],
+    *,
+    like: xr.DataArray,
+    joins: Mapping[str, str] | None = None,
+    categorical: Iterable[str] = (),
+) -> dict[str, xr.DataArray]:
+    """Layers from the command line's words: ``FILE`` or ``FILE:PART`` by name, and ``TABLE:KEY`` to join.
+
+    The part is a raster's band or a polygon's column. With none, a vector file gives the distance to its
+    features, and a raster of several bands gives a covariate for each.
+    """
+    joins, layers = joins or {}, {}
+    for name in joins.keys() - sources.keys():
+        raise SettingError(f"There is a table to join for {name}, and no covariate of that name.")
+    for name, text in sources.items():
+        path, part = file_and_part(text)
+        table, key = file_and_part(joins[name]) if name in joins else (None, None)
+        features, part = _vectors(path, part)
+        if table and (features is None or not part):
+            raise SettingError(f"To join {table}, write the covariate as {name}=POLYGONS:COLUMN.")
+        if features is None:
+            bands = open_bands(path, like=like, band=part)
+            layers |= {name if len(bands) == 1 else f"{name}_{band}": layer for band, layer in bands.items()}
+        elif part:
+            layers[name] = attribute(features, part, like=like, table=table, key=key)
+        else:
+            layers[name] = distance_to(features, like=like)
+    for name in categorical:
+        if name not in layers:
+            raise SettingError(f"{name} is said to be categorical, and there is no covariate of that name.")
+        layers[name] = as_categories(layers[name])
+    return layers
+
+
+def file_and_part(text: str) -> tuple[str, str | None]:
+    """Split at the first colon that ends a file's name, since drives and census columns have colons too."""
+    for end in (len(text), *(i for i, letter in enumerate(text) if letter == ":" and i > 1)):
+        if os.path.exists(os.path.expanduser(text[:end])):  # noqa: PTH110, PTH111  (these never raise)
+            return text[:end], text[end + 1 :] or None
+    return text, None
+
+
+def _vectors(path: str, part: str | None) -> tuple[gpd.GeoDataFrame | None, str | None]:
+    """The features of a vector file, and what is left of `part` once it has named a layer, if it must."""
+    file = Path(path).expanduser()
+    inside = [member.name for member in file.glob("*")]
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            inside = archive.namelist()
+    if not vector_members([file.name, *inside]):
+        return None, part
+    try:
+        return read_outlines(path), part
+    except Question as question:
+        if question.option != "layer" or not part:
+            raise
+        layer, _, column = part.partition(":")
+        return read_outlines(path, layer=layer), column
+
+
+def _features(shapes: Any, grid: Grid) -> tuple[gpd.GeoDataFrame, str]:
+    features = read_outlines(shapes)
+    source = getattr(shapes, "attrs", {}).get("source", features.attrs["source"])
+    if features.crs and not grid.crs:
+        raise MapError(f"The map has no CRS, so {source} cannot be laid over it: give it one with --crs.")
+    features = features.to_crs(grid.crs) if features.crs else features
+    features = features[np.isfinite(features.bounds).all(axis=1)]
+    if features.empty:
+        raise MapError(f"{source} has no feature on or near the map, so check its CRS.")
+    return features.set_crs(None, allow_override=True), source
+
+
+def _factorized(values: pd.Series) -> tuple[NDArray[np.float32], tuple[str, ...]]:
+    positions, distinct = pd.factorize(values, sort=True)
+    names = (
+        np.format_float_positional(v, trim="-") if isinstance(v, float | np.floating) else str(v)
+        for v in distinct
+    )
+    return np.where(positions < 0, np.nan, positions).astype(np.float32), tuple(names)

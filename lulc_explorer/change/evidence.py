@@ -1,0 +1,87 @@
+"""The evidence that a map holds about its own future."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from lulc_explorer.legend import UNKNOWN, Legend
+from lulc_explorer.store import Grid
+
+_NEAR, _REGION = 3, 24  # pixels; weights fall to nothing at twice these distances
+_CLASSES_PER_SIDE = 4
+
+
+def share_classes(classes: NDArray[np.uint8], legend: Legend, is_target: NDArray[np.bool_]) -> list[int]:
+    """The commonest codes in the target, and the commonest outside it."""
+    pixels = np.bincount(classes[classes != UNKNOWN], minlength=len(legend))
+    common = [position for position in np.argsort(-pixels, kind="stable") if pixels[position]]
+    sides = ([c for c in common if is_target[c] == side][:_CLASSES_PER_SIDE] for side in (True, False))
+    return sorted(int(legend.codes[position]) for side in sides for position in side)
+
+
+def map_layers(
+    classes: NDArray[np.uint8],
+    grid: Grid,
+    legend: Legend,
+    is_target: NDArray[np.bool_],
+    shares: Sequence[int],
+) -> Iterator[tuple[str, NDArray[np.float32]]]:
+    """Layers derived from class positions, one at a time so that few are in memory at once."""
+    known = classes != UNKNOWN
+    target = np.pad(is_target, (0, 256 - len(is_target)))[classes]
+    yield "target_distance", distance_from(target, grid)
+
+    neighbours = _neighbours(classes, UNKNOWN)
+    count = np.maximum(_total(other != UNKNOWN for other in neighbours), 1, dtype=np.float32)
+    yield "target_adjacent", _total(_neighbours(target, False)) / count
+    yield "same_adjacent", _total(other == classes for other in neighbours) / count
+
+    yield "target_region", _share(target, _tent(known, _REGION), _REGION)
+    land = _tent(known, _NEAR)
+    for code in shares:
+        yield f"share_{code}", _share(classes == legend.index(code), land, _NEAR)
+
+
+def ground_spacing(grid: Grid) -> tuple[float, float]:
+    """A pixel's height and width in metres at the grid's centre. Without a CRS, one pixel is one unit."""
+    if not (side := grid.pixel_size):
+        return 1.0, 1.0
+    aspect = abs(grid.transform.e / grid.transform.a)
+    if grid.crs and grid.crs.is_geographic:
+        aspect /= np.cos(np.radians(grid.y.mean()))
+    return side * aspect**0.5, side / aspect**0.5
+
+
+def distance_from(places: NDArray[np.bool_], grid: Grid) -> NDArray[np.float32]:
+    """Metres to the nearest true pixel, and infinity when there is none."""
+    if not places.any():
+        return np.full(places.shape, np.inf, np.float32)
+    height, width = spacing = np.float32(ground_spacing(grid))
+    rows, columns = ndimage.distance_transform_edt(~places, spacing, False, True)
+    rows -= np.arange(len(rows), dtype=rows.dtype)[:, None]
+    columns -= np.arange(columns.shape[1], dtype=columns.dtype)
+    return np.hypot(rows.astype(np.float32) * height, columns.astype(np.float32) * width)
+
+
+def _neighbours(values: NDArray, beyond: int) -> list[NDArray]:
+    padded, (height, width) = np.pad(values, 1, constant_values=beyond), values.shape
+    return [padded[r : r + height, c : c + width] for r, c in np.ndindex(3, 3) if (r, c) != (1, 1)]
+
+
+def _total(masks: Iterator[NDArray] | list[NDArray]) -> NDArray[np.uint8]:
+    return np.asarray(sum(mask.view(np.uint8) for mask in masks))
+
+
+def _tent(mask: NDArray[np.bool_], radius: int) -> NDArray[np.float32]:
+    """Twice a box filter, whose cost does not grow with its size."""
+    smooth = mask.astype(np.float32)
+    for _ in range(2):
+        ndimage.uniform_filter(smooth, 2 * radius + 1, smooth, mode="constant")
+    return smooth
+
+
+def _share(mask: NDArray[np.bool_], land: NDArray[np.float32], radius: int) -> NDArray[np.float32]:
+    # Rounding removes the residue of the running sums, which would split true zeros among bins.
+    return (_tent(mask, radius) / np.maximum(land, 1e-6)).round(4)

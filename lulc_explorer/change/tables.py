@@ -1,0 +1,126 @@
+"""Users' CSV files: census tables to join to polygons, and experts' probability tables."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from lulc_explorer.errors import LulcWarning, SettingError
+from lulc_explorer.files import StrPath
+from lulc_explorer.store import read_table
+
+# How the Census Bureau, R and spreadsheets write that there is no value.
+_ABSENT = r"(?i)|[-\u2013.*]+|\(X\)|N|#?N/?A|NaN|null|none|-(222222222|333333333|555555555|666666666|888888888|999999999)(\.0+)?"
+
+
+def find_column(table: pd.DataFrame, name: str, source: str) -> str:
+    """The column called `name`, in any letter case."""
+    matches = [column for column in table if str(column).strip().casefold() == name.strip().casefold()]
+    if not matches:
+        shown = ", ".join(map(str, table.columns[:12])) + " and others" * (table.shape[1] > 12)
+        raise SettingError(f"{source} has no column {name!r}: its columns are {shown}.")
+    return name if name in matches else matches[0]
+
+
+def numbers(column: pd.Series, source: str, *, separator: str = ",", strict: bool = True) -> pd.Series:
+    """A column of text as numbers, with either decimal mark. One that is mostly words stays text.
+
+    A mixture of both is refused if `strict`, and otherwise also stays text.
+    """
+    if pd.api.types.is_numeric_dtype(column):
+        column = column.astype(float)
+        return column.mask(column.astype(str).str.fullmatch(_ABSENT, na=True))
+    text = column.astype("str").str.strip()
+    text = text.mask(text.str.fullmatch(_ABSENT, na=True))
+    bare = text.str.replace(r"(?<=\d)[+-]$", "", regex=True).str.replace(
+        "[\\s\u00a0\u202f$€£%'\u2019]", "", regex=True
+    )
+    bare = bare.str.replace("\u2212", "-").str.replace(r"^\((.+)\)$", r"-\1", regex=True)
+    point, comma = _read(bare, ".", ","), _read(bare, ",", ".")
+    readings = [values for values in (point, comma) if values.count() == text.count()]
+    if len(readings) == 2 and separator == ";" and not point.equals(comma):
+        raise SettingError(
+            f"In {source}, {column.name} has {text[point.notna() & (point != comma)].iloc[0]!r}, whose mark may "
+            "be for decimals or for thousands, so save it with no thousands separator or more decimals."
+        )
+    if readings:
+        return readings[0]
+    best = max(point, comma, key=pd.Series.count)
+    if strict and best.count() >= text.count() / 2:
+        raise SettingError(
+            f"In {source}, {column.name} has {text[best.isna()].dropna().iloc[0]!r} among its numbers."
+        )
+    return text
+
+
+def _read(text: pd.Series, decimal: str, thousands: str) -> pd.Series:
+    pattern = rf"[-+]?([1-9]\d{{0,2}}([{thousands}]\d{{3}})+|\d*)([{decimal}]\d*)?([eE][-+]?\d+)?"
+    plain = (
+        text.where(text.str.fullmatch(pattern, na=False)).str.replace(thousands, "").str.replace(decimal, ".")
+    )
+    return pd.to_numeric(plain, errors="coerce").astype(float)
+
+
+def joined(features: pd.DataFrame, source: str, path: StrPath, column: str, key: str) -> pd.Series:
+    """Each feature's value of `column` in a CSV file."""
+    table, name = read_table(path), Path(path).name
+    own, _, other = key.partition("=")
+    left, right = _keys(features, own, source), _keys(table, other or own, name)
+    column = find_column(table, column, name)
+    # Spreadsheets drop leading zeros. They are ignored only where that confuses no two keys.
+    short = [keys.str.replace(r"^0+(\d+)$", r"\1", regex=True) for keys in (left, right)]
+    if [keys.nunique() for keys in short] == [left.nunique(), right.nunique()]:
+        left, right = short
+    matches = right.isin(left) & (right != "")
+    if not matches.any():
+        examples = (
+            _keys(*side).iloc[-1:].tolist() for side in ((features, own, source), (table, other or own, name))
+        )
+        raise SettingError(
+            "The join matches nothing: {} has keys such as {}, and {} has keys such as {}.".format(
+                source, str(next(examples))[1:-1], name, str(next(examples))[1:-1] or "none"
+            )
+        )
+    values = numbers(table.loc[matches, column], name, separator=table.attrs.get("separator", ","))
+    rows = pd.DataFrame({"key": right[matches], "value": values}).drop_duplicates()
+    if rows["key"].duplicated().any():
+        repeated = rows["key"][rows["key"].duplicated()].iloc[0]
+        raise SettingError(f"{name} gives the key {repeated} more than one value of {column}.")
+    if unmatched := int((~left.isin(rows["key"])).sum()):
+        message = (
+            f"{unmatched:,} of the {len(left):,} shapes in {source} have no row in {name}, so lack {column}."
+        )
+        warnings.warn(message, LulcWarning, stacklevel=3)
+    return left.map(rows.set_index("key")["value"])
+
+
+def _keys(table: pd.DataFrame, names: str, source: str) -> pd.Series:
+    parts = [
+        table[find_column(table, name, source)].astype("str").fillna("").str.strip()
+        for name in names.split("+")
+    ]
+    # A whole number may have become a float, and the Census Bureau's long identifiers have a prefix.
+    parts = [part.str.replace(r"^(?:\w{7}US)?(\d+)(?:\.0)?$", r"\1", regex=True) for part in parts]
+    return parts[0].str.cat(parts[1:]) if parts[1:] else parts[0]
+
+
+def read_expert_table(path: StrPath, like: pd.DataFrame) -> pd.DataFrame:
+    """Rows of the probability table `like`, from a file with a column for each parent and for each state."""
+    table, name = read_table(path), Path(path).name
+    columns = {}
+    for state in like:
+        text = table[find_column(table, state, name)].str.strip()
+        values = pd.to_numeric(text.str.rstrip(" %").str.replace(",", "."), errors="coerce")
+        if values.isna().any():
+            raise SettingError(
+                f"In {name}, {state} has {text[values.isna()].iloc[0]!r}, which is no probability."
+            )
+        columns[state] = values / np.where(text.str.endswith("%"), 100, 1)
+    parents = {}
+    for parent in filter(None, like.index.names):
+        spelled = {state.casefold(): state for state in like.index.unique(parent)}
+        text = table[find_column(table, str(parent), name)].str.strip()
+        parents[parent] = text.str.casefold().map(spelled).fillna(text)
+    rows = pd.DataFrame(columns)
+    return rows.set_axis(pd.MultiIndex.from_frame(pd.DataFrame(parents))) if parents else rows

@@ -1,0 +1,234 @@
+"""`lulc change`: learn from two dates, and project the next."""
+
+import math
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from rich import box
+from rich.table import Table
+from typer import Option
+
+from lulc_explorer.cli import options
+from lulc_explorer.cli.console import out, progress_bar
+from lulc_explorer.errors import SettingError
+from lulc_explorer.files import check_output
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+Many = list[str] | None
+
+_COLUMNS = {
+    "figure_of_merit": ("Figure of merit", ".3f"),
+    "low": ("95% from", ".3f"),
+    "high": ("95% to", ".3f"),
+    "hits": ("Hits (pixels)", ",.0f"),
+    "misses": ("Misses", ",.0f"),
+    "false_alarms": ("False alarms", ",.0f"),
+    "auc": ("AUC", ".3f"),
+    "quantity": ("Quantity disagreement", ".2%"),
+    "allocation": ("Allocation disagreement", ".2%"),
+    "kappa": ("Kappa", ".3f"),
+}
+
+
+def change(
+    *,
+    before: Annotated[str | None, Option(metavar="MAP[:BAND]", help="The earlier map.")] = None,
+    after: Annotated[str, Option(metavar="MAP[:BAND]", help="The later map, which is projected.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="OUT.nc", help="The projection to write.")],
+    covariate: Annotated[
+        Many,
+        Option(
+            metavar="NAME=FILE[:PART]",
+            help="A raster or one of its bands, a column of polygons, or features to measure the distance to.",
+        ),
+    ] = None,
+    join: Annotated[
+        Many, Option(metavar="NAME=CSV:KEY", help="Take that covariate's column from a table, joined on KEY.")
+    ] = None,
+    covariate_after: Annotated[
+        Many, Option(metavar="NAME=FILE[:PART]", help="A covariate as it is at the later date.")
+    ] = None,
+    join_after: Annotated[Many, Option(metavar="NAME=CSV:KEY", help="--join for --covariate-after.")] = None,
+    categorical: Annotated[
+        Many, Option(metavar="NAME", help="That covariate's numbers are categories.")
+    ] = None,
+    validate: Annotated[
+        str | None, Option(metavar="MAP[:BAND]", help="Score the projection against a still later map.")
+    ] = None,
+    hold_out: Annotated[
+        bool, Option("--hold-out", help="Also learn on half of the blocks, and score on the others.")
+    ] = False,
+    plot: Annotated[
+        Path | None,
+        Option(metavar="FILE.png", help="Draw the validation's reliability and its hits and misses."),
+    ] = None,
+    samples: Annotated[int, Option(metavar="N", help="How many maps to draw.")] = 10,
+    seed: Annotated[
+        int | None, Option(metavar="S", help="Repeats the maps. By default one is drawn.")
+    ] = None,
+    target: Annotated[
+        str | None, Option(metavar="CLASSES", help="Whose gain and loss to model. The default is developed.")
+    ] = None,
+    hectares: Annotated[
+        float | None, Option(metavar="HA", help="The gain, in place of the past rate.")
+    ] = None,
+    steps: Annotated[int, Option(metavar="N", help="How many intervals to project.")] = 1,
+    exclude: Annotated[str | None, Option(metavar="SHAPES", help="Where nothing may change.")] = None,
+    preset: Annotated[
+        str, Option(metavar="NAME", help="default, or publication for that recipe.")
+    ] = "default",
+    without_old: Annotated[
+        bool, Option("--without-old", help="Explain the later map by the covariates alone.")
+    ] = False,
+    structure: Annotated[
+        str | None,
+        Option(metavar="NAME", help="tree, hc, iamb, mmhc, rsmax2, or expert for the required arcs alone."),
+    ] = None,
+    require: Annotated[Many, Option(metavar="PARENT:CHILD", help="An arc that the graph must have.")] = None,
+    forbid: Annotated[Many, Option(metavar="PARENT:CHILD", help="An arc that it must not have.")] = None,
+    parameters: Annotated[str | None, Option(metavar="NAME", help="conditional, bayes or mle.")] = None,
+    bins: Annotated[int | None, Option(metavar="N", help="The most bins for one layer.")] = None,
+    table: Annotated[Many, Option(metavar="NODE=CSV", help="An expert's probability table.")] = None,
+    network: Annotated[
+        Path | None, Option(metavar="FILE.bif", help="Use a saved network, in place of learning one.")
+    ] = None,
+    save_network: Annotated[Path | None, Option(metavar="FILE.bif", help="Also save the network.")] = None,
+    coarsen: options.Coarsen = 1,
+    legend: options.LegendFile = None,
+    crs: options.Crs = None,
+    developed: options.Developed = None,
+    water: options.Water = None,
+    merge: options.Merge = None,
+) -> None:
+    """Learn how land cover changed between two maps, and project one more such interval.
+
+    Options that take a NAME, a NODE or an arc may be repeated.
+    """
+    from lulc_explorer import change as api
+    from lulc_explorer import store
+    from lulc_explorer.change.covariates import file_and_part
+    from lulc_explorer.ensemble import check_count, check_seed
+
+    named = [_pairs(texts) for texts in (covariate, join, covariate_after, join_after, table)]
+    sources = [
+        before,
+        after,
+        validate,
+        exclude,
+        legend,
+        *(text for pairs in named for text in pairs.values()),
+    ]
+    outputs = [path for path in (output, save_network, plot) if path]
+    for path in outputs:
+        check_output(path, inputs=[network, *(file_and_part(text)[0] for text in sources if text)])
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise SettingError("Two outputs have the same name, so give each its own.")
+    drawing = {"samples": check_count(samples, "sample count"), "seed": check_seed(seed)}
+    learning: dict[str, Any] = {
+        "target": target,
+        "preset": preset,
+        "without_old": without_old,
+        "structure": [] if structure == "expert" else structure,
+        "required": _arcs(require),
+        "forbidden": _arcs(forbid),
+        "parameters": parameters,
+        "bins": bins,
+    }
+    if network and (
+        before or hold_out or structure or preset != "default" or any((learning | {"preset": None}).values())
+    ):
+        raise SettingError(
+            "--network is already learned, so leave out --before and the options for learning."
+        )
+    if hold_out and (table or not before):
+        raise SettingError(
+            "--hold-out learns afresh from both maps, so it needs --before and takes no --table."
+        )
+    if plot and not (validate or hold_out):
+        raise SettingError("--plot draws a validation, so add --validate or --hold-out.")
+
+    def opened(text: str) -> "xr.DataArray":
+        path, band = file_and_part(text)
+        reading = {"legend": legend, "crs": crs, "developed": developed, "water": water, "merge": merge}
+        return store.open_landcover(path, band=band, coarsen=coarsen, **reading)  # type: ignore[arg-type]
+
+    later, earlier, truth = (
+        opened(after),
+        opened(before) if before else None,
+        opened(validate) if validate else None,
+    )
+    past = api.open_covariates(named[0], like=later, joins=named[1], categorical=categorical or ())
+    changed = [name for name in categorical or () if name in named[2]]
+    present = past | api.open_covariates(named[2], like=later, joins=named[3], categorical=changed)
+    model = api.open_model(network) if network else api.learn(earlier, later, past, **learning)
+    for node, path in named[4].items():
+        model = model.with_table(node, path)
+    with progress_bar() as bar:
+        task = bar.add_task("Maps", total=samples)
+        amounts: dict[str, Any] = {"hectares": hectares, "steps": steps, "exclude": exclude, **drawing}
+        result = api.project(
+            model, later, present, progress=lambda n: bar.update(task, completed=n), **amounts
+        )
+    _show_amounts(result)
+
+    if hold_out and earlier is not None:
+        report = api.hold_out(earlier, later, past, **learning | {"target": model.target})
+        _show_scores("Gain, on held-out blocks", report.scores)
+    if truth is not None:
+        report = api.validate(result, truth)
+        result = report.added_to(result)
+        _show_scores(f"Gain, against {validate}", report.scores)
+        loss = api.validate(result, truth, source=model.target).scores
+        if loss["misses"].any():
+            _show_scores(f"Loss, against {validate}", loss)
+    api.save_projection(result, output)
+    if save_network:
+        api.save_model(model, save_network)
+    if plot:
+        from lulc_explorer.figures.change import save_figure, validation_figure
+
+        save_figure(validation_figure(report.reliability, report.outcomes), plot)
+    out.print(f"Wrote {', '.join(map(str, outputs))}", soft_wrap=True)
+
+
+def _pairs(texts: Many) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in texts or ():
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not name or not value:
+            raise SettingError(f"{text!r} is not of the form NAME=FILE.")
+        if name in pairs:
+            raise SettingError(f"The name {name} is given twice.")
+        pairs[name] = value
+    return pairs
+
+
+def _arcs(texts: Many) -> list[tuple[str, str]]:
+    arcs = []
+    for text in texts or ():
+        if len(ends := re.split(r"\s*(?:->|:|,)\s*", text.strip())) != 2:
+            raise SettingError(f"{text!r} is not an arc of the form PARENT:CHILD.")
+        arcs.append((ends[0], ends[1]))
+    return arcs
+
+
+def _show_amounts(result: "xr.Dataset") -> None:
+    from lulc_explorer.change import describe
+
+    out.print(describe(result), soft_wrap=True)
+    out.print(f"Drew {result.sizes['realization']:,} maps with seed {result.attrs['seed']}.", soft_wrap=True)
+
+
+def _show_scores(title: str, scores: "pd.DataFrame") -> None:
+    table = Table("", *map(str.capitalize, scores.index), box=box.SIMPLE_HEAD)
+    table.columns[0].no_wrap = True
+    for column in table.columns[1:]:
+        column.justify = "right"
+    for name, (label, style) in _COLUMNS.items():
+        table.add_row(label, *("-" if math.isnan(value) else format(value, style) for value in scores[name]))
+    out.print(f"\n{title}:", soft_wrap=True)
+    out.print(table)
