@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from lulc_explorer.cli import change, evaluate, fetch, inpaint, likelihood, train
+from lulc_explorer.cli import change, evaluate, fetch, inpaint, likelihood, serve, train
 from lulc_explorer.cli.console import show_error, show_warning
 from lulc_explorer.errors import LulcError
 
@@ -16,6 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(serve.serve)
 app.command()(inpaint.inpaint)
 app.command()(fetch.fetch)
 app.command()(evaluate.evaluate)

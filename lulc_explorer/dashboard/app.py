@@ -1,0 +1,96 @@
+"""The served application: a header, and one page at a time."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import panel as pn
+import xarray as xr
+from bokeh.server.util import create_hosts_allowlist
+from panel.io.resources import get_dist_path
+from panel.io.server import Server, get_server
+
+from lulc_explorer.dashboard.explorer import Explorer
+from lulc_explorer.dashboard.parts import FULL, Tabs, View, column, html, row, text
+from lulc_explorer.dashboard.style import LINE
+from lulc_explorer.errors import SettingError
+
+TITLE = "LULC Explorer"
+
+PAGES: dict[str, str | Callable[[], Any]] = {}
+"""The pages after the first, by title. A ``module:name`` is imported when its page is first opened."""
+
+_BRAND = """<div class="brand">
+<svg width="22" height="22" viewBox="0 0 3 3" style="border-radius:5px">
+<path fill="#4f9153" d="M0 0h3v3H0z"/><path fill="#dcd939" d="M2 0h1v2H2z"/>
+<path fill="#466b9f" d="M0 2h2v1H0z"/><path fill="#fff" d="M1 1h1v1H1z"/></svg><h1>{}</h1></div>"""
+
+
+class App(View):
+    """One visitor's pages. The arguments are those of `Explorer`."""
+
+    def __init__(self, cover: xr.DataArray | None = None, mask: Any = None, **settings: Any) -> None:
+        if document := pn.state.curdoc:  # else a session that reconnects takes Panel's styles from a CDN
+            document.template_variables.setdefault("dist_url", get_dist_path())
+        self.explorer = Explorer(cover, mask, **settings)
+        super().__init__(self.explorer.state)
+
+    def layout(self) -> pn.Column:
+        state = self.state
+        pages = Tabs({"Explore": self.explorer.__panel__, **PAGES})
+        pages.bar.param.update(height=47, visible=bool(PAGES))
+        source = html(self._source, state.param.native, align="center")
+        pages.bar.param.watch(lambda event: source.param.update(visible=event.new == "Explore"), "value")
+        header = row(
+            html(text(_BRAND, TITLE), width=264, sizing_mode="fixed", align="center"),
+            pages.bar,
+            source,
+            gap=12,
+            height=48,
+            styles={
+                "background": "#fff",
+                "border-bottom": f"1px solid {LINE}",
+                "padding": "0 16px",
+                "flex": "none",
+            },
+        )
+        return column(header, pages.body, gap=0, styles={"height": "100vh"}, **FULL)
+
+    def _source(self) -> str:
+        native = self.state.native
+        facts = f"{native.shape[1]:,} x {native.shape[0]:,} pixels · {self.state.legend.name}"
+        name = native.attrs.get("source", "Your map")
+        return text('<p id="source" style="text-align:right"><b>{}</b> <small>· {}</small></p>', name, facts)
+
+
+def start_server(
+    build: Callable[[], Any] = App, *, host: str = "127.0.0.1", port: int = 5006, origins: Sequence[str] = ()
+) -> Server:
+    """Listen for visitors, and give each the page that `build` makes. The caller runs ``server.io_loop``.
+
+    Parameters
+    ----------
+    host
+        The address to listen on. The default admits this machine alone.
+    port
+        0 takes any that is free.
+    origins
+        The ``name:port`` of each further address under which browsers reach the page.
+    """
+    try:
+        server = get_server(
+            lambda: build(),
+            address=host,
+            port=port,
+            title=TITLE,
+            location=False,
+            check_unused_sessions_milliseconds=2000,  # so that the runs of a closed tab end soon
+        )
+    except (OSError, OverflowError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise SettingError(f"Cannot listen on {host}, port {port} ({reason}), so choose another.") from error
+    own = {f"{name}:{server.port}" for name in ("localhost", "127.0.0.1", host)}
+    server._tornado.websocket_origins.update(
+        own, create_hosts_allowlist(origins, server.port) if origins else ()
+    )
+    server.start()
+    return server

@@ -1,0 +1,155 @@
+"""Slow work in threads, with its results handed back on the thread that owns the page."""
+
+import asyncio
+import atexit
+import logging
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from queue import Empty, SimpleQueue
+from threading import Event, Thread
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import panel as pn
+
+from lulc_explorer.errors import LulcError
+
+Producer = Callable[[Event], Iterable[Any]]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class Job:
+    """`each` gets what the work yields. `ended` gets the error that stopped it, or None."""
+
+    key: str
+    label: str
+    each: Callable[[Any], object]
+    ended: Callable[[LulcError | None], object]
+    cancel: Event = field(default_factory=Event)
+    progress: str = ""
+    wake: Callable[[], object] = lambda: None
+
+
+@dataclass
+class _Progress:
+    done: int
+    total: int
+
+
+@dataclass
+class _End:
+    error: LulcError | None
+
+
+class Jobs:
+    """One visitor's work. Each job has its own thread, so none waits for another.
+
+    Callbacks run on the event loop of the server or notebook. Where there is none, `wait` runs them.
+    A job that was cancelled or replaced calls nothing back.
+    """
+
+    def __init__(self, changed: Callable[[], object]) -> None:
+        self.active: dict[str, Job] = {}
+        self._changed = changed
+        self._inbox: SimpleQueue[tuple[Job, Any]] = SimpleQueue()
+        self._document = pn.state.curdoc
+
+    def start(self, job: Job, produce: Producer) -> None:
+        """Run `produce`, in place of any job with the same key."""
+        self.cancel(job.key)
+        self.active[job.key] = job
+        with suppress(RuntimeError):  # there is no loop
+            job.wake = partial(asyncio.get_running_loop().call_soon_threadsafe, self._schedule)
+        thread = Thread(target=self._work, args=(job, produce), daemon=True)
+        _threads[thread] = job.cancel
+        thread.start()
+        self._changed()
+
+    def cancel(self, *keys: str) -> None:
+        for key in keys:
+            if job := self.active.pop(key, None):
+                job.cancel.set()
+                self._changed()
+
+    def abandon(self) -> None:
+        """Cancel everything and touch nothing, for a page that is gone."""
+        while self.active:
+            self.active.popitem()[1].cancel.set()
+
+    def wait(self, *keys: str, timeout: float | None = None) -> None:
+        """Block until the named jobs, or else all, have ended and their results are in place."""
+        while self.active.keys() & (keys or self.active):
+            try:
+                self._deliver(self._inbox.get(timeout=timeout))
+            except Empty:
+                raise TimeoutError(f"No word from {', '.join(self.active)} in {timeout} s.") from None
+
+    def report(self, job: Job, done: int, total: int) -> None:
+        """Say, from the job's thread, how far it has come."""
+        self._post(job, _Progress(done, total))
+
+    def _post(self, job: Job, message: Any) -> None:
+        self._inbox.put((job, message))
+        with suppress(RuntimeError):  # the loop has closed
+            job.wake()
+
+    def _schedule(self) -> None:
+        if self._document is None:
+            self._deliver()
+        elif self.active:  # a served page may be changed only under its document's lock
+            self._document.add_next_tick_callback(self._deliver)
+
+    def _work(self, job: Job, produce: Producer) -> None:
+        try:
+            for result in produce(job.cancel):
+                if job.cancel.is_set():
+                    return
+                self._post(job, result)
+        except Exception as error:
+            if not job.cancel.is_set():
+                self._post(job, _End(explain(error)))
+        else:
+            self._post(job, _End(None))
+
+    def _deliver(self, *taken: tuple[Job, Any]) -> None:
+        messages = [*taken, *(self._inbox.get() for _ in range(self._inbox.qsize()))]
+        # A page that has fallen behind skips to each job's newest result.
+        newest = {(job, type(message)): message for job, message in messages}
+        with pn.io.hold(self._document):
+            for (job, _), message in newest.items():
+                if self.active.get(job.key) is not job:
+                    continue
+                if isinstance(message, _End):
+                    del self.active[job.key]
+                    self._changed()
+                    job.ended(message.error)
+                elif isinstance(message, _Progress):
+                    job.progress = f" ({message.done:,} of {message.total:,})"
+                    self._changed()
+                else:
+                    job.each(message)
+
+
+def explain(error: Exception) -> LulcError:
+    """An error that is fit for the page. The details of one that nobody foresaw go to the log alone."""
+    if isinstance(error, LulcError):
+        return error
+    log.error("A dashboard job failed.", exc_info=error)
+    return LulcError(f"This failed unexpectedly ({type(error).__name__}); the server's log has the details.")
+
+
+_threads: WeakKeyDictionary[Thread, Event] = WeakKeyDictionary()
+
+
+@atexit.register
+def _stop_all() -> None:
+    """Let models end their subprocesses and leave compiled code before the interpreter goes."""
+    running = dict(_threads)
+    for cancel in running.values():
+        cancel.set()
+    for thread in running:
+        thread.join(2)

@@ -1,0 +1,44 @@
+"""Small pictures of land cover, with exact colours and crisp pixels."""
+
+import base64
+import io
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image, ImageColor
+from scipy import ndimage
+
+from lulc_explorer.legend import Legend
+
+
+def class_image(
+    codes: ArrayLike, legend: Legend, *, mask: ArrayLike | None = None, size: int = 240
+) -> Image.Image:
+    """A picture of class codes shaped (y, x), `size` pixels along its longer side, with `mask` outlined.
+
+    Nodata is transparent.
+    """
+    codes = np.asarray(codes)
+    scale = size / max(codes.shape)
+    shown = [max(round(length * scale), 1) for length in codes.shape]
+    nearest = np.ix_(
+        *((2 * np.arange(n) + 1) * of // (2 * n) for n, of in zip(shown, codes.shape, strict=True))
+    )
+    palette = np.zeros((256, 4), np.uint8)
+    for index, entry in enumerate(legend.classes):
+        palette[index] = ImageColor.getcolor(entry.color, "RGBA")
+    pixels = palette[legend.index(codes[nearest])]
+    if (
+        mask is not None
+    ):  # dark on light shows on any class, and lying outside it hides nothing under the mask
+        inside, width = np.asarray(mask, bool)[nearest], max(size // 100, 1)
+        for reach, color in ((2 * width, (255, 255, 255, 255)), (width, (20, 30, 33, 255))):
+            pixels[ndimage.maximum_filter(inside, 2 * reach + 1) & ~inside] = color
+    return Image.fromarray(pixels)
+
+
+def data_uri(image: Image.Image) -> str:
+    """The picture as the ``src`` of an ``<img>`` that needs no other file."""
+    buffer = io.BytesIO()
+    image.save(buffer, "png")
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -1,0 +1,93 @@
+"""Maps to pan, zoom and hover over."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import holoviews as hv
+import holoviews.plotting.bokeh
+import numpy as np
+import shapely
+import xarray as xr
+from bokeh import palettes
+from bokeh.models import CustomJSHover, HoverTool
+from numpy.typing import NDArray
+from rasterio import features
+
+from lulc_explorer.figures.frames import Frame, class_frame, value_frame
+from lulc_explorer.legend import Legend
+from lulc_explorer.store import Grid, as_landcover, legend_of, mask_window, open_mask
+
+# By the name of the array that they colour.
+RAMPS = {
+    "probability": palettes.Purples256[::-1],
+    "uncertainty": palettes.Oranges256[::-1],
+    "log_likelihood": palettes.Viridis256,
+}
+
+
+def class_map(cover: xr.DataArray, *, mask: Any = None) -> hv.Element | hv.Overlay:
+    """Land cover in its legend's colours, with the class name on hover and `mask` outlined.
+
+    A map of over 1,200 pixels a side is thinned to that. `lulc_explorer.Explorer` zooms into any size.
+    """
+    cover = as_landcover(cover)
+    frame = class_frame(cover, legend_of(cover))
+    legend = frame.legend or legend_of(cover)
+    names = CustomJSHover(
+        args={"names": [entry.name for entry in legend.classes]}, code="return names[value] ?? 'No data'"
+    )
+    hover = HoverTool(tooltips=[("Class", "@image{name}")], formatters={"@image": names})
+    return _finish(frame, cover, mask, tools=[hover], **class_colors(legend))
+
+
+def value_map(array: xr.DataArray, *, mask: Any = None) -> hv.Element | hv.Overlay:
+    """A probability, an uncertainty or any other surface, with a colour bar and `mask` outlined."""
+    hover = HoverTool(tooltips=[("Value", "@image{0.00}")])
+    title = str(array.attrs.get("long_name", "")).replace("{", "{{").replace("}", "}}")
+    return _finish(
+        value_frame(array), array, mask, tools=[hover], colorbar=True, title=title, **value_colors(array)
+    )
+
+
+def class_colors(legend: Legend) -> dict[str, Any]:
+    """HoloViews options that give each class index its exact colour, and nodata none."""
+    colors = [entry.color for entry in legend.classes]
+    return {"cmap": colors + ["#00000000"] * (256 - len(colors)), "clim": (-0.5, 255.5)}
+
+
+def value_colors(array: xr.DataArray) -> dict[str, Any]:
+    """HoloViews options for a surface. Shares always run from 0 to 1, so that two maps compare."""
+    shares = array.name in ("probability", "uncertainty")
+    limits = (0.0, 1.0) if shares else (float(array.min()), float(array.max()))
+    return {"cmap": list(RAMPS.get(str(array.name), palettes.Viridis256)), "clim": limits}
+
+
+def mask_outline(mask: xr.DataArray) -> shapely.MultiPolygon:
+    """The exact pixel edges of a mask, in its map's coordinates."""
+    window = mask_window(mask)
+    flags = mask[window].values
+    parts = features.shapes(flags.view(np.uint8), flags, transform=Grid.from_array(mask)[window].transform)
+    return shapely.MultiPolygon([shapely.geometry.shape(part) for part, _ in parts])
+
+
+def line_coordinates(shapes: Sequence[shapely.Geometry]) -> NDArray:
+    """The edges of shapes as one line of (x, y) rows, with NaN in the gaps."""
+    parts = shapely.get_parts(shapely.get_parts(np.array(shapes, object)))
+    lines = [*shapely.get_rings(parts), *parts[shapely.get_dimensions(parts) == 1]]
+    points, owner = shapely.get_coordinates(lines, return_index=True)
+    return np.insert(points, [*(np.flatnonzero(np.diff(owner)) + 1), len(points)], np.nan, axis=0)
+
+
+def _finish(frame: Frame, like: xr.DataArray, mask: Any, **options: Any) -> hv.Element | hv.Overlay:
+    left, bottom, right, top = frame.bounds
+    scale = 420 / max(right - left, top - bottom)
+    size = {"frame_width": round((right - left) * scale), "frame_height": round((top - bottom) * scale)}
+    image = frame.image().opts(xaxis=None, yaxis=None, backend="bokeh", **size, **options)
+    if mask is None:
+        return image
+    edge = line_coordinates([mask_outline(open_mask(mask, like=like))])
+    casing, line = (
+        hv.Path([edge]).opts(color=color, line_width=width, backend="bokeh")
+        for color, width in (("white", 4), ("black", 1.5))
+    )
+    return image * casing * line

@@ -1,0 +1,185 @@
+"""Drawing an area and running models on it, with no browser."""
+
+import numpy as np
+import pytest
+import shapely
+import xarray as xr
+
+import lulc_explorer as lx
+from lulc_explorer.dashboard import ExplorerState
+from lulc_explorer.errors import ModelError
+from lulc_explorer.store import sample_mask
+
+
+def pixels(state, top, left, height, width):
+    return shapely.box(*state.grid[top : top + height, left : left + width].bounds)
+
+
+def until(state, condition):
+    """Deliver results while some other model stalls."""
+    for _ in range(6000):
+        if condition():
+            return
+        try:
+            state.wait(0.03)
+        except TimeoutError:
+            continue
+    pytest.fail("It never came true.")
+
+
+def test_the_page_gives_what_python_gives(ran):
+    expected = lx.inpaint(lx.open_sample(), sample_mask(), model="quick", samples=20, seed=1)
+    xr.testing.assert_identical(ran.ensemble, expected)
+
+
+def test_shapes_add_up_and_each_edit_can_be_undone(state):
+    state.draw(pixels(state, 100, 100, 10, 10))
+    state.draw(pixels(state, 105, 100, 10, 10))
+    assert state.wait().pixels == 150
+    assert state.hectares == pytest.approx(150 * 28.5**2 / 1e4)
+    state.clear()
+    assert (state.wait().mask, state.runs, state.outline) == (None, {}, None)
+    state.undo()
+    state.undo()
+    assert state.wait().ensemble["mask"].sum() == 100
+
+
+def test_the_first_shape_replaces_the_example(state):
+    state.sample = "plum_island"
+    assert state.wait().ensemble.attrs["source"].startswith("Plum Island")
+    state.draw(pixels(state, 200, 200, 5, 5))
+    assert state.wait().pixels == 25
+
+
+def test_a_crossed_lasso_keeps_both_loops(state):
+    left, bottom, right, top = pixels(state, 100, 100, 20, 21).bounds
+    state.draw(shapely.Polygon([(left, bottom), (right, top), (right, bottom), (left, top)]))
+    flags = state.wait().mask.values[100:120, 100:121]
+    assert flags[10, 1]
+    assert flags[10, -2]
+    assert not flags[1, 10]
+
+
+@pytest.mark.parametrize(("offset", "cause"), [(-1e6, "off the map"), (0, "pixel")])
+def test_a_useless_shape_gets_a_sentence_and_is_dropped(state, offset, cause):
+    left, bottom, *_ = pixels(state, 100, 100, 1, 1).bounds
+    state.draw(shapely.box(left + offset, bottom, left + offset + 2, bottom + 2))
+    assert cause in state.wait().error
+    assert not state.shapes
+
+
+def test_the_area_survives_a_change_of_pixel_size(ran):
+    before = ran.mask
+    ran.coarsen = 3
+    assert ran.wait().runs["quick"].pixels == "85.5 m"
+    assert ran.hectares == pytest.approx(65, rel=0.06)
+    ran.coarsen = 1
+    assert ran.wait().mask.equals(before)
+
+
+def test_a_slow_or_failing_model_holds_up_no_other(state, add_model, caplog):
+    add_model("slow", stalls=True)
+    add_model("broken", refusal=lambda _: KeyError("/secret/path"))
+    state.models = ["slow", "broken", "quick"]
+    state.set_area(sample_mask())
+    until(state, lambda: [run.status for run in state.runs.values()] == ["running", "failed", "done"])
+    assert list(state.finished) == ["quick"]
+    assert "secret" not in str(state.runs["broken"].error)
+    assert "secret" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda state: state.cancel(),
+        lambda state: state.close(),
+        lambda state: state.clear(),
+        lambda state: state.param.update(temperature=0.5),
+        lambda state: state.param.update(models=["quick"]),
+        lambda state: state.param.update(sample="plum_island"),
+    ],
+)
+def test_a_stale_run_is_cancelled(state, add_model, change):
+    slow = add_model("slow", stalls=True)
+    state.models = ["slow"]
+    state.set_area(sample_mask())
+    until(state, lambda: state.ensembles)
+    change(state)
+    assert slow.cancelled.wait(60)
+
+
+def test_cancel_keeps_what_was_drawn(state, add_model):
+    add_model("slow", stalls=True)
+    state.models = ["slow"]
+    state.set_area(sample_mask())
+    until(state, lambda: state.ensembles)
+    state.cancel()
+    assert (state.wait().runs["slow"].status, state.finished["slow"].sizes["realization"]) == ("cancelled", 4)
+
+
+def test_ticking_a_model_leaves_the_others_and_shares_their_seed(ran, add_model):
+    add_model("other")
+    ran.seed = None
+    first = ran.wait().runs["quick"]
+    ran.models = ["quick", "other"]
+    assert ran.wait().runs["quick"] is first
+    assert ran.ensembles["other"].attrs["seed"] == first.ensemble.attrs["seed"]
+    ran.run()
+    assert ran.wait().ensemble.attrs["seed"] != first.ensemble.attrs["seed"]
+
+
+def test_one_click_coarsens_the_map_for_a_model(state, add_model):
+    add_model("coarse", refusal=lambda size: size < 80 and ModelError("Too fine.", coarsen=3))
+    state.models = ["coarse"]
+    state.set_area(sample_mask())
+    remedy = state.wait().remedy(state.runs["coarse"])
+    assert remedy.label == "Use 85.5 m pixels"
+    remedy.apply()
+    assert state.wait().runs["coarse"].status == "done"
+
+
+def test_one_click_switches_from_a_model_that_cannot_serve_the_map(state, add_model):
+    add_model("fussy", refusal=lambda _: ModelError("Wrong legend."))
+    state.models = ["quick", "fussy"]
+    state.set_area(sample_mask())
+    remedy = state.wait().remedy(state.runs["fussy"])
+    state.clear()
+    remedy.apply()
+    assert state.models == ["quick", "neighborhood"]
+
+
+def test_layers_follow_the_choice_of_member_and_class(ran):
+    members = ran.ensemble["landcover"].values
+    ran.param.update(layer="Completion", member=7)
+    assert (ran.wait().shown.array.values == members[7]).all()
+    ran.layer = "Probability"
+    np.testing.assert_allclose(ran.wait().shown.array, (members == 1).mean(0), rtol=1e-6)
+    ran.classes = 5
+    np.testing.assert_allclose(ran.wait().shown.array, (members == 5).mean(0), rtol=1e-6)
+    assert "Forest" in ran.shown.title
+    ran.clear()
+    assert ran.wait().shown is None
+
+
+def test_automatic_temperature_is_recorded(ran):
+    ran.automatic_temperature = True
+    assert ran.wait().ensemble.attrs["practice_holes"] > 0
+
+
+def test_visitors_share_nothing(ran):
+    other = ExplorerState(ran.cover)
+    assert (other.shapes, other.runs, other.models) == ([], {}, ["neighborhood", "sccar"])
+    assert other.folder != ran.folder
+    folder = other.folder
+    other.close()
+    assert not folder.exists()
+
+
+def test_the_calibration_check_flags_a_model_that_ignores_pattern(state):
+    state.param.update(checked_model="quick", holes=30)
+    state.check_calibration()
+    assert any(finding.startswith("Patch count") for finding in state.wait().evaluation.findings)
+    state.map_likelihood()
+    assert "gives no likelihood" in str(state.wait().check_error)
+    state.check_remedy.apply()
+    assert (state.checked_model, state.evaluation) == ("neighborhood", None)
