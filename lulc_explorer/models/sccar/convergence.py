@@ -128,7 +128,7 @@ def _converged(r_hat: float, effective: float) -> bool:
 
 
 def _statistics(window: Window, completion: NDArray[np.uint8]) -> NDArray[np.float64]:
-    """Patch count, like adjacencies, entropy and modal share of the window, then each class's drawn pixels."""
+    """Patch count, like adjacencies, entropy and modal share of the window, then pixels drawn by class."""
     labels = window.labels.copy()
     labels[window.fill] = completion
     known = labels != UNKNOWN

@@ -8,11 +8,11 @@ import math
 from functools import partial
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from lulc_explorer.legend import UNKNOWN
+from lulc_explorer.models.sccar.likelihood import f32, kernel, log_likelihood
 from lulc_explorer.models.sccar.prior import (
     FIRST_KNOT,
     KNOT_SPACING,
@@ -25,14 +25,9 @@ from lulc_explorer.models.sccar.prior import (
 
 MEAN, LOG_TAU, LOGIT_RHO, DIRECTIONS = range(4)
 
-# A diverging trajectory must come out as NaN, so the compiler may not assume that numbers are finite.
-kernel = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
-
-f32 = np.float32
-
 
 class Observations(NamedTuple):
-    """The visible pixels of a window, and the table of log |D - rho Q| for its shape."""
+    """Each visible pixel's place in the flattened field and its label, and the table of log |D - rho Q|."""
 
     starts: NDArray[np.uint32]
     labels: NDArray[np.uint8]
@@ -75,7 +70,9 @@ def log_density(
             loadings[k, j] = spread[k] * mixing[k, j]
             loadings[classes, j] += parameters[k, MEAN] * mixing[k, j]
     d_loadings = np.zeros((classes + 1, classes))
-    total += _likelihood(field.ravel(), loadings, seen, d_field.ravel(), d_loadings, wanted)
+    total += log_likelihood(
+        field.ravel(), loadings, seen.starts, seen.labels, d_field.ravel(), d_loadings, wanted
+    )
 
     d_mixing = np.zeros((classes, classes))
     for k in range(classes):
@@ -154,66 +151,3 @@ def _interpolate(table: NDArray, logit: float) -> tuple[float, float]:
     a, b, c, d = table[row, 0], table[row, 1], table[row, 2], table[row, 3]
     slope = (3 * a * t + 2 * b) * t + c
     return ((a * t + b) * t + c) * t + d + slope * (logit - inside), slope
-
-
-@kernel
-def _likelihood(
-    field: NDArray, loadings: NDArray, seen: Observations, d_field: NDArray, d_loadings: NDArray, wanted: bool
-) -> float:
-    """The categorical log likelihood. Its gradient is added to `d_field` and `d_loadings`."""
-    classes, pixels = loadings.shape[1], len(seen.labels)
-    # Blocks fit the processor's cache, and are too small for BLAS to start threads of its own.
-    block = max(16, min(256, 2**18 // loadings.size // 16 * 16))
-    values, pulls = np.ones((classes + 1, block), f32), np.empty((classes + 1, block), f32)
-    logits, moments = np.empty((classes, block), f32), np.empty((classes + 1, classes), f32)
-    top, norm = np.empty(block, f32), np.empty(block, f32)
-    total = 0.0
-    for first in range(0, pixels, block):
-        starts, labels = seen.starts[first : first + block], seen.labels[first : first + block]
-        for k in range(classes):
-            for i in range(len(starts)):
-                values[k, i] = field[np.uint64(starts[i] + k)]
-        np.dot(loadings.T, values, logits)
-        for i in range(block):
-            top[i], norm[i] = logits[0, i], 0
-        for k in range(1, classes):
-            for i in range(block):
-                top[i] = max(top[i], logits[k, i])
-        if wanted:
-            for i in range(len(starts)):
-                total += logits[labels[i], i] - top[i]
-        for k in range(classes):
-            for i in range(block):
-                logits[k, i] = _exp(logits[k, i] - top[i])
-                norm[i] += logits[k, i]
-        if wanted:
-            for i in range(len(starts)):
-                total -= math.log(norm[i])
-        for i in range(block):
-            norm[i] = f32(-1) / norm[i] if i < len(starts) else f32(0)
-        for k in range(classes):
-            for i in range(block):
-                logits[k, i] *= norm[i]
-        for i in range(len(starts)):
-            logits[labels[i], i] += f32(1)
-        # `logits` now holds the residuals: observed less expected.
-        np.dot(loadings, logits, pulls)
-        np.dot(values, logits.T, moments)
-        for k in range(classes + 1):
-            for j in range(classes):
-                d_loadings[k, j] += moments[k, j]
-        for k in range(classes):
-            for i in range(len(starts)):
-                d_field[np.uint64(starts[i] + k)] += pulls[k, i]
-    return total
-
-
-@kernel
-def _exp(x: np.float32) -> np.float32:
-    """exp(x) for x <= 0 to within 4e-6, as arithmetic that the compiler can vectorise, unlike libm's."""
-    t = max(x, f32(-32)) * f32(1 / 32)
-    y = f32(1 / 24) + t * (f32(1 / 120) + t * f32(1 / 720))
-    y = f32(1) + t * (f32(1) + t * (f32(1 / 2) + t * (f32(1 / 6) + t * y)))
-    for _ in range(5):
-        y *= y
-    return y

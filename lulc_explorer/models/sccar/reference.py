@@ -13,6 +13,7 @@ import nutpie
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import NDArray
+from pytensor.gradient import disconnected_grad
 from scipy.fft import dct
 
 from lulc_explorer.legend import UNKNOWN
@@ -61,7 +62,8 @@ def build_model(window: Window) -> pm.Model:
 
         omega = m[:, None] + field / pt.sqrt(tau)[:, None]
         logits = mixing @ omega[:, visible]
-        pm.Potential("categorical", (logits * observed).sum() - pt.logsumexp(logits, axis=0).sum())
+        logits -= disconnected_grad(logits.max(axis=0))
+        pm.Potential("categorical", (logits * observed).sum() - pt.log(pt.exp(logits).sum(axis=0)).sum())
         pm.Deterministic("omega", omega[:, np.flatnonzero(window.fill)].T)
     return model
 
