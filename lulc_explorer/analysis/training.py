@@ -1,17 +1,16 @@
 """Training a neural model on maps. The loop itself, in `training`, sees only arrays."""
 
-import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
-from lulc_explorer.errors import MapError, TooLargeError
+from lulc_explorer.ensemble import offered_legend
+from lulc_explorer.errors import TooLargeError
 from lulc_explorer.files import StrPath, check_output
-from lulc_explorer.legend import ALASKA_CODES
 from lulc_explorer.models import DEFAULT_MODEL
-from lulc_explorer.store import Grid, as_landcover, coarsen, legend_of, open_landcover
+from lulc_explorer.store import Grid, as_landcover, coarsen, find_maps, legend_of, open_landcover
 from lulc_explorer.training.places import Place
 
 if TYPE_CHECKING:
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
     from lulc_explorer.training.task import Task
 
 MAX_PIXELS = 1_000_000_000
-RASTERS = {".tif", ".tiff", ".img", ".asc", ".nc", ".zip"}
 
 Map = StrPath | xr.DataArray
 
@@ -52,7 +50,7 @@ def train(
     steps
         The length of the run, if not the preset's.
     **opening
-        Passed to `open_landcover` for each file, such as `legend`.
+        Passed to `open_landcover` for each map, such as `legend`.
 
     Returns
     -------
@@ -66,41 +64,19 @@ def train(
     sources = find_maps(maps)
     check_output(output, inputs=[start, *(path for path in sources if not isinstance(path, xr.DataArray))])
     task = make_task(model, preset=preset, start=Weights.read(start) if start else None, seed=seed)
-    covers = [
-        open_landcover(each, **opening) if not isinstance(each, xr.DataArray) else each for each in sources
-    ]
+    covers = [open_landcover(source, **opening) for source in sources]
     if (pixels := sum(cover.size for cover in covers)) > MAX_PIXELS:
         raise TooLargeError(f"The maps hold {pixels:,} pixels, and training takes up to {MAX_PIXELS:,}.")
-    return fit(
-        task, [_place(cover, task) for cover in covers], output, steps=steps, seed=seed, progress=progress
-    )
-
-
-def find_maps(maps: Map | Iterable[Map]) -> list[Map]:
-    from pathlib import Path
-
-    found: list[Map] = []
-    for each in [maps] if isinstance(maps, str | os.PathLike | xr.DataArray) else maps:
-        if not isinstance(each, xr.DataArray) and Path(each).is_dir():
-            found += sorted(path for path in Path(each).iterdir() if path.suffix.lower() in RASTERS)
-        else:
-            found.append(each)
-    if not found:
-        raise MapError("No maps")
-    return found
+    places = [_place(cover, task) for cover in covers]
+    return fit(task, places, output, steps=steps, seed=seed, progress=progress)
 
 
 def _place(cover: xr.DataArray, task: "Task") -> Place:
     cover = as_landcover(cover.compute())
     legend, pixel_size = legend_of(cover), Grid.from_array(cover).pixel_size
-    present = legend.only(np.unique(cover.values))
-    factors = task.admit(present, pixel_size)
-    # The classes that sampling will offer: NLCD's may be drawn where they are not visible.
-    offered = (
-        legend.only({*present.codes, *np.setdiff1d(legend.codes, ALASKA_CODES)})
-        if legend.is_nlcd
-        else present
-    )
+    present = np.unique(cover.values).tolist()
+    factors = task.admit(legend.only(present), pixel_size)
+    legend = offered_legend(legend, present)
     return Place(
-        {factor: offered.index(coarsen(cover, factor).values) for factor in factors}, offered, pixel_size
+        {factor: legend.index(coarsen(cover, factor).values) for factor in factors}, legend, pixel_size
     )

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from lulc_explorer.cli import options
 from lulc_explorer.cli.console import err, out, progress_bar
 
 if TYPE_CHECKING:
@@ -27,6 +28,14 @@ def train(
         int | None, Option(metavar="N", help="The length of the run, if not the preset's.")
     ] = None,
     seed: Annotated[int, Option(metavar="S", help="Seeds the network and the practice holes.")] = 0,
+    coarsen: options.Coarsen = 1,
+    legend: options.LegendFile = None,
+    band: options.Band = None,
+    year: options.Year = None,
+    crs: options.Crs = None,
+    developed: options.Developed = None,
+    water: options.Water = None,
+    merge: options.Merge = None,
 ) -> None:
     """Train a model on your own maps. Repeat the command to resume after a kill."""
     from lulc_explorer.analysis import training
@@ -41,7 +50,22 @@ def train(
                 err.print(f"Step {step.done:,} of {step.steps:,}: {loss}")
 
         outcome = training.train(
-            maps, output, model=model, preset=preset, start=start, steps=steps, seed=seed, progress=show
+            maps,
+            output,
+            model=model,
+            preset=preset,
+            start=start,
+            steps=steps,
+            seed=seed,
+            progress=show,
+            coarsen=coarsen,
+            legend=legend,
+            band=band,
+            year=year,
+            crs=crs,
+            developed=developed,
+            water=water,
+            merge=merge,
         )
     if outcome.resumed_at:
         out.print(f"Resumed at step {outcome.resumed_at:,}.")

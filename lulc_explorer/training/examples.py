@@ -23,7 +23,7 @@ def random_problem(land: Land, rng: np.random.Generator) -> tuple[Problem, NDArr
         _, smallest, largest, margin = SIZES[rng.choice(len(SIZES), p=[size[0] for size in SIZES])]
         side, margin = rng.integers(smallest, largest + 1), rng.integers(margin // 4, margin + 1)
         window = land.window(rng, int(side + 2 * margin))
-        if rng.random() < DISGUISED:
+        if not land.held_out and rng.random() < DISGUISED:
             window = _disguise(window, rng)
         truth, legend = window.classes, window.legend
 

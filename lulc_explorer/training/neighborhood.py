@@ -46,7 +46,10 @@ class NeighborhoodTask:
         self._known: list[str] = list(start.config["classes"]) if start else []
 
     def admit(self, legend: Legend, pixel_size: float | None) -> Sequence[int]:
+        before = len(self._known)
         self._known = list(dict.fromkeys(self._known + class_keys(legend)))[: IDENTITIES - 1]
+        table = self.network.identity.data  # a new class starts out as it was treated while anonymous
+        table[1 + before : 1 + len(self._known)] = table[ANONYMOUS]
         return (1, 3)
 
     def batch(self, land: Land, rng: np.random.Generator) -> Sequence[Tensor]:
@@ -66,7 +69,7 @@ class NeighborhoodTask:
         target = np.full((GROUPS, GROUP_PIXELS), PADDING)
         for problem, truth, part in holes:
             names, count = identify(problem.legend, self._known), len(problem.legend)
-            scene = lay_out(problem, named=bool(names.any()))
+            scene = lay_out(problem, names=names)
             # Teaches it to take a class that it never saw, such as ice, from its texture.
             names[(rng.random(count) < NAME_DROPOUT) & (scene.traits[:, 0] > 0)] = ANONYMOUS
             answers = truth.ravel()[scene.source]

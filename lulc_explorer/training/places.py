@@ -38,6 +38,7 @@ class Land:
     """The training blocks of some places, or their held-out blocks. No pixel is in both."""
 
     def __init__(self, places: Sequence[Place], *, held_out: bool) -> None:
+        self.held_out = held_out
         self._levels = [_Level(place, factor, held_out) for place in places for factor in place.levels]
         # By the root of the area, so that a few large maps do not drown the rest.
         weights = np.sqrt([level.counts.sum() * level.factor**2 for level in self._levels])

@@ -81,7 +81,7 @@ class Neighborhood:
 
     def _prepare(self, problem: Problem) -> tuple[Scene, NDArray[np.float32]]:
         names = identify(problem.legend, self._known)
-        scene = lay_out(problem, named=bool(names.any()))
+        scene = lay_out(problem, names=names)
         character = self._network.characterize(torch.from_numpy(scene.traits), torch.from_numpy(names))
         return scene, character.numpy()
 

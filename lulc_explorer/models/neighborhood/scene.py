@@ -59,8 +59,8 @@ def identify(legend: Legend, known: Sequence[str]) -> NDArray[np.int64]:
     return np.array([rows.get(key, ANONYMOUS) for key in class_keys(legend)])
 
 
-def lay_out(problem: Problem, *, named: bool) -> Scene:
-    """`named` says that the network knows this legend, and so what its pixel size implies."""
+def lay_out(problem: Problem, *, names: NDArray[np.int64]) -> Scene:
+    """`names` comes from `identify`."""
     count = len(problem.legend)
     kinds = np.full(count, PLAIN, np.uint8)
     for kind, group in ((DEVELOPED, "developed"), (WATER, "water")):
@@ -89,7 +89,8 @@ def lay_out(problem: Problem, *, named: bool) -> Scene:
     texture, affinity = landscape.texture(nearby, count)
     wide = landscape.wide_view(np.ascontiguousarray(problem.classes), count)
     coarseness = np.clip(np.log((problem.pixel_size or 30) / 30) / np.log(3), 0, 1)
-    setting = [named, named * coarseness, np.log(min(len(y), LARGEST)) / 10, (kinds == DEVELOPED).any()]
+    nlcd = problem.legend.is_nlcd and names.any()  # only then does the network know what a pixel size implies
+    setting = [nlcd, nlcd * coarseness, np.log(min(len(y), LARGEST)) / 10, (kinds == DEVELOPED).any()]
     common = np.tile(np.r_[landscape.style(nearby, kinds), setting], (count, 1))
     traits = np.column_stack([texture, kinds == DEVELOPED, kinds == WATER, ~problem.allowed, common])
     return Scene(

@@ -25,7 +25,7 @@ def test_the_wide_view_reaches_the_middle_of_a_huge_hole():
 def test_guides_bridge_a_straight_road(pose, angle):
     y, x = np.indices((121, 121)) - 60
     offset = abs(y * np.cos(angle) - x * np.sin(angle))
-    scene = lay_out(pose(np.where(offset < 1, 22, 82), np.hypot(y, x) < 30), named=True)
+    scene = lay_out(pose(np.where(offset < 1, 22, 82), np.hypot(y, x) < 30), names=np.zeros(16, int))
 
     offset, bridge = offset.ravel()[scene.source], scene.guides[:, 0, 2]
     assert bridge[offset < 0.5].mean() > 0.8
