@@ -17,7 +17,7 @@ from lulc_explorer.analysis.evaluation.cases import TILE
 from lulc_explorer.ensemble import Cancelled, check_count, offered_legend
 from lulc_explorer.errors import MapError, ModelError, TooLargeError
 from lulc_explorer.files import StrPath
-from lulc_explorer.legend import UNKNOWN, Legend
+from lulc_explorer.legend import Legend
 from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, Scorer, batches, load_model
 from lulc_explorer.store import Grid, as_landcover, legend_of
 
@@ -97,14 +97,13 @@ def likelihood_map(
     for tile, (row, column) in zip(codes, corners, strict=True):
         _stop_if(cancel)
         tile[:] = cover.variable[row : row + TILE, column : column + TILE].values
-    whole = (classes.index(codes) != UNKNOWN).all((1, 2))
+    whole = (codes != cover.attrs["_FillValue"]).all((1, 2))
     if not whole.any():
         raise MapError(f"The map has no tile of {TILE} x {TILE} pixels that is free of nodata.")
     corners, codes = corners[whole], codes[whole]
 
-    classes = offered_legend(
-        classes, np.unique(codes).tolist()
-    )  # one set for all tiles, so that they compare
+    present = np.unique(codes).tolist()  # all tiles share one set of classes, so that they compare
+    classes = offered_legend(classes.including(present), present)
     scorer.check(classes, grid.pixel_size)
     values = np.empty(len(codes))
     for batch in batches(len(codes), first=4, largest=16):

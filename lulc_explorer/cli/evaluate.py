@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def evaluate(
-    sources: Annotated[list[str], Argument(metavar="MAP...", help="Land-cover rasters to hide holes in.")],
+    sources: Annotated[list[str], Argument(metavar="MAP...", help="Land-cover rasters, or folders of them.")],
     output: Annotated[
         Path,
         Option(
@@ -64,7 +64,7 @@ def evaluate(
             water=water,
             merge=merge,
         )
-        for source in sources
+        for source in store.find_maps(sources)
     ]
     with progress_bar() as bar:
         task = bar.add_task("Ensembles", total=None)
@@ -86,21 +86,18 @@ def evaluate(
 
 
 def _table(result: "Evaluation") -> Table:
-    def cells(name: str, measure: str, digits: int) -> list[str]:
-        rows = (result.rows[temperature, name, measure] for temperature in result.temperatures)
-        return [f"{row.value:.{digits}f} ({round(row.standard_error * 10**digits)})" for row in rows]
-
-    table = Table(
-        "Coverage",
-        *(f"T={temperature}" for temperature in result.temperatures),
-        box=box.SIMPLE_HEAD,
-        padding=0,
-        caption="In brackets, the standard error in the last digit.",
-    )
+    temperatures = result.temperatures
+    table = Table("Coverage", *(f"T={each}" for each in temperatures), box=box.SIMPLE_HEAD, pad_edge=False)
     for name, label in result.labels.items():
         for level in result.levels:
-            table.add_row(f"{label} {level}%", *cells(name, f"coverage_{level}", 2))
+            rows = (result.rows[each, name, f"coverage_{level}"] for each in temperatures)
+            table.add_row(f"{label} {level}%", *(f"{row.value:.2f}" for row in rows))
     table.add_section()
-    table.add_row("Coverage error", *(f"{result.coverage_error(each):.3f}" for each in result.temperatures))
-    table.add_row("Brier score", *cells("class", "brier", 2))
+    coverages = result.table[result.table["measure"].str.startswith("coverage")]
+    errors = coverages.groupby("temperature", sort=False)["standard_error"].max()
+    table.add_row("Largest std. error", *(f"{error:.2f}" for error in errors))
+    table.add_row("Coverage error", *(f"{result.coverage_error(each):.3f}" for each in temperatures))
+    table.add_row(
+        "Brier score", *(f"{result.rows[each, 'class', 'brier'].value:.3f}" for each in temperatures)
+    )
     return table

@@ -4,6 +4,7 @@ import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Final
 
 import xarray as xr
 
@@ -13,7 +14,7 @@ from lulc_explorer.errors import FormatError
 from lulc_explorer.files import StrPath, check_version, replacing
 
 # The netcdf4 engine crashes when several threads write at once.
-_ENGINE = "h5netcdf"
+_ENGINE: Final = "h5netcdf"
 _CHUNK = 1024
 
 

@@ -73,4 +73,4 @@ def _score(hole: Scene, model: Inpainter, seed: int, temperature: float, cancel:
 def _blocks_with(flags: NDArray[np.bool_], side: int, *, beyond: bool) -> NDArray[np.bool_]:
     """Which squares of a lattice hold a flagged pixel. Pixels past the edge count as `beyond`."""
     padded = np.pad(flags, [(0, -size % side) for size in flags.shape], constant_values=beyond)
-    return padded.reshape(len(padded) // side, side, -1, side).any((1, 3))
+    return np.asarray(padded.reshape(len(padded) // side, side, -1, side).any((1, 3)))

@@ -1,5 +1,6 @@
 """From a user's map, mask and rules to a `Scene`. Only the pixels around the mask are read."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from lulc_explorer.ensemble.dataset import CHUNK_PIXELS, storage_type
 from lulc_explorer.ensemble.memory import check_memory
 from lulc_explorer.ensemble.scene import MARGIN, Flags, Scene, Window, grow
+from lulc_explorer.ensemble.statistics import STATISTICS
 from lulc_explorer.errors import LegendError, MaskError, SettingError
 from lulc_explorer.files import StrPath
 from lulc_explorer.legend import UNKNOWN, Legend, Selection
@@ -24,7 +26,8 @@ Area: TypeAlias = Any
 Keep: TypeAlias = Selection | Area
 """Classes, an area, or a list of both."""
 
-_WORKING_BYTES = 24  # per pixel read: the scene's layers, and labels for gaps and patches
+# Working memory, the default model's included, whatever the number of members.
+_BYTES_PER_PIXEL_READ, _BYTES_PER_MASK_PIXEL = 50, 150
 
 
 def read_scene(
@@ -50,12 +53,13 @@ def read_scene(
     """
     mask = open_mask(mask, like=cover)
     guessed = legend is None and "legend" not in cover.attrs
-    cover = as_landcover(cover, legend=legend)
+    cover = as_landcover(cover, legend=legend, hidden=mask)
     box = mask_window(mask)
     window = grow(box, max(context, MARGIN), cover.shape)
-    _check_size(cover, box, window, samples)
-    hole = mask[window]
-    land = as_landcover(cover[window])
+    _check_size(cover, box, window, samples, 0)  # even the mask may be too large to read
+    hole = mask[window].compute()
+    _check_size(cover, box, window, samples, int(np.count_nonzero(hole.values)))
+    land = as_landcover(cover[window], hidden=hole)
 
     kept_classes, kept_areas = _classes_and_areas(keep)
     forbidden, painted = _parts(forbid), dict(paint or {})
@@ -78,16 +82,15 @@ def read_scene(
     return _without_unseen(scene) if unconditional and guessed else scene, land
 
 
-def _check_size(cover: xr.DataArray, box: Window, window: Window, samples: int) -> None:
-    def sides(part: Window) -> tuple[int, int]:
-        return part[0].stop - part[0].start, part[1].stop - part[1].start
-
-    legend, (height, width) = legend_of(cover), sides(grow(box, MARGIN, cover.shape))
+def _check_size(cover: xr.DataArray, box: Window, window: Window, samples: int, mask_pixels: int) -> None:
+    legend = legend_of(cover)
+    height, width = (part.stop - part.start for part in grow(box, MARGIN, cover.shape))
     itemsize = storage_type(int(cover.attrs["_FillValue"]), *legend.codes.tolist()).itemsize
-    member = height * width * itemsize + int(np.prod(sides(box))) + 16 * len(legend) + 40
-    needed = samples * member + _WORKING_BYTES * int(np.prod(sides(window))) + 4 * CHUNK_PIXELS
+    member = height * width * itemsize + mask_pixels + 8 * (2 * len(legend) + len(STATISTICS) + 1)
+    read = math.prod(part.stop - part.start for part in window)
+    needed = samples * member + _BYTES_PER_PIXEL_READ * read + _BYTES_PER_MASK_PIXEL * mask_pixels
     job = f"{samples:,} members of {height:,} x {width:,} pixels"
-    check_memory(needed, job, "ask for fewer samples, coarsen the map or split the mask")
+    check_memory(needed + 4 * CHUNK_PIXELS, job, "ask for fewer samples, coarsen the map or split the mask")
 
 
 def _parts(value: Any) -> list:

@@ -31,12 +31,12 @@ def rank_histograms(counts: Mapping[str, NDArray]) -> Figure:
 
 def reliability_plot(curves: Mapping[str, Sequence[NDArray]], *, main: str) -> Figure:
     """Observed frequency against stated probability, for pairs of those two. The `main` curve is bold."""
-    figure = Figure((5.8, 4.4), layout="constrained")
-    axes = figure.add_subplot(aspect="equal", xlim=(0, 1), ylim=(0, 1))
+    figure = Figure((5.8, 4.3), layout="constrained")
+    axes = figure.add_subplot(xlim=(0, 1), ylim=(0, 1))
     axes.set_prop_cycle(color=_OTHERS)
     axes.axline((0, 0), (1, 1), color=_GREY, linestyle="--", linewidth=1)
     for label, (stated, observed) in curves.items():
-        style = {"color": _BLUE, "marker": "o", "linewidth": 2.2, "zorder": 3} if label == main else {}
+        style: dict = {"color": _BLUE, "marker": "o", "linewidth": 2.2, "zorder": 3} if label == main else {}
         axes.plot(stated, observed, label=label, **style)
     axes.set(xlabel="Share of members that gave a class", ylabel="How often it was the true class")
     axes.spines[["top", "right"]].set_visible(False)

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from lulc_explorer.ensemble import MARGIN, Scene, check_memory, derive_seed, grow
 from lulc_explorer.errors import MapError, SettingError
-from lulc_explorer.legend import UNKNOWN, Legend
-from lulc_explorer.store import Grid
+from lulc_explorer.store import Grid, as_landcover, legend_of
 
 TILE = 40
 SITE_PIXELS = 2300
@@ -28,7 +27,6 @@ class Place:
 
     name: str
     cover: xr.DataArray
-    legend: Legend
 
 
 @dataclass(frozen=True)
@@ -46,10 +44,10 @@ class Case:
         side, cover = len(self.hole), self.place.cover
         square = slice(self.top, self.top + side), slice(self.left, self.left + side)
         rows, columns = grow(square, 0 if self.alone else max(context, MARGIN), cover.shape)
-        land = cover[rows, columns]
+        land = as_landcover(cover[rows, columns])
         mask = np.zeros(land.shape, bool)
         mask[self.top - rows.start :, self.left - columns.start :][:side, :side] = self.hole
-        legend = self.place.legend
+        legend = legend_of(land)
         return Scene(legend.index(land.values), mask, legend, Grid.from_array(land).pixel_size)
 
 
@@ -99,12 +97,12 @@ def _search(place: Place, radius: float | None, count: int, seed: int) -> Iterat
     check_memory(
         side**2 * (count + 40), f"{count:,} holes of {side:,} x {side:,} pixels", "use smaller sites"
     )
-    water = place.legend.index(place.legend.groups.get("water", ()))
+    water, nodata = legend_of(place.cover).groups.get("water", ()), place.cover.attrs["_FillValue"]
     found = 0
     for cell in rng.choice(rows * columns, min(rows * columns, _TRIES_PER_CASE * count), replace=False):
         top, left = (side * int(part) for part in divmod(cell, columns))
-        truth = place.legend.index(place.cover.variable[top : top + side, left : left + side].values)
-        if (truth == UNKNOWN).any() or np.isin(truth, water).mean() > 0.5:
+        truth = place.cover.variable[top : top + side, left : left + side].values
+        if (truth == nodata).any() or np.isin(truth, water).mean() > 0.5:
             continue
         if radius is None:
             hole = np.zeros((TILE, TILE), bool)

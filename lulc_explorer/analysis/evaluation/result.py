@@ -122,17 +122,16 @@ class Evaluation:
             held, rank = (
                 self.rows[self.reference, name, measure] for measure in ("coverage_90", "mean_rank")
             )
-            faults = []
-            if held.flagged:
-                width = "narrow" if held.value < 0.9 else "wide"
-                faults.append(
-                    f"the 90% intervals are too {width}, and held the truth in {held.value:.0%} of holes"
-                )
             if rank.flagged:
                 side = "high" if rank.value < 0.5 else "low"
-                faults.append(f"the members are too {side} (mean rank {rank.value:.2f}, where 0.5 is right)")
-            if faults:
-                found.append(f"{label}: {'; '.join(faults)}.")
+                fault = f"the members are too {side} (mean rank {rank.value:.2f}, where 0.5 is right)"
+            elif held.flagged:
+                fault = f"the intervals are too {'narrow' if held.value < 0.9 else 'wide'}"
+            else:
+                continue
+            found.append(
+                f"{label}: {fault}, and the 90% interval held the truth in {held.value:.0%} of holes."
+            )
         return found
 
     @property

@@ -1,6 +1,5 @@
 """Hiding many holes, completing them, and scoring the members against the truth."""
 
-import os
 from collections.abc import Callable, Iterable
 from threading import Event
 from typing import Any
@@ -36,7 +35,7 @@ from lulc_explorer.errors import SettingError
 from lulc_explorer.files import StrPath
 from lulc_explorer.legend import Legend
 from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, load_model
-from lulc_explorer.store import as_landcover, legend_of, open_landcover
+from lulc_explorer.store import as_landcover, find_maps, open_landcover
 
 PAPER_TEMPERATURES = (0.25, 0.5, 1.0, 1.1, 1.25, 1.5)
 
@@ -62,7 +61,7 @@ def evaluate(
     Parameters
     ----------
     maps
-        One or more maps, or their paths. Holes are taken from each in turn.
+        One or more maps, their paths, or folders of them. Holes are taken from each in turn.
     model
         A model's name, the path of trained weights, or a model.
     protocol
@@ -93,10 +92,9 @@ def evaluate(
         else [temperatures]
     )
     tried = list(dict.fromkeys(map(check_temperature, listed)))
-    sources = [maps] if isinstance(maps, xr.DataArray | str | os.PathLike) else list(maps)
-    if not tried or not sources:
-        raise SettingError("An evaluation needs at least one map and one temperature.")
-    places = [_open(source, number, legend) for number, source in enumerate(sources, 1)]
+    if not tried:
+        raise SettingError("An evaluation needs at least one temperature.")
+    places = [_open(source, number, legend) for number, source in enumerate(find_maps(maps), 1)]
     chosen = choose_cases(places, protocol=protocol, hectares=hectares, count=cases, seed=seed)
     inpainter = load_model(model)
 
@@ -132,9 +130,11 @@ def evaluate(
 
 
 def _open(source: Map, number: int, legend: Legend | StrPath | None) -> Place:
-    read = as_landcover if isinstance(source, xr.DataArray) else open_landcover
-    cover = read(source, legend=legend)
-    return Place(str(cover.attrs.get("source", f"map {number}")), cover, legend_of(cover))
+    if isinstance(source, xr.DataArray):
+        cover = as_landcover(source, legend=legend)
+    else:
+        cover = open_landcover(source, legend=legend)
+    return Place(str(cover.attrs.get("source", f"map {number}")), cover)
 
 
 def _score(scene: Scene, drawn: NDArray[np.uint8]) -> tuple[dict[str, float], NDArray]:

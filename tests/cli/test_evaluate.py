@@ -1,0 +1,18 @@
+from pathlib import Path
+
+import pandas as pd
+
+
+def test_it_prints_the_table_and_writes_the_files(lulc, raleigh):
+    temperatures = ("--temperature", 1, "--temperature", 1.5)
+    result = lulc("evaluate", "map.tif", "--cases", 3, "--samples", 19, *temperatures, "-o", "check.html")
+    assert result.code == 0 and "On 3 tiles at temperature 1.0" in result.out
+    table = pd.read_csv("check.csv").set_index(["temperature", "statistic", "measure"])["value"]
+    line = next(line for line in result.out.splitlines() if "Patch count 90%" in line)
+    assert f"{table[1.0, 'patch_count', 'coverage_90']:.2f}" in line
+    assert len(pd.read_csv("check_cases.csv")) == 6 and "Reliability" in Path("check.html").read_text("utf-8")
+
+
+def test_the_output_is_checked_first(lulc):
+    result = lulc("evaluate", "lost.tif", "-o", "nowhere/check.html")
+    assert result.code == 1 and "nowhere does not exist" in result.err
