@@ -1,4 +1,5 @@
 import os
+import runpy
 import socket
 from pathlib import Path
 
@@ -22,6 +23,17 @@ def no_real_downloads(tmp_path_factory):
         patch.setenv("LULC_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("no_proxy", "127.0.0.1,localhost")
         yield
+
+
+@pytest.fixture
+def nlcd_service(tmp_path, monkeypatch):
+    """A local service with an empty cache, which every download uses. Retries do not wait."""
+    service = runpy.run_path(Path(__file__).with_name("nlcd_service.py"))["Service"](tmp_path / "cache")
+    monkeypatch.setenv("LULC_NLCD_URL", service.url)
+    monkeypatch.setenv("LULC_CACHE_DIR", str(service.cache))
+    monkeypatch.setattr("lulc_explorer.store.nlcd.service.RETRY.backoff_factor", 0)
+    yield service
+    service.stop()
 
 
 @pytest.fixture(scope="session")

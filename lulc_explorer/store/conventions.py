@@ -130,7 +130,7 @@ def single_layer(array: xr.DataArray, what: str) -> xr.DataArray:
         if array.sizes[name] != 1:
             picture = name == "band" and array.sizes[name] in (3, 4)
             raise MapError(
-                f"The {what} has {array.sizes[name]} layers along {name!r}, so pick one, as with .isel({name}=0)"
+                f"The {what} has {array.sizes[name]} layers along {name!r}, so pick one with .isel({name}=0)"
                 + (", unless it is an RGB picture, which holds colours and no classes." if picture else ".")
             )
     return array.isel(dict.fromkeys(array.dims[:-2], 0)) if array.ndim > 2 else array

@@ -1,6 +1,7 @@
 """Where pixels lie and how large they are on the ground. All alignment logic is here."""
 
 import math
+import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Self
@@ -25,6 +26,7 @@ Bounds = tuple[float, float, float, float]
 NOMINAL_TOLERANCE = 0.0025
 """Within this distortion of area, as in a UTM zone, a 30 m cell is the 0.09 ha that a GIS reports."""
 
+_EQUAL_AREA = re.compile(r'PROJECTION\["\w*(Equal_Area|Sinusoidal)')
 _ALIGNED = 0.02  # of a pixel; float32 coordinates are no better than this
 
 
@@ -156,12 +158,14 @@ class Grid:
         """
         if not self.crs or not (self.crs.is_geographic or self.crs.is_projected):
             return np.full((1, 1), np.nan)
+        metres = self.crs.linear_units_factor[1] if self.crs.is_projected else np.inf
+        nominal = np.full((1, 1), abs(self.transform.determinant) * metres**2 / 1e4)
+        if _EQUAL_AREA.search(self.crs.wkt):
+            return nominal
         rows, columns = (np.linspace(0, size - 1, min(size, 9)) for size in self.shape)
         probes = self._ground_hectares(rows, columns)
-        if self.crs.is_projected:
-            nominal = abs(self.transform.determinant) * self.crs.linear_units_factor[1] ** 2 / 1e4
-            if not (np.abs(probes / nominal - 1) > NOMINAL_TOLERANCE).any():
-                return np.full((1, 1), nominal)
+        if (np.abs(probes / nominal - 1) <= NOMINAL_TOLERANCE).all():
+            return nominal
         every_row, every_column = (np.arange(size) for size in self.shape)
         if np.allclose(probes, probes[:, :1], rtol=1e-6, atol=0):
             return self._ground_hectares(every_row, columns[:1])

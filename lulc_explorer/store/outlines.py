@@ -1,6 +1,7 @@
 """Vector features from files and from shapely and geopandas objects."""
 
 import json
+import os
 import tempfile
 import warnings
 import zipfile
@@ -59,10 +60,11 @@ def read_outlines(
         Every feature, indexed by its ID. Invalid shapes are repaired, and their IDs are in
         ``attrs["repaired"]``. A shape that is missing or beyond repair is None. The CRS may be None.
     """
-    if isinstance(source, str | Path) or hasattr(source, "__fspath__"):
-        source = VectorFiles(source_name(source), _datasets(source))
-    if isinstance(source, VectorFiles):
-        name, features = source.name, _read(source, layer, where)
+    if isinstance(source, str | os.PathLike | VectorFiles):
+        with tempfile.TemporaryDirectory() as folder:
+            if not isinstance(source, VectorFiles):
+                source = VectorFiles(source_name(source), _datasets(source, Path(folder)))
+            name, features = source.name, _read(source, layer, where, Path(folder))
     else:
         name, features = "The outline", _from_objects(source)
         features = _filtered(features, where, "the outline")
@@ -90,7 +92,7 @@ def vector_members(members: Iterable[str]) -> list[str]:
     )
 
 
-def _datasets(source: Any) -> list[str]:
+def _datasets(source: Any, scratch: Path) -> list[str]:
     path = Path(source).expanduser().resolve()
     try:
         path.stat()
@@ -98,7 +100,12 @@ def _datasets(source: Any) -> list[str]:
             return [str(path / member) for member in vector_members(file.name for file in path.iterdir())]
         if path.suffix.lower() == ".zip":
             with zipfile.ZipFile(path) as archive:
-                return [f"/vsizip/{path}/{member}" for member in vector_members(archive.namelist())]
+                return [
+                    archive.extract(member, scratch / "unpacked")
+                    if member.lower().endswith(_GEOJSON_SUFFIXES)
+                    else f"/vsizip/{path}/{member}"
+                    for member in vector_members(archive.namelist())
+                ]
     except zipfile.BadZipFile as error:
         raise MaskError(f"{path.name} is truncated or damaged, for it cannot be read as a zip.") from error
     except OSError as error:
@@ -106,16 +113,16 @@ def _datasets(source: Any) -> list[str]:
     return [str(path)]
 
 
-def _read(files: VectorFiles, layer: str | None, where: str | None) -> gpd.GeoDataFrame:
+def _read(files: VectorFiles, layer: str | None, where: str | None, scratch: Path) -> gpd.GeoDataFrame:
     try:
-        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+        with warnings.catch_warnings():
             # GDAL remarks on rings and IDs that are put right here, and on dimensions that are not used.
             warnings.filterwarnings("ignore", module="pyogrio")
             layers = {}
             for number, path in enumerate(files.paths):
                 stem = Path(path).stem
-                if path.lower().endswith(_GEOJSON_SUFFIXES) and not path.startswith("/vsizip/"):
-                    path = _clean_geojson(Path(path), Path(folder) / f"{number}.json")
+                if path.lower().endswith(_GEOJSON_SUFFIXES):
+                    path = _clean_geojson(Path(path), scratch / f"{number}.json")
                 spatial = [name for name, kind in pyogrio.list_layers(path) if kind]
                 for name in spatial:
                     label = stem if path.startswith("GeoJSON:") else name
@@ -179,7 +186,9 @@ def _clean_geojson(path: Path, copy: Path) -> str:
     """GDAL reads only UTF-8, and it would fetch a CRS that is given as a link."""
 
     def without_link(member: dict) -> dict:
-        systems = [value for key, value in member.items() if key.lower() == "crs" and isinstance(value, dict)]
+        systems = [
+            value for key, value in member.items() if key.lower()[:3] == "crs" and isinstance(value, dict)
+        ]
         if any(str(value).lower().startswith(("link", "url")) for crs in systems for value in crs.values()):
             raise MaskError(
                 f"{path.name} gives its CRS as a link, which is not followed, so name it by EPSG code."
@@ -187,7 +196,7 @@ def _clean_geojson(path: Path, copy: Path) -> str:
         return member
 
     text = read_text(path, limit=MAX_GEOJSON_BYTES, error=MaskError)
-    if text.count("[") > 1.5 * MAX_VERTICES:
+    if text.count("],") > MAX_VERTICES or text.count("[") > 2 * MAX_VERTICES:
         raise TooLargeError(f"{path.name} has more than {MAX_VERTICES:,} vertices, so simplify it.")
     try:
         content = json.loads(text, object_hook=without_link, strict=False)

@@ -119,7 +119,7 @@ class _Regridded(Windowed):
         return values
 
     def _locate(self, rows: NDArray, columns: NDArray) -> list[NDArray]:
-        """Interpolate between nodes that are fixed to the grid, so that every window agrees with the whole."""
+        """Interpolate between nodes fixed to the grid, so that every window agrees with the whole."""
         if self.spacing == 1:
             return list(self._locate_exactly(rows, columns))
         (row, down), (column, across) = (np.divmod(at, self.spacing) for at in (rows, columns))

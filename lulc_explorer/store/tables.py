@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -66,9 +67,7 @@ def read_table(path: StrPath) -> pd.DataFrame:
     )
     if not rows:
         raise FormatError(f"{name} holds no table.")
-    filled = {line: sum(map(bool, cells)) for line, cells in rows.items()}
-    usual = max(Counter(filled.values()).items(), key=lambda pair: pair[::-1])[0]
-    first = next(line for line, count in filled.items() if count >= usual)
+    first = _header_line(rows)
     header = rows[first]
     columns = {title: at for at, title in enumerate(header) if title}
     if repeated := [title for title, count in Counter(header).items() if title and count > 1]:
@@ -84,3 +83,12 @@ def read_table(path: StrPath) -> pd.DataFrame:
     table = pd.DataFrame(list(body.values()), pd.Index(list(body), name="line"), list(columns), dtype=str)
     table.attrs["separator"] = separator
     return table
+
+
+def _header_line(rows: Rows) -> int:
+    """The first row that reaches as far right as most do, unless that is numbers under a row of titles."""
+    reach = {line: max(at for at, cell in enumerate(cells, 1) if cell) for line, cells in rows.items()}
+    usual = max(Counter(reach.values()).items(), key=lambda pair: pair[::-1])[0]
+    first = next(line for line in rows if reach[line] >= usual)
+    is_numbers = all(re.fullmatch(r"[\d\s.,$%+-]*", cell) for cell in rows[first][1:])
+    return first - 1 if is_numbers and reach.get(first - 1, 0) > 1 else first

@@ -29,7 +29,7 @@ from lulc_explorer.store.legend_files import read_legend
 from lulc_explorer.store.maps import open_landcover
 from lulc_explorer.store.masks import open_mask
 from lulc_explorer.store.netcdf_files import netcdf_engine, netcdf_layers
-from lulc_explorer.store.outlines import VectorFiles, read_outlines, vector_members
+from lulc_explorer.store.outlines import MAX_VERTICES, VectorFiles, read_outlines, vector_members
 from lulc_explorer.store.rasters import Contents, Layer, Raster
 from lulc_explorer.store.sources import is_clutter, joined, raster_members
 
@@ -136,7 +136,7 @@ def _open_copy(file: Path, folder: Path, kind: str, options: dict[str, Any]) -> 
         for member in members:
             shutil.copyfile(file, folder / member)
     if vectors := vector_members(members):
-        files = VectorFiles(file.name, [_vetted_vector(folder / member) for member in vectors])
+        files = VectorFiles(file.name, _vetted_vectors([folder / member for member in vectors], file.name))
         outlines = read_outlines(files, **{key: options.pop(key, None) for key in ("layer", "where", "crs")})
         _check_crs(outlines.crs, file.name)
         return open_mask(outlines, **options) if "like" in options else outlines
@@ -240,26 +240,35 @@ def _vetted_raster(layer: Layer, name: str) -> Raster:
     return raster
 
 
-def _vetted_vector(path: Path) -> str:
-    """Each format starts with bytes that no text format can, or is named to GDAL by `read_outlines`."""
-    suffix = path.suffix.lower()
-    if suffix == ".kmz":
-        inner = Path(tempfile.mkdtemp(dir=path.parent))
-        documents = _unpack(path, inner, (".kml",))
-        if not documents:
-            raise FormatError(f"{path.name} holds no KML document.")
-        path, suffix = (inner / documents[0]).rename(inner / f"{path.stem}.kml"), ".kml"
-    _check_size(path.name, path.stat().st_size, MAX_SHAPES_BYTES, "is")
+def _vetted_vectors(paths: list[Path], name: str) -> list[str]:
+    documents: list[Path] = []
+    for path in paths:
+        if path.suffix.lower() == ".kmz":
+            inner = Path(tempfile.mkdtemp(dir=path.parent))
+            documents += [inner / member for member in _unpack(path, inner, (".kml",))]
+        else:
+            documents.append(path)
+        _check_size(name, sum(each.stat().st_size for each in documents), MAX_SHAPES_BYTES, "has shapes of")
+    return [str(_unmistakable(document)) for document in documents]
+
+
+def _unmistakable(path: Path) -> Path:
+    """pyogrio tries every driver, so a file must start with bytes that no text format, such as VRT, can.
+
+    GeoJSON is exempt, because `read_outlines` parses it first and then names its driver.
+    """
+    suffix, content = path.suffix.lower(), path.read_bytes()
     if suffix == ".kml":
+        if content.count(b",") > 2 * MAX_VERTICES:
+            raise TooLargeError(f"{path.name} has more than {MAX_VERTICES:,} vertices, so simplify it.")
         with zipfile.ZipFile(packed := path.with_suffix(".kmz"), "w") as archive:
-            archive.write(path, "doc.kml")
-        return str(packed)
-    with path.open("rb") as file:
-        if not file.read(16).startswith(_SIGNATURES.get(suffix, b"")):
-            raise FormatError(f"{path.name} is damaged, or is not the kind of file that its name says.")
+            archive.writestr("doc.kml", content)
+        return packed
+    if not content.startswith(_SIGNATURES.get(suffix, b"")):
+        raise FormatError(f"{path.name} is damaged, or is not the kind of file that its name says.")
     if suffix == ".gpkg":
         _check_geopackage(path)
-    return str(path)
+    return path
 
 
 def _check_geopackage(path: Path) -> None:

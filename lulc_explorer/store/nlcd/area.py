@@ -27,7 +27,7 @@ def around_point(lon: float, lat: float, size_km: float) -> Window:
     nation = national_grid()
     x, y = transformer(parse_crs(4326), nation.crs).transform(lon, lat)
     half = max(round(size_km * 1000 / CELL), 1) * CELL / 2
-    left, bottom = (15 + CELL * round((centre - half - 15) / CELL) for centre in (x, y))
+    left, bottom = (15 + CELL * np.floor((centre - half) / CELL) for centre in (x, y))
     return _window(
         (left, bottom, left + 2 * half, bottom + 2 * half), f" ({lon:g}, {lat:g} as longitude, latitude)"
     )

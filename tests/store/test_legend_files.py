@@ -1,0 +1,130 @@
+import pytest
+
+from lulc_explorer.errors import FormatError, LegendError, TooLargeError
+from lulc_explorer.legend import NLCD
+from lulc_explorer.store import legend_of, open_landcover, read_legend, read_table
+
+CLEAN = "code,name,color,developed\n1,Forêt,#00aa00,no\n2,<img src=x onerror=alert(1)>,#ff0000,yes\n"
+CLASSES = [(1, "Forêt", "#00aa00"), (2, "<img src=x onerror=alert(1)>", "#ff0000")]
+SAVED = {
+    "clean": CLEAN.encode(),
+    "byte order mark": CLEAN.encode("utf-8-sig"),
+    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
+    "semicolons": ("sep=;\n" + CLEAN.replace(",", ";")).encode(),
+    "title and empty rows": ("Classes, 2020\n,,,\n" + CLEAN + "\n,,,\nSource: survey\n").encode(),
+    "other words": CLEAN.replace("code,name,color", " Value , Class Name ,COLOUR")
+    .replace("yes", "TRUE")
+    .encode(),
+    "floats and bare hex": CLEAN.replace("\n1,", "\n1.0,").replace("#", "").encode(),
+    "red green blue": CLEAN.replace("color", "R,G,B")
+    .replace("#00aa00", "0,170,0")
+    .replace("#ff0000", "255,0,0")
+    .encode(),
+}
+STYLES = {
+    "a.qml": '<!DOCTYPE qgis PUBLIC "a" "SYSTEM"><qgis><colorPalette><paletteEntry value="1" color="#00aa00" '
+    'label="Wood, old"/></colorPalette></qgis>',
+    "b.qml": '<qgis><colorrampshader><item value="1" color="#00aa00" label="Wood, old"/></colorrampshader></qgis>',
+    "a.sld": '<a xmlns:s="s"><s:ColorMapEntry quantity="1" color="#00AA00" label="Wood, old"/></a>',
+    "a.clr": "1 0 170 0 255 Wood, old\n",
+    "a.txt": "# QGIS Generated Color Map Export File\nINTERPOLATION:EXACT\n1,0,170,0,255,Wood, old\n",
+    "a.csv": '1,"Wood, old",#0a0\n',
+}
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(content, name="legend.csv"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return save
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_csv_legend_however_it_was_saved(save, form):
+    legend = read_legend(save(SAVED[form]))
+    assert [(entry.code, entry.name, entry.color) for entry in legend.classes] == CLASSES
+    assert legend.groups == {"developed": (2,)}
+
+
+@pytest.mark.parametrize("name", STYLES)
+def test_styles(save, name):
+    (entry,) = read_legend(save(STYLES[name], name)).classes
+    assert (entry.code, entry.name, entry.color) == (1, "Wood, old", "#00aa00")
+
+
+def test_groups_come_from_a_column_and_not_from_names(save):
+    assert not read_legend(save("code,name\n1,Urban\n2,Lake\n")).groups
+    assert read_legend(save("code,name,group\n1,Urban,Developed\n2,Lake,water\n3,Wood,\n")).groups == {
+        "developed": (1,),
+        "water": (2,),
+    }
+
+
+def test_nlcd_in_the_users_colours_is_still_nlcd(save):
+    legend = read_legend(save("code,name,color\n11,Open Water,blue\n41,Deciduous Forest,\n"))
+    assert legend.is_nlcd and legend.groups == NLCD.groups
+    assert (legend[11].color, legend[41].color) == ("#0000ff", NLCD[41].color)
+
+
+def test_a_row_named_no_data_is_nodata(save, write, codes):
+    cover = open_landcover(write(codes % 2 + 8), legend=save("code,name\n8,Wood\n9,No Data\n"))
+    assert cover.rio.nodata == 9 and legend_of(cover).codes.tolist() == [8]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "empty"),
+        ("a,b\nc,d\n", "no header"),
+        ("code,name\n", "0 classes"),
+        ("code,name\n1.5,Wood\n", "Line 2.*'1.5'"),
+        ("code,name\n1,Wood\n1,Town\n", "Line 3.*code 1"),
+        ("code,name\n1,Wood, old\n", "Line 2.*quote"),
+        ("code,name,color\n1,Wood,6400\n", "'6400'"),
+        ("code,name,water\n1,Wood,perhaps\n", "'perhaps'"),
+        ("code,name\n" + "".join(f"{code},a\n" for code in range(300)), "300 classes"),
+        ("<qgis>", "QGIS style"),
+    ],
+)
+def test_a_bad_legend_names_its_cause(save, text, cause):
+    with pytest.raises(LegendError, match=cause):
+        read_legend(save(text))
+
+
+def test_unknown_and_oversized_legends(save):
+    with pytest.raises(LegendError, match="worldcover"):
+        read_legend("wordcover")
+    with pytest.raises(TooLargeError, match="2 MB"):
+        read_legend(save(b"a" * 3 * 2**20))
+
+
+def test_a_table_keeps_its_text(save):
+    table = read_table(
+        save("Incomes\n\n;ID ;Café;Note\n;007;1,5;\n;008; 2,5 ;a\n;009;3;b\n".encode("cp1252"))
+    )
+    assert table.to_dict("list") == {
+        "ID": ["007", "008", "009"],
+        "Café": ["1,5", "2,5", "3"],
+        "Note": ["", "a", "b"],
+    }
+    assert table.index.tolist() == [4, 5, 6] and table.attrs["separator"] == ";"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("id,id\n1,2\n", "more than one column"),
+        ("id,n\n1,2\n2,1,234\n", "Line 3"),
+        ("id,n\n1,1,234\n2,5,678\n", "Line 2"),
+    ],
+)
+def test_an_ambiguous_table_is_refused(save, text, cause):
+    with pytest.raises(FormatError, match=cause):
+        read_table(save(text))
+
+
+def test_a_header_whose_first_cell_is_empty(save):
+    assert read_table(save(",id,n\n0,a,1\n1,b,2\n")).to_dict("list") == {"id": ["a", "b"], "n": ["1", "2"]}

@@ -1,0 +1,146 @@
+import subprocess
+import sys
+from datetime import date
+
+import geopandas as gpd
+import numpy as np
+import pyproj
+import pytest
+import shapely
+
+from lulc_explorer.errors import DownloadError, LulcWarning, OutputError, SettingError, TooLargeError
+from lulc_explorer.store import fetch_nlcd, legend_of
+
+PLACE = {"lon": -85.318, "lat": 42.321, "size_km": 1, "year": 2019}
+FETCH = [sys.executable, "-c", f"import lulc_explorer as lx; print(int(lx.fetch_nlcd(**{PLACE}).sum()))"]
+
+
+def cached(service):
+    return list(service.cache.rglob("[12]*.npz"))
+
+
+def test_native_cells_across_tiles(nlcd_service):
+    steps = []
+    cover = fetch_nlcd(**PLACE | {"size_km": 33}, progress=lambda *step: steps.append(step))
+    assert cover.shape == (1100, 1100) and cover.dtype == np.uint8 and legend_of(cover).is_nlcd
+    assert np.array_equal(cover, nlcd_service.truth(cover.x.values, cover.y.values, 2019))
+    assert all(edge % 30 == 15 for edge in cover.rio.bounds())
+    assert (cover.rio.crs, cover.rio.nodata, cover.attrs["fetched"]) == ("EPSG:5070", 250, str(date.today()))
+    centre = pyproj.Transformer.from_crs(4326, 5070, always_xy=True).transform(-85.318, 42.321)
+    assert (cover.x.mean(), cover.y.mean()) == pytest.approx(centre, abs=15)
+    assert steps == [(done, nlcd_service.requests) for done in range(nlcd_service.requests + 1)]
+
+
+def test_box_outline_and_years(nlcd_service):
+    bounds = (-85.32, 42.32, -85.31, 42.33)
+    outline = gpd.GeoSeries([shapely.box(*bounds)], crs=4326)
+    shape = outline.to_crs(5070)[0]
+    for place, margin in (({"bbox": bounds}, 0), ({"outline": outline, "margin_km": 0.3}, 300)):
+        covers = fetch_nlcd(**place, year=[2019, 2001])
+        slack = (np.subtract(covers.rio.bounds(), shape.bounds) * [-1, -1, 1, 1]) - margin
+        assert ((slack >= 0) & (slack < 30)).all()
+        assert covers.dims == ("year", "y", "x")
+        assert np.array_equal(
+            covers.sel(year=2001), nlcd_service.truth(covers.x.values, covers.y.values, 2001)
+        )
+
+
+@pytest.mark.parametrize(
+    "failures",
+    [["404"] * 5, ["503"], ["cut"], ["cut tiff"], ["holes"], ["blank"], ["holes", "blank", "blank"]],
+    ids=str,
+)
+def test_passing_failures_are_outlasted(nlcd_service, failures):
+    nlcd_service.script = list(failures)
+    fetch_nlcd(**PLACE)
+    nlcd_service.script = ["404"] * 99
+    cover = fetch_nlcd(**PLACE)
+    assert np.array_equal(cover, nlcd_service.truth(cover.x.values, cover.y.values, 2019))
+    assert nlcd_service.requests == len(failures) + 1
+
+
+@pytest.mark.parametrize(
+    ("failure", "cause"),
+    [
+        ("404", "404.*Not Found"),
+        ("xml", "Could not find layer"),
+        ("cut", "incomplete"),
+        ("holes", "incomplete"),
+        ("blank", "does not cover"),
+        ("small", "in place of"),
+        ("shifted", "another area"),
+        ("blended", "no NLCD class"),
+    ],
+)
+def test_lasting_failures_cache_nothing_and_the_next_try_succeeds(nlcd_service, failure, cause):
+    nlcd_service.script = [failure] * 99
+    with pytest.raises(DownloadError, match=cause):
+        fetch_nlcd(**PLACE)
+    assert not cached(nlcd_service)
+    nlcd_service.script = []
+    assert (fetch_nlcd(**PLACE) != 250).all()
+
+
+def test_real_nodata_is_cached_once_two_replies_agree(nlcd_service):
+    nlcd_service.script = ["coast", "coast"]
+    first = fetch_nlcd(**PLACE)
+    assert 0 < (first == 250).mean() < 1
+    assert first.equals(fetch_nlcd(**PLACE)) and nlcd_service.requests == 2
+
+
+def test_offline_the_cache_serves_and_anything_else_says_so(nlcd_service):
+    cover = fetch_nlcd(**PLACE)
+    nlcd_service.stop()
+    assert cover.equals(fetch_nlcd(**PLACE))
+    with pytest.raises(DownloadError, match="Cannot reach"):
+        fetch_nlcd(**PLACE | {"year": 2001})
+
+
+def test_a_damaged_or_old_tile_is_fetched_again(nlcd_service):
+    cover = fetch_nlcd(**PLACE)
+    (path,) = cached(nlcd_service)
+    path.write_bytes(path.read_bytes()[:200])
+    assert cover.equals(fetch_nlcd(**PLACE)) and nlcd_service.requests == 2
+    with np.load(path) as stored:
+        codes = stored["codes"]
+    np.savez(path, codes=codes, fetched="2020-01-01")
+    with pytest.warns(LulcWarning, match="different NLCD collections"):
+        fetch_nlcd(**PLACE | {"year": [2001, 2019]})
+    assert fetch_nlcd(**PLACE, refresh=True).attrs["fetched"] == str(date.today())
+
+
+def test_a_process_killed_halfway_blocks_nobody_who_shares_the_cache(nlcd_service):
+    nlcd_service.script = ["stall"]
+    with subprocess.Popen(FETCH) as doomed:
+        try:
+            assert nlcd_service.stalled.wait(120)
+            waiting = subprocess.Popen(FETCH, stdout=subprocess.PIPE)
+        finally:
+            doomed.kill()
+    assert not cached(nlcd_service)
+    total = fetch_nlcd(**PLACE).sum()
+    assert int(waiting.communicate(timeout=120)[0]) == total
+    assert nlcd_service.requests == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "cause"),
+    [
+        ({"year": 1984}, SettingError, "1984"),
+        ({"year": []}, SettingError, "no year"),
+        ({"size_km": float("nan")}, SettingError, "nan"),
+        ({"lat": None}, SettingError, "both"),
+        ({"lat": -120}, SettingError, "in that order"),
+        ({"bbox": (0, 0, 1, 1)}, SettingError, "one place"),
+        ({"lon": 2.35, "lat": 48.85}, DownloadError, "does not cover"),
+        ({"lon": 85.318}, DownloadError, "does not cover"),
+        ({"size_km": 500}, TooLargeError, "200,000"),
+        ({"size_km": 1e300}, TooLargeError, "200,000"),
+        ({"size_km": 100, "year": range(1985, 2026)}, TooLargeError, "200,000"),
+        ({"cache_dir": __file__}, OutputError, "cache"),
+    ],
+)
+def test_bad_requests_never_reach_the_service(nlcd_service, options, error, cause):
+    with pytest.raises(error, match=cause):
+        fetch_nlcd(**PLACE | options)
+    assert not nlcd_service.requests
