@@ -70,6 +70,10 @@ def serve(
     local = host in ("localhost", "127.0.0.1", "::1")
     if not local:
         show_warning(f"The page has no login, so anyone who can reach {host} can use it.")
+    if not local and not origin:
+        show_warning(
+            "Other machines get a blank page until --origin gives the name that they use for this one."
+        )
     name = "localhost" if local or host == "0.0.0.0" else host
     out.print(f"LULC Explorer is at http://{name}:{server.port}/ (Ctrl-C stops it).", soft_wrap=True)
     if show:

@@ -16,7 +16,7 @@ from lulc_explorer.errors import SettingError
 
 TITLE = "LULC Explorer"
 
-PAGES: dict[str, str | Callable[[], Any]] = {}
+PAGES: dict[str, str | Callable[[], Any]] = {"Change": "lulc_explorer.dashboard.change:ChangePage"}
 """The pages after the first, by title. A ``module:name`` is imported when its page is first opened."""
 
 _BRAND = """<div class="brand">

@@ -77,7 +77,7 @@ class Explorer(View):
         return self.state.ensembles
 
     def wait(self, timeout: float | None = None) -> Self:
-        """Block until every model has finished, or until nothing has happened for `timeout` seconds."""
+        """Block until every model has finished. After `timeout` seconds, raise TimeoutError."""
         self.state.wait(timeout)
         return self
 

@@ -3,12 +3,14 @@
 import asyncio
 import atexit
 import logging
+import math
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from queue import Empty, SimpleQueue
-from threading import Event, Thread
+from queue import SimpleQueue
+from threading import Event, RLock, Thread
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -52,9 +54,10 @@ class Jobs:
     A job that was cancelled or replaced calls nothing back.
     """
 
-    def __init__(self, changed: Callable[[], object]) -> None:
+    def __init__(self, changed: Callable[[], object], crashed: Callable[[LulcError], object]) -> None:
         self.active: dict[str, Job] = {}
-        self._changed = changed
+        self._changed, self._crashed = changed, crashed
+        self._delivering = RLock()  # Jupyter may run cells and clicks on different threads
         self._inbox: SimpleQueue[tuple[Job, Any]] = SimpleQueue()
         self._document = pn.state.curdoc
 
@@ -80,13 +83,14 @@ class Jobs:
         while self.active:
             self.active.popitem()[1].cancel.set()
 
-    def wait(self, *keys: str, timeout: float | None = None) -> None:
-        """Block until the named jobs, or else all, have ended and their results are in place."""
-        while self.active.keys() & (keys or self.active):
-            try:
-                self._deliver(self._inbox.get(timeout=timeout))
-            except Empty:
-                raise TimeoutError(f"No word from {', '.join(self.active)} in {timeout} s.") from None
+    def wait(self, timeout: float | None = None) -> None:
+        """Block until all jobs have ended and their results are in place."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while self.active:
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"Still at work after {timeout} s: {', '.join(self.active)}.")
+            time.sleep(0.01)
+            self._deliver()
 
     def report(self, job: Job, done: int, total: int) -> None:
         """Say, from the job's thread, how far it has come."""
@@ -115,23 +119,29 @@ class Jobs:
         else:
             self._post(job, _End(None))
 
-    def _deliver(self, *taken: tuple[Job, Any]) -> None:
-        messages = [*taken, *(self._inbox.get() for _ in range(self._inbox.qsize()))]
-        # A page that has fallen behind skips to each job's newest result.
-        newest = {(job, type(message)): message for job, message in messages}
-        with pn.io.hold(self._document):
+    def _deliver(self) -> None:
+        with self._delivering, pn.io.hold(self._document):
+            messages = [self._inbox.get() for _ in range(self._inbox.qsize())]
+            # A page that has fallen behind skips to each job's newest result.
+            newest = {(job, type(message)): message for job, message in messages}
             for (job, _), message in newest.items():
-                if self.active.get(job.key) is not job:
-                    continue
-                if isinstance(message, _End):
-                    del self.active[job.key]
-                    self._changed()
-                    job.ended(message.error)
-                elif isinstance(message, _Progress):
-                    job.progress = f" ({message.done:,} of {message.total:,})"
-                    self._changed()
-                else:
-                    job.each(message)
+                try:
+                    self._hand_over(job, message)
+                except Exception as error:  # the other jobs' results must still arrive
+                    self._crashed(explain(error))
+
+    def _hand_over(self, job: Job, message: Any) -> None:
+        if self.active.get(job.key) is not job:
+            return
+        if isinstance(message, _End):
+            del self.active[job.key]
+            self._changed()
+            job.ended(message.error)
+        elif isinstance(message, _Progress):
+            job.progress = f" ({message.done:,} of {message.total:,})"
+            self._changed()
+        else:
+            job.each(message)
 
 
 def explain(error: Exception) -> LulcError:

@@ -38,7 +38,7 @@ class PageState(param.Parameterized):
 
     def __init__(self, **params: Any) -> None:
         super().__init__(**params)
-        self.jobs = Jobs(self._show_busy)
+        self.jobs = Jobs(self._show_busy, self.fail)
         if pn.state.curdoc is not None:
             pn.state.on_session_destroyed(lambda _: self.close())
 
@@ -88,7 +88,7 @@ class PageState(param.Parameterized):
         self.jobs.cancel(*[key for key, job in self.jobs.active.items() if job.label])
 
     def wait(self, timeout: float | None = None) -> Self:
-        """Block until all work has ended, or has been silent for `timeout` seconds."""
+        """Block until all work has ended. After `timeout` seconds, raise TimeoutError."""
         self.jobs.wait(timeout=timeout)
         return self
 

@@ -267,33 +267,27 @@ class Upload(View):
         self._received, self._hint = received, hint
 
     def layout(self) -> pn.Column:
-        zone = pn.Column(css_classes=[self.name], **WIDE)
+        limit = f"{MAX_UPLOAD_BYTES // 2**20}MB"
+        dropper = _Dropper(max_file_size=limit, previews=[], width=None, css_classes=[self.name], **WIDE)
+        dropper.param.watch(self._store, "value")
+        return column(dropper, html(text('<p class="hint">{}</p>', self._hint)), gap=4)
 
-        def renew() -> None:  # a dropper keeps its file in memory, and cannot be emptied
-            limit = f"{MAX_UPLOAD_BYTES // 2**20}MB"
-            dropper = _Dropper(max_file_size=limit, previews=[], width=None, **WIDE)
-            dropper.param.watch(store, "value")
-            zone.objects = [styled(dropper)]
-
-        def store(event: Any) -> None:
-            for name, content in event.new.items():
-                path = self.state.new_path(name)
-                path.write_bytes(content.encode() if isinstance(content, str) else content)
-                renew()
-                self._received(path)
-
-        renew()
-        return column(zone, html(text('<p class="hint">{}</p>', self._hint)), gap=4)
+    def _store(self, event: Any) -> None:
+        while event.new:  # emptied, so that the file does not also stay in memory
+            name, content = event.new.popitem()
+            path = self.state.new_path(name)
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+            self._received(path)
 
 
 class _Dropper(pn.widgets.FileDropper):
     """Panel leaves the size limit to the browser, which is not ours to trust."""
 
-    _bytes = 0
-
     def _process_event(self, event: Any) -> None:
-        self._bytes += len(event.data.get("data", b""))
-        if self._bytes <= MAX_UPLOAD_BYTES:
+        held = sum(len(chunk) for chunks in self._file_buffer.values() for chunk in chunks)
+        if held > MAX_UPLOAD_BYTES:
+            self._file_buffer.clear()
+        if event.data.get("chunk", 1) == 1 or event.data["name"] in self._file_buffer:
             super()._process_event(event)
 
 

@@ -115,6 +115,16 @@ def test_an_outline_file_asks_for_its_layer_and_tells_of_what_is_lost(state):
     assert "50.0%" in state.note
 
 
+def test_an_outline_on_a_map_with_no_crs_asks_about_the_map(state):
+    state.upload_map(write_map(state.new_path("bare.tif"), [np.full((50, 50), 41)], crs=None))
+    state.wait().dismiss()
+    gpd.GeoSeries([shapely.box(*state.grid[:9, :9].bounds)], crs=5070).to_file(
+        path := state.new_path("a.gpkg")
+    )
+    state.upload_outline(path)
+    assert state.wait().question.text.startswith("This map has no coordinate system")
+
+
 def test_a_legend_file_renames_the_classes_and_keeps_the_area(ran):
     path = ran.new_path("legend.csv")
     path.write_text(

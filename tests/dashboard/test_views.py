@@ -55,6 +55,15 @@ def test_a_short_run_claims_no_interval(ran):
     assert shown.count("quick: undecided") == 4
 
 
+def test_a_gap_in_the_area_is_told_of_and_given_its_own_figure(ran):
+    holed = ran.cover.copy(deep=True)
+    holed.values[tuple(np.argwhere(ran.mask.values)[:300].T)] = holed.rio.nodata
+    explorer = lx.Explorer(holed, ran.mask, models=["quick"], samples=20).wait()
+    shown = markup(pn.panel(explorer.hectares))
+    assert "300 of" in shown
+    assert f"{summarize(explorer.ensemble).at['filled_developed_ha', 'mean']:.1f} ha" in shown
+
+
 def test_histograms_show_the_members_and_the_truth(ran):
     view = pn.panel(views.Histograms(ran))
     plot = view.select(pn.pane.Bokeh)[2].object

@@ -103,6 +103,9 @@ def _table(runs: list[Run]) -> Markup:
     def figure(value: float) -> str:
         return "" if math.isnan(value) else f"{hectares(value, scale=top)} ha"
 
+    def span(low: float, high: float) -> str:
+        return f"{hectares(low, scale=top)} to {figure(high)}"
+
     def line(name: Any, value: str, interval: str = "", marks: str = "") -> Markup:
         if not math.isnan(truth):
             marks = join([marks, text('<i class="truth" style="left:{:.1%}"></i>', truth / top)])
@@ -122,5 +125,11 @@ def _table(runs: list[Run]) -> Markup:
             *(run.color, low / top, (high - low) / top, mean / top),
         )
         kind = "90%" if run.members >= MEMBERS_FOR_90 else f"range of {run.members}"
-        lines.append(line(name, figure(mean), f"{kind}: {hectares(low, scale=top)} to {figure(high)}", marks))
+        short = f", from {run.members:,}" * (run.status != "done" and run.members >= MEMBERS_FOR_90)
+        lines.append(line(name, figure(mean), f"{kind}: {span(low, high)}{short}", marks))
+        if "filled_developed_ha" in run.summary.index:
+            low, mean, high = run.summary.loc["filled_developed_ha", ["low", "mean", "high"]]
+            lines.append(
+                line(text("<small>with nodata filled</small>"), figure(mean), f"{kind}: {span(low, high)}")
+            )
     return text('<table style="margin:4px 0">{}</table>', join(lines))

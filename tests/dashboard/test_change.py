@@ -1,0 +1,109 @@
+"""The Change page: its state alone, and served to Chromium."""
+
+import geopandas as gpd
+import pytest
+import shapely
+from playwright.sync_api import expect
+
+import lulc_explorer as lx
+from lulc_explorer import change
+from lulc_explorer.dashboard import App
+from lulc_explorer.dashboard.change import ChangePage
+from lulc_explorer.figures.change import network_svg
+
+PATIENCE = 600
+LAYER = """() => {
+    const maps = [...Bokeh.documents[0].all_models].filter(model => model.name == "map")
+    const layers = maps.flatMap(map => Array.from(map.renderers[1].data_source.data.image[0]))
+    return layers.reduce((sum, value) => sum + (value * value || 0), 0)
+}"""
+
+
+@pytest.fixture
+def corner():
+    """The page on two dates of a small part of Plum Island."""
+    page = ChangePage(*(lx.open_sample("plum_island", year=year)[150:240, 150:240] for year in (1985, 1991)))
+    yield page.wait(PATIENCE).state
+    page.state.close()
+
+
+def test_a_cycle_is_refused_in_a_sentence_and_taken_back(corner):
+    fit = corner.fit
+    corner.constrain("required", ("change", "old"))
+    assert "form a cycle" in corner.wait(PATIENCE).error
+    assert (corner.fit, corner.required) == (fit, [])
+
+
+def test_drawn_land_is_excluded_and_every_layer_shows(corner):
+    corner.draw(shapely.box(*corner.grid[:, :45].bounds))
+    chance = corner.wait(PATIENCE).shown.array
+    assert chance[:, :45].max() == 0 < chance[:, 45:].max()
+    corner.layer = "Hits and misses"
+    assert (corner.shown.array == 4).sum() == corner.report.scores.hits["ranked"]
+    corner.layer = "Best guess"
+    assert (corner.shown.array == corner.fit.projection.best_guess).all()
+    corner.measure_strength()
+    assert corner.wait(PATIENCE).strength.strength["old", "change"] == 1
+
+
+def test_uploaded_maps_and_features_replace_the_sample(corner):
+    for date, year in (("before", 1991), ("after", 1999)):
+        lx.save_geotiff(
+            lx.open_sample("plum_island", year=year)[200:260, 200:260], path := corner.new_path("m.tif")
+        )
+        corner.upload_map(date, path)
+        corner.wait(PATIENCE)
+    road = gpd.GeoSeries([shapely.box(*corner.grid[:2].bounds)], crs=corner.grid.crs)
+    road.to_file(path := corner.new_path("roads.gpkg"))
+    corner.upload_features(path)
+    fit = corner.wait(PATIENCE).fit
+    assert (corner.error, fit.model.covariates, fit.projection.observed.shape) == (
+        "",
+        ("distance to roads",),
+        (60, 60),
+    )
+
+
+def test_a_nodes_name_stays_text_in_the_graph():
+    drawn = network_svg(["new", '<img src="x">'], [("new", '<img src="x">')])
+    assert "<img" not in drawn
+    assert "&lt;img" in drawn
+
+
+@pytest.mark.browser
+def test_fit_forbid_an_arc_see_the_map_change_and_export_it(serve, page, add_model, tmp_path):
+    def click(name):
+        page.get_by_role("button", name=name, exact=True).click()
+
+    def export(label):
+        with page.expect_download() as started:
+            page.get_by_text(label, exact=True).last.click()
+        started.value.save_as(path := tmp_path / started.value.suggested_filename)
+        return path
+
+    page.goto(serve(lambda: App(lx.open_sample())))
+    click("Change")
+    expect(page.locator("#expected")).to_contain_text("is expected to gain")
+    page.wait_for_function(f"({LAYER})() > 0")
+    shown, first = page.evaluate(LAYER), change.open_projection(export("NetCDF"))
+
+    page.locator("svg g[data-pick^=node]", has_text="change").click()
+    page.locator("svg g[data-pick^=node]", has_text="slope").click()
+    expect(page.locator("#arc")).to_have_text("change → slope is in the network.")
+    click("Forbid")
+    expect(page.locator("#arc")).to_have_text("change → slope is forbidden.")
+    page.wait_for_function(f"Math.abs(({LAYER})() / {shown} - 1) > 0.001")
+
+    second = change.transition_probability(change.open_projection(export("NetCDF")))
+    assert abs(second - change.transition_probability(first)).max() > 0.01
+    assert float(((100 * second) ** 2).sum()) == pytest.approx(page.evaluate(LAYER), rel=1e-4)
+    assert ("change", "slope") not in change.open_model(export("BIF")).network.arcs
+
+    click("Evidence")
+    page.get_by_label("old", exact=True).select_option(label="2 Built")
+    expect(page.locator("[data-state=gain]")).to_have_text("0.00%")
+    click("Tables")
+    expect(page.locator("#table")).to_contain_text("2 Built")
+    expect(page.locator("#table")).not_to_contain_text("1 Forest")
+    click("Validation")
+    expect(page.locator("#scores")).to_contain_text("Nothing changes")
