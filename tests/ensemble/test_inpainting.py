@@ -1,7 +1,9 @@
 import threading
 
+import dask.array
 import numpy as np
 import pytest
+import shapely
 import xarray as xr
 
 import lulc_explorer as lx
@@ -180,3 +182,16 @@ def test_bad_requests_are_refused_before_sampling(run, codes, hole, spy):
     with pytest.raises(MaskError, match="No observed land"):
         run(codes, nodata=250, model=model)
     assert not model.problems
+
+
+def test_only_the_window_of_a_national_map_is_read(spy):
+    steps = 30.0 * np.arange(90_000)
+    forest = dask.array.full((90_000, 90_000), 41, dtype=np.uint8, chunks=2000)
+    cover = xr.DataArray(forest, {"y": 3e6 - steps, "x": steps - 1e6}).rio.write_crs("EPSG:5070")
+    near, far = (
+        shapely.box(-9e5, 2.9e6, -9e5 + 300, 2.9e6 + 300),
+        shapely.box(16e5, 4e5, 16e5 + 300, 4e5 + 300),
+    )
+    assert lx.inpaint(cover, near, model=spy(), samples=2)["landcover"].shape == (2, 50, 50)
+    with pytest.raises(TooLargeError, match="split the mask"):
+        lx.inpaint(cover, near.union(far), model=spy(), samples=1000)
