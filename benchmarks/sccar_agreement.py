@@ -35,7 +35,7 @@ def central_tile(path, hidden):
 
 
 def probabilities(records):
-    return sum(record.probability_sum for record in records) / sum(len(r.completions) for r in records)
+    return sum(record.probability_sum for record in records) / sum(len(r.statistics) for r in records)
 
 
 def total_variation(first, second):

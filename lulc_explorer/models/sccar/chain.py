@@ -14,7 +14,7 @@ from lulc_explorer.models.sccar.prior import MEAN_VARIANCE, correlation, neighbo
 from lulc_explorer.models.sccar.window import Draw, Window
 
 STEPS = 32
-"""Leapfrog steps in a trajectory."""
+"""Leapfrog steps in a trajectory. Early warm-up has far to travel, and takes twice as many."""
 
 TARGET_ACCEPTANCE = 0.85
 _MEMORY = 4  # how many draws the last estimate of a curvature counts for in the next
@@ -97,7 +97,6 @@ class Chain:
             self.position, self.gradient, self.log_density = position, gradient, reached
         if not frozen:
             self._trade_means()
-        self.chance = chance
         return chance
 
     def _trade_means(self) -> None:

@@ -26,11 +26,12 @@ Measure = Callable[[NDArray], tuple[float, float]]
 
 @dataclass
 class Record:
-    """What is kept of one chain's draws: a completion of each, its statistics, and the parameters."""
+    """One chain's draws: the parameters and a completion's statistics of each, and `every` nth completion."""
 
     window: Window
     temperature: float
     rng: np.random.Generator
+    every: int = 1
     completions: list[NDArray[np.uint8]] = field(default_factory=list)
     statistics: list[NDArray[np.float64]] = field(default_factory=list)
     parameters: list[NDArray[np.float64]] = field(default_factory=list)
@@ -40,8 +41,10 @@ class Record:
     def add(self, draw: Draw) -> None:
         probabilities = self.window.probabilities(draw, self.temperature)
         self.probability_sum += probabilities
-        self.completions.append(self.window.complete(probabilities, self.rng))
-        self.statistics.append(_statistics(self.window, self.completions[-1]))
+        completion = self.window.complete(probabilities, self.rng)
+        self.statistics.append(_statistics(self.window, completion))
+        if len(self.statistics) % self.every == 0:
+            self.completions.append(completion)
         pairs = draw.correlation[np.triu_indices(len(draw.m), 1)]
         self.parameters.append(np.concatenate([draw.m, draw.tau, draw.rho, pairs]))
         self.divergences += draw.diverged

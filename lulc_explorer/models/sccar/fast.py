@@ -1,5 +1,6 @@
 """The default sampler: two compiled chains that run until their completions agree."""
 
+import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -55,16 +56,16 @@ class Fit:
         self.chains = [
             Chain(window, seen, rng, lambda: cancel.is_set() or self.failed.is_set()) for rng in streams
         ]
-        self.records = [Record(window, temperature, rng) for rng in streams]
+        self.records = [Record(window, temperature, rng, SPACING) for rng in streams]
 
     def batches(self, members: int, draws: int = DRAWS) -> Iterator[Batch]:
         self._on_each_chain(lambda chain, _: chain.warm_up())
         # However long the completions took to settle, the first hundred members span all of that run.
-        spacing = max(SPACING, self._settle(draws) * CHAINS // 100)
-        for indices in batches(members, first=20, largest=20):
-            places = [(index % CHAINS, (index // CHAINS + 1) * spacing) for index in indices]
-            self._run_to(places[-1][1])
-            completions = [self.records[chain].completions[draw - 1] for chain, draw in places]
+        stride = math.ceil(self._settle(draws) * CHAINS / (100 * SPACING))
+        for indices in batches(members, first=20, largest=200):
+            places = [(index % CHAINS, (index // CHAINS + 1) * stride) for index in indices]
+            self._run_to(places[-1][1] * SPACING)
+            completions = [self.records[chain].completions[kept - 1] for chain, kept in places]
             judge = diagnose if indices.stop == members else judge_completions
             diagnostics = {"sampler": "multigrid HMC", **judge(self.records, mixing)}
             yield Batch(self.window.members(completions), diagnostics)
@@ -79,7 +80,7 @@ class Fit:
 
     def _run_to(self, draws: int) -> None:
         def extend(chain: Chain, record: Record) -> None:
-            for _ in range(len(record.completions), draws):
+            for _ in range(len(record.statistics), draws):
                 record.add(chain.draw())
 
         self._on_each_chain(extend)

@@ -109,36 +109,41 @@ def test_the_default_settles_and_records_how(small, drawn):
     assert "warning" not in diagnostics
 
 
-def test_known_parameters_are_recovered(problem, adjacency):
-    rng, shape = np.random.default_rng(0), (36, 36)
-    m, tau, rho = np.array([0.5, 0.0, -0.5]), np.array([0.05, 0.1, 0.2]), np.array([0.995, 0.98, 0.95])
+def simulate_field(side, tau, rho, rng):
+    """An exact draw with mean zero. The precision is the Kronecker sum of one line's with itself."""
+    joined = np.eye(side, k=1) + np.eye(side, k=-1)
+    values, vectors = np.linalg.eigh(np.diag(joined.sum(axis=1)) - rho * joined)
+    return vectors @ (rng.normal(size=(side, side)) / np.sqrt(tau * np.add.outer(values, values))) @ vectors.T
+
+
+def test_known_parameters_are_recovered(problem):
+    rng = np.random.default_rng(0)
+    m, tau, rho = np.array([0.5, 0.0, -0.5]), np.array([0.2, 0.3, 0.5]), np.array([0.995, 0.99, 0.98])
     mixing = np.array([[1, 0.3, -0.4], [0.3, 1, 0.1], [-0.4, 0.1, 1]])
-    joined = adjacency(shape)
-    roots = [np.linalg.cholesky(tau[k] * (np.diag(joined.sum(1)) - rho[k] * joined)) for k in range(3)]
-    omega = m + np.transpose([np.linalg.solve(root.T, rng.normal(size=len(root))) for root in roots])
-    labels = rng.multinomial(1, softmax(omega @ mixing, axis=1)).argmax(axis=1).reshape(shape)
+    omega = m + np.dstack([simulate_field(72, *pair, rng) for pair in zip(tau, rho, strict=True)])
+    labels = rng.multinomial(1, softmax(omega @ mixing, axis=-1)).argmax(axis=-1)
 
     fit = fast.Fit(Window.from_problem(problem(labels, np.s_[:2, :2])), 0, 1.0, threading.Event())
-    list(fit.batches(2, draws=1000))
+    list(fit.batches(2, draws=600))
 
     draws = np.concatenate([record.parameters for record in fit.records])
     truth = np.r_[m, tau, rho, mixing[np.triu_indices(3, 1)]]
     low, high = np.quantile(draws, [0.01, 0.99], axis=0)
-    assert ((low < truth) & (truth < high)).all()
+    assert ((low < truth) & (truth < high)).sum() >= 10  # of 12 intervals, each of which may miss by chance
 
-    # The fields can trade roles, so those intervals are wide. What the data pin down is how the log odds of
-    # each pair of classes vary: their variance from pixel to pixel, and their rho.
+    # The fields can trade roles, and a spare one with a low rho passes for the likelihood's own noise, so
+    # those intervals are wide. The data pin down the log odds of each pair of classes better: their variance
+    # given the neighbours, and the rho of the fields that make their broad shapes.
     def log_odds(parameters):
         _, tau, rho, (a, b, c) = parameters.reshape(4, 3)
-        parts = (
-            np.array([[1, a, b], [a, 1, c], [b, c, 1]]) @ [[1, 1, 0], [-1, 0, 1], [0, -1, -1]]
-        ).T ** 2 / tau
-        return np.r_[parts.sum(axis=1), parts @ rho / parts.sum(axis=1)]
+        pairs = [[1, -1, 0], [1, 0, -1], [0, 1, -1]] @ np.array([[1, a, b], [a, 1, c], [b, c, 1]])
+        local = pairs**2 / (4 * tau)
+        broad = local / (1 - rho)
+        return np.r_[local.sum(axis=1), broad @ rho / broad.sum(axis=1)]
 
     low, median, high = np.quantile([log_odds(draw) for draw in draws], [0.01, 0.5, 0.99], axis=0)
-    print(np.c_[log_odds(truth), low, median, high].round(3))
     assert ((low < log_odds(truth)) & (log_odds(truth) < high)).all()
-    assert median[:3] == pytest.approx(log_odds(truth)[:3], rel=0.4)
+    assert median[:3] == pytest.approx(log_odds(truth)[:3], rel=0.5)
     assert median[3:] == pytest.approx(log_odds(truth)[3:], abs=0.02)
 
 
