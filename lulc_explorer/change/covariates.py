@@ -34,7 +34,7 @@ _FILLS = (-9999, -99999, -32768)  # files use these as nodata without saying so
 
 
 def on_grid(name: str, layer: xr.DataArray, grid: Grid) -> tuple[NDArray[np.float32], tuple[str, ...]]:
-    """A layer's values on `grid`, with NaN where it has none, and the categories that they stand for, if any."""
+    """A layer's values on `grid`, with NaN where it has none, and any categories that they stand for."""
     layer = single_layer(layer, f"covariate {name}")
     if layer.dtype.kind not in "biuf":
         raise SettingError(
@@ -128,7 +128,7 @@ def distance_to(shapes: Any, *, like: xr.DataArray) -> xr.DataArray:
     )
     distance = distance_from(touched > 0, grid)
 
-    # Only a pixel that is nearer to the map's edge than to any feature on the map can be nearer to one off it.
+    # Only a pixel that is nearer to the map's edge than to any feature on it can be nearer to one off it.
     spacing, frame = np.array(ground_spacing(grid)), shapely.box(*grid.bounds)
     to_edge = [np.minimum(np.arange(size), np.arange(size)[::-1]) for size in grid.shape]
     rows, columns = np.nonzero(
@@ -143,7 +143,7 @@ def distance_to(shapes: Any, *, like: xr.DataArray) -> xr.DataArray:
     beyond = shapely.clip_by_rect(beyond, *frame.buffer(reach).bounds)
     x, y = shapely.get_coordinates(shapely.segmentize(beyond, grid.transform.a)).T
     if len(x):
-        places = (np.column_stack((~grid.transform * (x, y))[::-1]) - 0.5) * spacing
+        places = (np.column_stack((~grid.transform @ (x, y))[::-1]) - 0.5) * spacing
         nearest = KDTree(places, compact_nodes=False).query(np.column_stack([rows, columns]) * spacing)[0]
         distance[rows, columns] = np.minimum(distance[rows, columns], nearest)
     if np.isinf(distance).any():

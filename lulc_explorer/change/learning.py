@@ -30,7 +30,7 @@ from lulc_explorer.change.publication import development_classes
 from lulc_explorer.change.rates import with_persistence, with_rates
 from lulc_explorer.ensemble import check_count, check_memory, check_seed
 from lulc_explorer.errors import LegendError, LulcWarning, MapError, SettingError, TooLargeError
-from lulc_explorer.legend import UNKNOWN, Legend, Selection
+from lulc_explorer.legend import NLCD, UNKNOWN, Legend, Selection
 from lulc_explorer.store import Grid
 
 
@@ -178,8 +178,8 @@ def _classes(
     new, old = (np.where(has_data(cover), legend.index(cover.values), UNKNOWN) for cover in covers)
     if before is not None and not ((old != new) & (old != UNKNOWN) & (new != UNKNOWN)).any():
         raise MapError(
-            f"The maps are identical{' in three classes' * (preset == 'publication')}, so there is no change to "
-            f"learn from {name_of(before, 'the earlier map')} to {name_of(after, 'the later one')}."
+            f"The maps are identical{' in three classes' * (preset == 'publication')}, so there is no "
+            f"change to learn from {name_of(before, 'the earlier map')} to {name_of(after, 'the later one')}."
         )
     if len(legend) < 2:
         raise MapError(f"There is nothing to tell apart in {name_of(after)}: it has fewer than two classes.")
@@ -187,8 +187,9 @@ def _classes(
 
 
 def _target(legend: Legend, chosen: Selection | None, transitions: NDArray) -> NDArray[np.bool_]:
+    known = NLCD if legend.is_nlcd else legend  # a code that neither map holds may still be named
     is_target = np.isin(
-        legend.codes, legend.groups.get("developed", ()) if chosen is None else legend.select(chosen)
+        legend.codes, legend.groups.get("developed", ()) if chosen is None else known.select(chosen)
     )
     if 0 < is_target.sum() < len(legend):
         return is_target
@@ -247,7 +248,8 @@ def _binned(
             bins = Bins(categories=tuple(categories[int(i)] for i in np.unique(values[~np.isnan(values)])))
             if len(bins.states) > MAX_STATES:
                 raise TooLargeError(
-                    f"The covariate {name} has {len(bins.states):,} categories, and the limit is {MAX_STATES}."
+                    f"The covariate {name} has {len(bins.states):,} categories, "
+                    f"and the limit is {MAX_STATES}."
                 )
         else:
             bins = Bins.learn(np.r_[low, high, sample[~np.isnan(sample)]], count)
@@ -265,8 +267,8 @@ def _graph(
         for arc in (*given, *constraints.required):
             if "new" in arc and tuple(arc) not in fixed:
                 raise SettingError(
-                    f"The arc {' -> '.join(arc)} cannot be added, because new depends on old and change alone; "
-                    "join change instead, or use the publication preset."
+                    f"The arc {' -> '.join(arc)} cannot be added, because new depends on old and change "
+                    "alone; join change instead, or use the publication preset."
                 )
     if kept := [arc for arc in fixed if arc in constraints.forbidden]:
         raise SettingError(f"The arc {' -> '.join(kept[0])} cannot be forbidden: the model is built on it.")

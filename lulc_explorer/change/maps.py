@@ -30,7 +30,7 @@ def grid_of(like: xr.DataArray) -> Grid:
     grid = Grid.from_array(like)
     if (pixels := grid.shape[0] * grid.shape[1]) > MAX_PIXELS:
         raise TooLargeError(
-            f"The map has {pixels:,} pixels and the limit for change is {MAX_PIXELS:,}, so crop or coarsen it."
+            f"The map has {pixels:,} pixels and the limit is {MAX_PIXELS:,}, so crop or coarsen it."
         )
     return grid
 
@@ -61,7 +61,7 @@ def resampled(pixels: Windowed, crs: CRS | None, transform: Affine, grid: Grid, 
     left, bottom, right, top = bounds = transform_bounds(target_crs, source_crs, *grid.bounds)
     if not np.isfinite(bounds).all():
         return values
-    corners = ~transform * (np.array([left, left, right, right]), np.array([top, bottom, top, bottom]))
+    corners = ~transform @ (np.array([left, left, right, right]), np.array([top, bottom, top, bottom]))
     rows, columns = (
         slice(*np.clip([np.floor(at.min()) - 1, np.ceil(at.max()) + 1], 0, size).astype(int).tolist())
         for at, size in zip(corners[::-1], pixels.shape, strict=True)
@@ -73,7 +73,7 @@ def resampled(pixels: Windowed, crs: CRS | None, transform: Affine, grid: Grid, 
         part = pixels.glance(rows, columns, step) if step > 1 else pixels.read(rows, columns)
         scale = Affine.scale(width / part.shape[1], height / part.shape[0])
         source = {
-            "src_transform": transform * Affine.translation(columns.start, rows.start) * scale,
+            "src_transform": transform @ Affine.translation(columns.start, rows.start) @ scale,
             "src_crs": source_crs,
         }
         target = {"dst_transform": grid.transform, "dst_crs": target_crs, "dst_nodata": fill}
@@ -84,7 +84,7 @@ def resampled(pixels: Windowed, crs: CRS | None, transform: Affine, grid: Grid, 
 
 
 def aligned(cover: xr.DataArray, like: xr.DataArray) -> xr.DataArray:
-    """`cover` on the grid of the loaded map `like`, with which it must share land and the meaning of codes."""
+    """`cover` on the grid of the loaded map `like`. They must share some land, and the meaning of codes."""
     cover, grid = as_landcover(cover), Grid.from_array(like)
     pair = f"{name_of(cover, 'one map')} and {name_of(like, 'the other')}"
     moved = grid.wrap(regridded(cover, grid, cover.attrs["_FillValue"]), attrs=cover.attrs)

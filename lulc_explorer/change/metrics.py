@@ -30,7 +30,7 @@ def resampled(by_block: NDArray) -> NDArray[np.float64]:
 
 
 def auc(chance: NDArray, actual: NDArray[np.bool_]) -> float:
-    """The area under the ROC curve: how often a changed pixel outranks an unchanged one, ties counting half."""
+    """The area under the ROC curve: how often a changed pixel outranks an unchanged one. Ties count half."""
     changed, unchanged = int(actual.sum()), int((~actual).sum())
     if not changed or not unchanged:
         return np.nan
@@ -38,7 +38,7 @@ def auc(chance: NDArray, actual: NDArray[np.bool_]) -> float:
 
 
 def compare_maps(predicted: NDArray, actual: NDArray) -> dict[str, float]:
-    """Quantity and allocation disagreement, which add up to the share of pixels that differ, and Cohen's kappa.
+    """Quantity and allocation disagreement, which sum to the share that differs, and Cohen's kappa.
 
     Quantity is half the summed difference of the class shares. Kappa is (agreement - chance) / (1 - chance).
     """

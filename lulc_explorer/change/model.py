@@ -82,7 +82,7 @@ class ChangeModel:
         return np.isin(self.legend.codes, self.target)
 
     def with_table(self, node: str, table: ArrayLike | pd.DataFrame | StrPath) -> Self:
-        """This model with an expert's table, or some rows of it, from an array, a data frame or a CSV file."""
+        """This model with an expert's table, or rows of it, from an array, a data frame or a CSV file."""
         if isinstance(table, str) or hasattr(table, "__fspath__"):
             table = read_expert_table(table, self.network.table(node))  # type: ignore[arg-type]
         network = self.network.with_table(node, table)

@@ -241,8 +241,8 @@ class _Run:
         if gain > (room := self.area[self.chances[:, GAIN] > 0].sum()) * (1 + 1e-9):
             unit = "ha" if self.grid.pixel_size else "pixels"
             raise SettingError(
-                f"A gain of {gain:,.1f} {unit} does not fit on the {room:,.1f} {unit} that are free to change, "
-                "so ask for fewer hectares or exclude less."
+                f"A gain of {gain:,.1f} {unit} does not fit on the {room:,.1f} {unit} that are free to "
+                "change, so ask for fewer hectares or exclude less."
             )
         self._scale({kind: amounts[kind] for kind in (GAIN, LOSS, OTHER)})
         self._scale({GAIN: gain})

@@ -61,5 +61,5 @@ def at_300_metres(cover: xr.DataArray) -> xr.DataArray:
     grid = Grid.from_array(cover)
     factor = min(max(round(_METRES / (grid.pixel_size or _METRES)), 1), *grid.shape)
     values = cover.values[factor // 2 :: factor, factor // 2 :: factor]
-    coarse = replace(grid, transform=grid.transform * Affine.scale(factor), shape=values.shape)
+    coarse = replace(grid, transform=grid.transform @ Affine.scale(factor), shape=values.shape)
     return coarse.wrap(values, name=cover.name and str(cover.name), attrs=cover.attrs)

@@ -20,7 +20,7 @@ def with_rates(network: Network, transitions: NDArray, is_target: NDArray[np.boo
     counts = transitions[:, None] * possible
     by_kind, feasible = counts.sum(2), possible.any(2)
     pooled = np.array([by_kind[is_target == side].sum(0) for side in is_target])
-    pooled[:, NONE] += 1
+    pooled[~pooled.any(1), NONE] = 1 / _UNSEEN**2  # a target that is new on the later map is taken to stay
     rates = normalized(by_kind + _BORROWED * normalized((pooled + _UNSEEN) * feasible))
 
     destinations = normalized(counts + _BORROWED * normalized((counts.sum(0) + _UNSEEN) * possible))

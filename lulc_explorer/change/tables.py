@@ -11,7 +11,7 @@ from lulc_explorer.files import StrPath
 from lulc_explorer.store import read_table
 
 # How the Census Bureau, R and spreadsheets write that there is no value.
-_ABSENT = r"(?i)|[-\u2013.*]+|\(X\)|N|#?N/?A|NaN|null|none|-(222222222|333333333|555555555|666666666|888888888|999999999)(\.0+)?"
+_ABSENT = r"(?i)|[-\u2013.*]+|\(X\)|N|#?N/?A|#\S+[!?]|NaN|null|-(2{9}|3{9}|5{9}|6{9}|8{9}|9{9})(\.0+)?"
 
 
 def find_column(table: pd.DataFrame, name: str, source: str) -> str:
@@ -41,8 +41,8 @@ def numbers(column: pd.Series, source: str, *, separator: str = ",", strict: boo
     readings = [values for values in (point, comma) if values.count() == text.count()]
     if len(readings) == 2 and separator == ";" and not point.equals(comma):
         raise SettingError(
-            f"In {source}, {column.name} has {text[point.notna() & (point != comma)].iloc[0]!r}, whose mark may "
-            "be for decimals or for thousands, so save it with no thousands separator or more decimals."
+            f"In {source}, {column.name} has {text[point.notna() & (point != comma)].iloc[0]!r}, "
+            "whose mark may be for decimals or for thousands, so save it in another number format."
         )
     if readings:
         return readings[0]
@@ -108,6 +108,8 @@ def _keys(table: pd.DataFrame, names: str, source: str) -> pd.Series:
 def read_expert_table(path: StrPath, like: pd.DataFrame) -> pd.DataFrame:
     """Rows of the probability table `like`, from a file with a column for each parent and for each state."""
     table, name = read_table(path), Path(path).name
+    if table.empty:
+        raise SettingError(f"{name} has a header and no rows.")
     columns = {}
     for state in like:
         text = table[find_column(table, state, name)].str.strip()

@@ -33,6 +33,18 @@ OUTCOMES = Legend(
 )
 
 _BLOCKS_ACROSS = 24
+_LABELS = {
+    "figure_of_merit": ("Figure of merit", ".3f"),
+    "low": ("95% from", ".3f"),
+    "high": ("95% to", ".3f"),
+    "hits": ("Hits (pixels)", ",.0f"),
+    "misses": ("Misses", ",.0f"),
+    "false_alarms": ("False alarms", ",.0f"),
+    "auc": ("AUC", ".3f"),
+    "quantity": ("Quantity disagreement", ".2%"),
+    "allocation": ("Allocation disagreement", ".2%"),
+    "kappa": ("Kappa", ".3f"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +65,14 @@ class Validation:
     scores: pd.DataFrame
     reliability: pd.DataFrame
     outcomes: xr.DataArray
+
+    def printed(self) -> pd.DataFrame:
+        """The scores as text, with a labelled row for each measure."""
+        rows = {
+            label: self.scores[name].map(f"{{:{style}}}".format, "ignore")
+            for name, (label, style) in _LABELS.items()
+        }
+        return pd.DataFrame(rows).astype(object).fillna("-").T.rename(columns=str.capitalize)
 
     def added_to(self, projection: xr.Dataset) -> xr.Dataset:
         """The projection that was scored, with the map of outcomes and with the tables as JSON attributes."""
@@ -98,14 +118,14 @@ def validate(
     old, new = start.values[scored], truth.values[scored]
     if not (eligible := np.isin(old, origins)).any():
         raise MapError(f"No pixel that can be scored starts as one of the classes {origins}.")
-    actual = np.isin(new[eligible], ends)
-    chance = transition_probability(projection, source=source, to=to).values[scored][eligible]
-    blocks = pd.factorize(block_numbers(scored.shape, block)[scored][eligible])[0]
+    actual, pixels = np.isin(new[eligible], ends), np.flatnonzero(scored)[eligible]
+    chance = transition_probability(projection, source=source, to=to).values.ravel()[pixels]
+    blocks = pd.factorize(block_numbers(scored.shape, block).ravel()[pixels])[0]
 
     ranked = likeliest(chance, np.ones(len(chance)), chance.sum(dtype=float))
     at_random = np.random.default_rng(0).choice(len(chance), len(ranked), replace=False)
     likely = projection["probability"].sel({"class": transition(projection, source, to)[1]})
-    into = likely["class"].values[likely.values[:, scored][:, eligible][:, ranked].argmax(0)]
+    into = likely["class"].values[likely.values.reshape(len(likely), -1)[:, pixels[ranked]].argmax(0)]
 
     def changed_at(chosen: NDArray) -> NDArray:
         codes = old.copy()
@@ -130,7 +150,7 @@ def validate(
         "nothing changes": row([old], 0.5),
     }
     outcomes = np.where(scored, np.uint8(0), np.uint8(255))
-    outcomes.flat[np.flatnonzero(scored)[eligible]] = 1 + 2 * actual + np.isin(np.arange(len(actual)), ranked)
+    outcomes.flat[pixels] = 1 + 2 * actual + np.isin(np.arange(len(actual)), ranked)
     attrs = {"_FillValue": np.uint8(255), "legend": OUTCOMES.to_json(), "long_name": OUTCOMES.name}
     return Validation(
         pd.DataFrame.from_dict(rows, "index"),
@@ -169,6 +189,8 @@ def hold_out(
     after: xr.DataArray,
     covariates: Covariates | None = None,
     *,
+    source: Selection | None = None,
+    to: Selection | None = None,
     block: int | None = None,
     samples: int = 10,
     seed: int = 0,
@@ -187,4 +209,6 @@ def hold_out(
     grid = Grid.from_array(projection)
     within = grid.wrap(regridded(after.copy(data=black.astype(np.uint8)), grid, 0) == 1)
     coarser = round(grid.transform.a / Grid.from_array(after).transform.a)
-    return validate(projection, after, within=within, block=block and max(block // coarser, 1))
+    return validate(
+        projection, after, source=source, to=to, within=within, block=block and max(block // coarser, 1)
+    )

@@ -1,6 +1,5 @@
 """`lulc change`: learn from two dates, and project the next."""
 
-import math
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,23 +14,11 @@ from lulc_explorer.errors import SettingError
 from lulc_explorer.files import check_output
 
 if TYPE_CHECKING:
-    import pandas as pd
     import xarray as xr
 
-Many = list[str] | None
+    from lulc_explorer.change import Validation
 
-_COLUMNS = {
-    "figure_of_merit": ("Figure of merit", ".3f"),
-    "low": ("95% from", ".3f"),
-    "high": ("95% to", ".3f"),
-    "hits": ("Hits (pixels)", ",.0f"),
-    "misses": ("Misses", ",.0f"),
-    "false_alarms": ("False alarms", ",.0f"),
-    "auc": ("AUC", ".3f"),
-    "quantity": ("Quantity disagreement", ".2%"),
-    "allocation": ("Allocation disagreement", ".2%"),
-    "kappa": ("Kappa", ".3f"),
-}
+Many = list[str] | None
 
 
 def change(
@@ -43,7 +30,7 @@ def change(
         Many,
         Option(
             metavar="NAME=FILE[:PART]",
-            help="A raster or one of its bands, a column of polygons, or features to measure the distance to.",
+            help="A raster or one band, a column of polygons, or features to measure the distance to.",
         ),
     ] = None,
     join: Annotated[
@@ -173,17 +160,19 @@ def change(
         result = api.project(
             model, later, present, progress=lambda n: bar.update(task, completed=n), **amounts
         )
-    _show_amounts(result)
+    out.print(f"The network's nodes are {', '.join(model.network.states)}.", soft_wrap=True)
+    out.print(api.describe(result), soft_wrap=True)
+    out.print(f"Drew {samples:,} maps with seed {drawing['seed']}.", soft_wrap=True)
 
     if hold_out and earlier is not None:
         report = api.hold_out(earlier, later, past, **learning | {"target": model.target})
-        _show_scores("Gain, on held-out blocks", report.scores)
+        _show_scores("Gain, on held-out blocks", report)
     if truth is not None:
         report = api.validate(result, truth)
         result = report.added_to(result)
-        _show_scores(f"Gain, against {validate}", report.scores)
-        loss = api.validate(result, truth, source=model.target).scores
-        if loss["misses"].any():
+        _show_scores(f"Gain, against {validate}", report)
+        loss = api.validate(result, truth, source=model.target)
+        if loss.scores["misses"].any():
             _show_scores(f"Loss, against {validate}", loss)
     api.save_projection(result, output)
     if save_network:
@@ -216,19 +205,13 @@ def _arcs(texts: Many) -> list[tuple[str, str]]:
     return arcs
 
 
-def _show_amounts(result: "xr.Dataset") -> None:
-    from lulc_explorer.change import describe
-
-    out.print(describe(result), soft_wrap=True)
-    out.print(f"Drew {result.sizes['realization']:,} maps with seed {result.attrs['seed']}.", soft_wrap=True)
-
-
-def _show_scores(title: str, scores: "pd.DataFrame") -> None:
-    table = Table("", *map(str.capitalize, scores.index), box=box.SIMPLE_HEAD)
+def _show_scores(title: str, report: "Validation") -> None:
+    printed = report.printed()
+    table = Table("", *printed, box=box.SIMPLE_HEAD)
     table.columns[0].no_wrap = True
     for column in table.columns[1:]:
         column.justify = "right"
-    for name, (label, style) in _COLUMNS.items():
-        table.add_row(label, *("-" if math.isnan(value) else format(value, style) for value in scores[name]))
+    for cells in printed.itertuples():
+        table.add_row(*cells)
     out.print(f"\n{title}:", soft_wrap=True)
     out.print(table)

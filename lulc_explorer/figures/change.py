@@ -31,8 +31,8 @@ _ARROW = Markup(
 )
 _ARC = Markup(
     '<g data-pick="arc {ends}" fill="none" style="cursor:pointer"><title>{title}</title>'
-    '<path d="{path}" stroke="transparent" stroke-width="9"/><path d="{path}" stroke="{0}" stroke-width="{1}" '
-    'stroke-dasharray="{2}" marker-end="url(#{style})"/></g>'
+    '<path d="{path}" stroke="transparent" stroke-width="9"/><path d="{path}" stroke="{0}" '
+    'stroke-width="{1}" stroke-dasharray="{2}" marker-end="url(#{style})"/></g>'
 )
 _NODE = Markup(
     '<g data-pick="node {position}" style="cursor:pointer"><title>{name}</title><rect x="{left}" y="{top}" '

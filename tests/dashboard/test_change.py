@@ -53,7 +53,7 @@ def test_uploaded_maps_and_features_replace_the_sample(corner):
         )
         corner.upload_map(date, path)
         corner.wait(PATIENCE)
-    road = gpd.GeoSeries([shapely.box(*corner.grid[:2].bounds)], crs=corner.grid.crs)
+    road = gpd.GeoSeries([shapely.box(*corner.grid[:2, :].bounds)], crs=corner.grid.crs)
     road.to_file(path := corner.new_path("roads.gpkg"))
     corner.upload_features(path)
     fit = corner.wait(PATIENCE).fit

@@ -1,0 +1,242 @@
+"""What the Change page knows: the maps, the settings, and the last fit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import param
+import shapely
+import xarray as xr
+from param.parameterized import discard_events
+
+from lulc_explorer import change
+from lulc_explorer.change.bayes import Arc
+from lulc_explorer.change.maps import loaded
+from lulc_explorer.dashboard.page import PageState
+from lulc_explorer.dashboard.state import Layer
+from lulc_explorer.errors import LulcError, TooLargeError
+from lulc_explorer.store import Grid, as_landcover, legend_of, open_upload
+
+DATES = ("before", "after", "later")
+LAYERS = ("Probability", "Hits and misses", "Best guess", "A drawn map", "Observed")
+MAX_PIXELS = 10_000_000
+"""Every change of a setting fits afresh, so larger maps belong on the command line."""
+
+_SETTINGS = ("used", "preset", "structure", "required", "forbidden", "target", "hectares", "steps", "outline")
+_RULES = ("required", "forbidden")
+_REPLICATES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A model and its projection, with the maps and the arguments of `learn` that made them."""
+
+    maps: Mapping[str, xr.DataArray]
+    options: Mapping[str, Any]
+    model: change.ChangeModel
+    projection: xr.Dataset
+
+    @property
+    def algorithm(self) -> str:
+        return self.options["structure"] or change.PRESETS[self.model.preset].structure
+
+    def sides(self, transition: str) -> dict[str, Any]:
+        return {"source": self.model.target} if transition == "loss" else {}
+
+    def score(self, transition: str) -> change.Validation:
+        if "later" in self.maps:
+            return change.validate(self.projection, self.maps["later"], **self.sides(transition))
+        return change.hold_out(
+            self.maps["before"], self.maps["after"], **self.options, **self.sides(transition)
+        )
+
+
+class ChangeState(PageState):
+    """Changing any setting fits the network again."""
+
+    maps = param.Dict({}, doc="By date: before, after, and perhaps later.")
+    covariates = param.Dict({})
+    used = param.List([], doc="The names of the covariates that are evidence.")
+    preset = param.Selector(objects=list(change.PRESETS), label="Recipe")
+    structure = param.Selector(
+        objects={"The recipe's own": None} | {name: name for name in change.ALGORITHMS}
+    )
+    required, forbidden = param.List([]), param.List([])
+    target = param.Parameter(None, doc="A class code, or None for developed land.")
+    hectares = param.Number(None, bounds=(0, None), allow_None=True, label="Hectares to gain")
+    steps = param.Integer(1, bounds=(1, 10), label="Intervals")
+    outline = param.Parameter(None, doc="Where nothing may change.")
+
+    fit = param.ClassSelector(class_=Fit)
+    report = param.ClassSelector(class_=change.Validation)
+    strength = param.Parameter(None, doc="The bootstrap's table of arcs, once it is asked for.")
+    transition = param.Selector(objects={"Gain": "gain", "Loss": "loss"})
+    layer = param.Selector(objects=list(LAYERS))
+    parent, child = param.String(), param.String()
+    node = param.String(doc="Whose table is shown.")
+    evidence = param.Dict({}, doc="States set by hand, by node.")
+
+    # What the map's canvas reads.
+    cover, shown, focus, tapped = (param.Parameter() for _ in range(4))
+    tool = param.Selector(objects=["Pan", "Box", "Lasso"])
+    overlays = param.Dict({})
+
+    def __init__(
+        self, maps: Mapping[str, xr.DataArray], covariates: Mapping[str, xr.DataArray], **settings: Any
+    ) -> None:
+        super().__init__(**settings)
+        self._uploaded: dict[str, xr.DataArray] = {}
+        self._adopt(maps, covariates)
+        self.param.watch(lambda *_: self.run(), ["maps", *_SETTINGS])
+
+    def _adopt(self, maps: Mapping[str, xr.DataArray], covariates: Mapping[str, xr.DataArray]) -> None:
+        maps = {date: _checked(cover) for date, cover in maps.items()}
+        self.legend, self.grid = legend_of(maps["after"]), Grid.from_array(maps["after"])
+        fresh = {
+            "required": [],
+            "forbidden": [],
+            "target": None,
+            "outline": None,
+            "fit": None,
+            "report": None,
+        }
+        layers = {"covariates": dict(covariates), "used": list(covariates)}
+        self.param.update(maps=maps, cover=maps["after"], focus=self.grid.bounds, **layers, **fresh)
+
+    def upload_map(self, date: str, path: Path) -> None:
+        """The sample stays until both the earlier and the later map have come."""
+
+        def opened(cover: xr.DataArray) -> None:
+            self._uploaded[date] = cover
+            if missing := {"before", "after"} - self._uploaded.keys():
+                self.note = f"Now add the {'earlier' if 'before' in missing else 'later'} map."
+            elif date == "later":
+                self.maps = {**self.maps, date: cover}
+            else:
+                self._adopt(self._uploaded, {})
+
+        self.work(date, lambda: _checked(open_upload(path, "map")), opened, label="Opening the map")
+
+    def upload_features(self, path: Path) -> None:
+        """Add the distance to roads, parks or any other features as a covariate."""
+        name = f"distance to {path.name.partition('.')[0]}"
+
+        def add(layer: xr.DataArray) -> None:
+            self.param.update(covariates={**self.covariates, name: layer}, used=[*self.used, name])
+
+        cover = self.cover
+        self.work(
+            name, lambda: change.distance_to(open_upload(path, "outline"), like=cover), add, label="Measuring"
+        )
+
+    def draw(self, shape: shapely.Geometry) -> None:
+        self.outline = shapely.union_all([self.outline, shapely.make_valid(shape, method="structure")])
+
+    def constrain(self, rule: str | None, arc: Arc | None = None) -> None:
+        """Make an arc ``required`` or ``forbidden``, or with None leave it to the data."""
+        arc = arc or (self.parent, self.child)
+        rules = {
+            name: [a for a in getattr(self, name) if a != arc] + [arc] * (name == rule) for name in _RULES
+        }
+        self.param.update(rules)
+
+    def run(self) -> None:
+        maps, covariates = (
+            self.maps,
+            {name: layer for name, layer in self.covariates.items() if name in self.used},
+        )
+        options = {"covariates": covariates, "preset": self.preset, "structure": self.structure}
+        options["target"] = self.target if self.preset == "default" else None
+        # An arc waits while one of its nodes is out of the network.
+        gone = self.covariates.keys() - covariates.keys()
+        for rule in _RULES:
+            options[rule] = [arc for arc in getattr(self, rule) if not gone.intersection(arc)]
+        amounts = {"hectares": self.hectares, "steps": self.steps} if self.preset == "default" else {}
+        project = partial(
+            change.project,
+            cover=maps["after"],
+            covariates=covariates,
+            seed=0,
+            exclude=self.outline,
+            **amounts,
+        )
+
+        def fitted() -> Fit:
+            model = change.learn(maps["before"], maps["after"], **options)
+            return Fit(maps, options, model, project(model))
+
+        self.dismiss()
+        self.jobs.cancel("score", "strength")
+        self.work("fit", fitted, self._fitted, label="Fitting the network", failed=self._refused)
+
+    def measure_strength(self) -> None:
+        if fit := self.fit:
+            hubs = ["old", fit.model.outcome]
+            rules = {rule: [a for a in fit.options[rule] if {*a} <= {*fit.model.sample}] for rule in _RULES}
+            rules["required"].append(tuple(hubs))
+            measure = partial(
+                change.arc_strength,
+                fit.model.sample,
+                fit.algorithm,
+                hubs=hubs,
+                replicates=_REPLICATES,
+                **rules,
+            )
+            self.work(
+                "strength", measure, lambda table: self.param.update(strength=table), label="Resampling"
+            )
+
+    @param.depends("preset", "target", watch=True)
+    def _forget_arcs(self) -> None:
+        """The nodes are others now."""
+        with discard_events(self):
+            self.required, self.forbidden = [], []
+
+    def _fitted(self, fit: Fit) -> None:
+        states, outcome = fit.model.network.states, fit.model.outcome
+        defaults = {"node": outcome, "parent": outcome, "child": [*states][2 % len(states)]}
+        kept = {name: node for name, node in defaults.items() if getattr(self, name) not in states}
+        evidence = {node: state for node, state in self.evidence.items() if state in states.get(node, ())}
+        self.param.update(fit=fit, report=None, strength=None, evidence=evidence, **kept)
+
+    def _refused(self, error: LulcError) -> None:
+        """Take back the arcs that were not in the last good fit, so that the graph on show is the truth."""
+        with discard_events(self):
+            for rule in _RULES:
+                good = self.fit.options[rule] if self.fit else []
+                setattr(self, rule, [arc for arc in getattr(self, rule) if arc in good])
+        self.fail(error)
+
+    @param.depends("fit", "transition", watch=True)
+    def _score(self) -> None:
+        self.report = None
+        self.jobs.cancel("score")
+        if self.fit:
+            score = partial(self.fit.score, self.transition)
+            self.work("score", score, lambda report: self.param.update(report=report), label="Validating")
+
+    @param.depends("fit", "report", "layer", "transition", watch=True)
+    def _choose_layer(self) -> None:
+        if not self.fit or self.layer == "Observed" or (self.layer == "Hits and misses" and not self.report):
+            self.shown = None
+        elif self.layer == "Probability":
+            chance = change.transition_probability(self.fit.projection, **self.fit.sides(self.transition))
+            title = f"Percent chance of {self.transition}"
+            self.shown = Layer(title, title, (100 * chance).rename("percent"), chance.notnull())
+        else:
+            projection, outcomes = self.fit.projection, self.report and self.report.outcomes
+            maps = {"Best guess": projection["best_guess"], "A drawn map": projection["landcover"][0]}
+            codes = as_landcover(maps.get(self.layer, outcomes))
+            self.shown = Layer(
+                self.layer, self.layer, codes, codes != codes.attrs["_FillValue"], legend_of(codes)
+            )
+
+
+def _checked(cover: xr.DataArray) -> xr.DataArray:
+    if cover.size > MAX_PIXELS:
+        raise TooLargeError(
+            f"The map has {cover.size:,} pixels and this page takes {MAX_PIXELS:,}, so use lulc change."
+        )
+    return loaded(cover)

@@ -1,0 +1,171 @@
+"""The tabs beside the map: the graph, its tables, evidence set by hand, and the validation."""
+
+from functools import partial
+from typing import Any
+
+import panel as pn
+from markupsafe import Markup
+
+from lulc_explorer.dashboard.change.state import ChangeState
+from lulc_explorer.dashboard.parts import WIDE, Picker, View, button, card, choice, html, join, on, row, text
+from lulc_explorer.dashboard.style import styled
+from lulc_explorer.figures.change import network_svg, validation_figure
+
+_WAITING = text('<p class="empty">No network is fitted yet.</p>')
+_MAX_ROWS = 200
+_UNKNOWN = "Unknown"
+
+
+def _nodes(state: ChangeState) -> dict[str, str]:
+    return {name: name for name in state.fit.model.network.states} if state.fit else {}
+
+
+class NetworkTab(View):
+    """The graph. Click an arc, or choose its ends, then require or forbid it."""
+
+    def layout(self) -> pn.Column:
+        state = self.state
+        ends = state.param.parent, state.param.child
+        menus = (choice(end, partial(_nodes, state), state.param.fit, label=end.label) for end in ends)
+        rules = {"Require": "required", "Forbid": "forbidden", "Leave to the data": None}
+        return card(
+            Picker(self._graph, self._pick, state.param.fit, *ends),
+            row(*menus),
+            row(*(button(label, partial(state.constrain, rule), **WIDE) for label, rule in rules.items())),
+            html(self._about, state.param.fit, state.param.strength, *ends),
+            button("Measure each arc's strength", state.measure_strength, css_classes=["quiet"]),
+        )
+
+    def _graph(self) -> Markup:
+        if not (fit := self.state.fit):
+            return _WAITING
+        network, rules = fit.model.network, {rule: fit.options[rule] for rule in ("required", "forbidden")}
+        arc = self.state.parent, self.state.child
+        return network_svg(network.states, network.arcs, picked=[arc, *arc], **rules)
+
+    def _pick(self, picked: str) -> None:
+        """A click on a node makes it the child, and the last child its parent."""
+        state, names = self.state, list(_nodes(self.state))
+        ends = [names[int(at)] for at in picked.split()[1:] if at.isdecimal() and int(at) < len(names)]
+        if ends and ends != [state.child]:
+            parent, child = [state.child, *ends][-2:]
+            state.param.update(parent=parent, child=child, node=child)
+
+    def _about(self) -> str:
+        state = self.state
+        if not state.fit:
+            return ""
+        arc = state.parent, state.child
+        facts = {rule: state.fit.options[rule] for rule in ("required", "forbidden")}
+        facts["in the network"] = state.fit.model.network.arcs
+        status = next((fact for fact, arcs in facts.items() if arc in arcs), "not in the network")
+        strength = ""
+        if state.strength is not None and {*arc} <= {*state.fit.model.sample}:
+            share = max(state.strength["strength"].get(way, 0) for way in (arc, arc[::-1]))
+            strength = f" The two are joined in {share:.0%} of the graphs learned from resampled data."
+        return text('<p id="arc"><b>{} → {}</b> is {}.{}</p>', *arc, status, strength)
+
+
+class TablesTab(View):
+    """One node's table, cut down to the rows that agree with the evidence set by hand."""
+
+    def layout(self) -> pn.Column:
+        state = self.state
+        return card(
+            choice(state.param.node, partial(_nodes, state), state.param.fit, label="Node"),
+            html(self._table, state.param.fit, state.param.node, state.param.evidence),
+        )
+
+    def _table(self) -> Markup:
+        state = self.state
+        if not state.fit:
+            return _WAITING
+        table, parents = (
+            state.fit.model.network.table(state.node),
+            state.fit.model.network.parents[state.node],
+        )
+        for parent in state.evidence.keys() & {*parents}:
+            table = table[table.index.get_level_values(parent) == state.evidence[parent]]
+        rows = (
+            text(
+                "<tr>{}{}</tr>",
+                join(text("<td>{}</td>", name) for name in (given if parents else ())),
+                join(
+                    text('<td style="background:rgba(20,98,91,{:.2f})">{:.2%}</td>', p**0.5 / 2, p)
+                    for p in shares
+                ),
+            )
+            for given, shares in table[:_MAX_ROWS].iterrows()
+        )
+        head = join(text("<th>{}</th>", name) for name in (*parents, *table))
+        hint = f"The first {_MAX_ROWS} of {len(table):,} rows. " * (len(table) > _MAX_ROWS)
+        hint += "Set a parent under Evidence to see its rows alone." * bool(parents)
+        frame = '<p class="hint">{}</p><div style="overflow:auto;max-height:62vh">'
+        frame += '<table id="table" class="ruled"><tr>{}</tr>{}</table></div>'
+        return text(frame, hint, head, join(rows))
+
+
+class EvidenceTab(View):
+    """The exact posterior for one imagined pixel."""
+
+    def layout(self) -> pn.Column:
+        state = self.state
+        menus = pn.GridBox(ncols=2, styles={"gap": "8px"}, **WIDE)
+        on(lambda: menus.param.update(objects=self._menus()), state.param.fit)
+        return card(html(self._posterior, state.param.fit, state.param.evidence), menus)
+
+    def _menus(self) -> list[pn.widgets.Select]:
+        state, menus = self.state, []
+        for node, states in state.fit.model.network.states.items() if state.fit else ():
+            if node not in ("change", "new"):
+                shown = {_UNKNOWN: -1} | {name: position for position, name in enumerate(states)}
+                menu = pn.widgets.Select(
+                    label=node, options=shown, value=shown[state.evidence.get(node, _UNKNOWN)], **WIDE
+                )
+                menu.param.watch(partial(self._set, node, states), "value")
+                menus.append(styled(menu))
+        return menus
+
+    def _set(self, node: str, states: tuple[str, ...], event: Any) -> None:
+        others = {name: value for name, value in self.state.evidence.items() if name != node}
+        self.state.evidence = others | ({node: states[event.new]} if event.new >= 0 else {})
+
+    def _posterior(self) -> Markup:
+        if not (fit := self.state.fit):
+            return _WAITING
+        line = '<p class="line">{0}<b class="end" data-state="{0}">{1:.2%}</b></p>'
+        line += '<div class="track"><i style="width:{1:.2%};background:var(--accent)"></i></div>'
+        parts = []
+        for node in dict.fromkeys([fit.model.outcome, "new"]):
+            chances = fit.model.network.query(node, self.state.evidence)
+            parts += [text("<h3>{}</h3>", node), *(text(line, name, p) for name, p in chances.items())]
+        hint = "For the interval that was learned from. What is unknown is summed out."
+        return text('{}<p class="hint">{}</p>', join(parts), hint)
+
+
+class ValidationTab(View):
+    def layout(self) -> pn.Column:
+        state = self.state
+        plot = pn.pane.Matplotlib(format="svg", width=340, align="center")
+
+        def draw() -> None:
+            figure = state.report and validation_figure(state.report.reliability)
+            plot.param.update(object=figure, visible=bool(figure))
+
+        on(draw, state.param.report)
+        return card(html(self._scores, state.param.report), plot)
+
+    def _scores(self) -> Markup:
+        state = self.state
+        if not state.report or not state.fit:
+            return text('<p class="empty">Nothing is scored yet.</p>')
+        scores, later = state.report.printed(), state.fit.maps.get("later")
+        against = (
+            "held-out blocks of the later map" if later is None else later.attrs.get("source", "the last map")
+        )
+        head = join(text('<th style="white-space:normal">{}</th>', name) for name in ("", *scores))
+        rows = (
+            text("<tr>{}</tr>", join(text("<td>{}</td>", c) for c in cells)) for cells in scores.itertuples()
+        )
+        frame = '<h3>{}, against {}</h3><table id="scores" class="ruled"><tr>{}</tr>{}</table>'
+        return text(frame, state.transition.capitalize(), against, head, join(rows))

@@ -1,0 +1,122 @@
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+import xarray as xr
+
+from lulc_explorer import change
+from lulc_explorer.change.tables import numbers
+from lulc_explorer.errors import LulcWarning, MapError, SettingError
+
+CLEAN = "GEOID,income\n01001,52300.5\n01002,950\n01003,\n"
+
+
+@pytest.fixture
+def tracts(town, tmp_path):
+    """Three strips from west to east, in degrees."""
+    strips = [shapely.box(*town.grid[:, start : start + 50].bounds) for start in (0, 50, 100)]
+    columns = {"GEOID": ["01001", "01002", "01003"], "state": "01", "tract": ["001", "002", "003"]}
+    columns |= {"people": [5, -666666666, 7], "zone": ["farm", "town", None]}
+    gpd.GeoDataFrame(columns, geometry=strips, crs=5070).to_crs(4326).to_file(tmp_path / "tracts.gpkg")
+    return tmp_path / "tracts.gpkg"
+
+
+@pytest.fixture
+def join(town, tracts, tmp_path):
+    def values(text, key="GEOID"):
+        (tmp_path / "census.csv").write_text(text, "utf-8")
+        layer = change.attribute(tracts, "income", like=town.second, table=tmp_path / "census.csv", key=key)
+        return layer.values[75, 25::50]
+
+    return values
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeffIncome by tract;\r\n;\r\nGEOID;Income\r\n01001;52.300,5\r\n;\r\n01002;950\r\n\r\n01003;\r\n",
+        'geoid,income\n1001,"$52,300.50"\n1002,$950\n1003,(X)\n',
+        "GEOID,income\nGeography,Median income\n1400000US01001,52300.5\n"
+        "1400000US01002,950+\n1400000US01003,-666666666",
+        "GEOID\tincome\n01003\t#DIV/0!\n01002\t950\n01002\t950\n01001\t52 300,5\n09999\t1\n",
+    ],
+)
+def test_a_census_table_as_people_save_it_gives_the_clean_result(join, text):
+    np.testing.assert_array_equal(join(text), [52300.5, 950, np.nan])
+
+
+def test_a_key_may_be_strung_together_and_named_differently(join):
+    np.testing.assert_array_equal(join(CLEAN, "state+tract=GEOID"), [52300.5, 950, np.nan])
+
+
+def test_leading_zeros_tell_keys_apart_and_unmatched_shapes_are_reported(join):
+    with pytest.warns(LulcWarning, match="2 of the 3 shapes"):
+        np.testing.assert_array_equal(join("GEOID,income\n1001,1\n01001,2\n1002,3\n"), [2, np.nan, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("GEOID,income\n42001,1\n", r"matches nothing: tracts.gpkg has keys such as '01003'.*'42001'"),
+        ("GEOID,pay\n01001,1\n", "no column 'income': its columns are GEOID, pay"),
+        ("GEOID,income\n01001,1\n01001,2\n", "more than one value"),
+        ("GEOID,income\n01001,1\n01002,2\n01003,3k\n", "'3k' among its numbers"),
+        ("GEOID;income\n01001;52.300\n01002;950\n", "'52.300', whose mark may be"),
+    ],
+)
+def test_a_bad_join_gets_a_sentence(join, text, message):
+    with pytest.raises(SettingError, match=message):
+        join(text)
+
+
+def test_a_comma_file_has_decimal_points():
+    assert numbers(pd.Series(["1.234", "2"]), "t").tolist() == [1.234, 2]
+    assert numbers(pd.Series(["1,234", "(2)"]), "t").tolist() == [1234, -2]
+
+
+def test_attributes_are_numbers_or_categories(town, tracts):
+    layers = change.open_covariates(
+        {name: f"{tracts}:{name}" for name in ("people", "zone")}, like=town.second
+    )
+    np.testing.assert_array_equal(layers["people"][75, 25::50], [5, np.nan, 7])
+    np.testing.assert_array_equal(layers["zone"][75, 25::50], [0, 1, np.nan])
+    assert layers["zone"].categories == ("farm", "town")
+
+
+def test_categories_keep_their_meaning_between_dates(town):
+    slope = town.covariates["slope"]
+    soil, later = (change.as_categories(xr.where(slope > 10, 7, other)) for other in (3, 9))
+    model = change.learn(town.first, town.second, {"soil": soil}, bins=2)
+    states = model.covariate_states({"soil": later}, town.grid, np.arange(slope.size))["soil"]
+    assert model.network.states["soil"] == ("3", "7")
+    np.testing.assert_array_equal(states, np.where(slope > 10, 1, -1).ravel())
+
+
+@pytest.mark.parametrize("kept", [slice(None), slice(1), slice(1, 3)])
+def test_distances_match_shapely_with_features_on_and_off_the_map(town, kept):
+    left, bottom, right, top = town.grid.bounds
+    shapes = [
+        shapely.Point(left - 500, top + 200),
+        shapely.LineString([(left + 900, bottom - 4000), (right - 2000, bottom + 1000)]),
+        shapely.box(right - 600, top - 900, right + 300, top - 300),
+    ][kept]
+    found = change.distance_to(gpd.GeoSeries(shapes, crs=5070).to_crs(4326), like=town.second)
+    centres = shapely.points(*np.meshgrid(town.grid.x[::7], town.grid.y[::7]))
+    np.testing.assert_allclose(found[::7, ::7], shapely.distance(centres, shapely.union_all(shapes)), atol=30)
+
+
+def test_features_far_from_the_map_are_refused(town):
+    with pytest.raises(MapError, match="no feature on or near the map"):
+        change.distance_to(gpd.GeoSeries([shapely.Point(10, 50)], crs=4326), like=town.second)
+
+
+def test_rasters_come_from_any_grid_with_their_nodata(town, tmp_path):
+    east = town.grid.wrap(np.tile(np.arange(150, dtype=np.int16), (150, 1))).rio.write_nodata(-5)
+    bands = xr.concat([east, east.where(east < 100, -5)], "band").rio.reproject(4326, resolution=1e-4)
+    bands.rio.to_raster(path := tmp_path / "image.tif")
+    layers = change.open_covariates({"image": str(path), "second": f"{path}:2"}, like=town.second)
+    assert list(layers) == ["image_1", "image_2", "second"]
+    np.testing.assert_array_equal(layers["image_1"], east)
+    np.testing.assert_array_equal(layers["second"], east.where(east < 100))

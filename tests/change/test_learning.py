@@ -1,0 +1,181 @@
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+import lulc_explorer as lx
+from lulc_explorer import change
+from lulc_explorer.change.bins import Bins
+from lulc_explorer.change.evidence import map_layers
+from lulc_explorer.change.learning import _balanced, _uniform
+from lulc_explorer.change.publication import development_classes
+from lulc_explorer.errors import LegendError, LulcWarning, MapError, SettingError, TooLargeError
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"parameters": "mle"},
+        {"structure": "mmhc"},
+        {"structure": [("slope", "change")], "parameters": "bayes"},
+    ],
+)
+def test_each_class_changes_at_its_observed_rate_whatever_the_sample(town, monkeypatch, options):
+    monkeypatch.setattr("lulc_explorer.change.learning._ROWS_PER_OUTCOME", 2000)
+    model = change.learn(town.first, town.second, town.covariates, bins=4, **options)
+    observed = (town.second.values[town.first == 41] == 21).mean()
+    assert model.network.query("change", {"old": "41 Deciduous Forest"})["gain"] == pytest.approx(
+        observed, rel=0.01
+    )
+    assert model.network.query("change", {"old": "22 Developed, Low Intensity"})["gain"] == 0
+
+
+def test_flat_land_is_found_to_be_likelier(model):
+    flat, steep = (model.network.states["slope"][at] for at in (1, -2))
+    gain = [
+        model.network.query("change", {"old": "41 Deciduous Forest", "slope": s})["gain"]
+        for s in (flat, steep)
+    ]
+    assert gain[0] > 5 * gain[1]
+
+
+def test_a_forbidden_arc_is_absent_and_a_required_one_present(town):
+    model = change.learn(
+        town.first,
+        town.second,
+        town.covariates,
+        forbidden=[("change", "slope")],
+        required=[("slope", "share_41")],
+    )
+    assert "change" not in model.network.parents["slope"]
+    assert "slope" in model.network.parents["share_41"]
+
+
+def test_the_three_samples_are_disjoint_and_keep_every_rare_case():
+    truth, rng = (np.arange(300_000) < 50).astype(int), np.random.default_rng(0)
+    for parts in (_uniform(len(truth), rng), _balanced(truth, 2, rng)):
+        rows = np.concatenate(parts)
+        assert len(parts) == 3
+        assert len(set(rows)) == len(rows)
+    assert truth[rows].sum() == 50
+    assert max(map(len, _uniform(len(truth), rng))) < 0.04 * len(truth)
+
+
+@given(values=st.lists(st.floats(-1e6, 1e6, width=32), min_size=2, max_size=60), count=st.integers(2, 8))
+def test_bins_are_ordered_named_apart_and_none_is_empty(values, count):
+    values = np.sort(np.float32(values))
+    assume(values[0] < values[-1])
+    bins = Bins.learn(values, count)
+    positions = bins.positions(values)
+    assert 2 <= len(set(bins.states)) == len(set(positions)) <= count
+    assert (np.diff(positions) >= 0).all()
+    assert bins.positions(np.float32([-np.inf, np.nan, np.inf])).tolist() == [0, -1, len(bins.edges)]
+
+
+def test_derived_layers_count_neither_nodata_nor_the_world_beyond_the_edge(town):
+    classes = np.array([[0, 1, 1], [255, 1, 1]], np.uint8)
+    legend = lx.NLCD.only([21, 41])
+    layers = dict(map_layers(classes, town.grid[:2, :3], legend, np.array([True, False]), [21, 41]))
+    np.testing.assert_allclose(layers["target_distance"][1], [30, 30 * 2**0.5, 30 * 5**0.5])
+    assert (layers["target_adjacent"][0, 1], layers["same_adjacent"][0, 1]) == (0.25, 0.75)
+    np.testing.assert_allclose(layers["share_21"] + layers["share_41"], 1, atol=2e-4)
+
+
+def test_with_no_legend_the_class_that_grew_most_is_the_target(town):
+    maps = [
+        town.cover(np.where(m == 250, 250, m.values // 10 % 5).astype(np.uint8))
+        for m in (town.first, town.second)
+    ]
+    with pytest.warns(LulcWarning, match="target is Class 2"):
+        assert change.learn(*maps, bins=2).target == (2,)
+
+
+@pytest.mark.parametrize("regrid", ["shifted", "finer", "reprojected"])
+def test_an_earlier_map_on_another_grid_is_aligned(town, model, regrid):
+    first = town.first.rio.write_nodata(250)
+    moved = {
+        "shifted": lambda: first.assign_coords(x=first.x + 7),
+        "finer": lambda: first.rio.reproject(first.rio.crs, resolution=10),
+        "reprojected": lambda: first.rio.reproject(32617, resolution=7),
+    }[regrid]()
+    rates = change.learn(moved, town.second, bins=2).network.tables["change"]
+    np.testing.assert_allclose(rates, model.network.tables["change"], atol=0.03 * (regrid == "reprojected"))
+
+
+def test_the_publication_has_three_classes_two_bins_and_its_expert_graph(town):
+    codes = np.resize(np.uint8([11, 21, 22, 23, 24, 41, 250]), town.grid.shape)
+    assert development_classes(town.cover(codes)).values[0, :7].tolist() == [255, 2, 2, 2, 3, 1, 255]
+    slope = town.covariates["slope"]
+    layers = {
+        "males": slope,
+        "income": slope.copy(data=slope.values.T),
+        "parks": slope.copy(data=slope.values[::-1]),
+    }
+    model = change.learn(town.first, town.second, layers, preset="publication", structure=change.EXPERT_GRAPH)
+    assert set(model.network.arcs) == set(change.EXPERT_GRAPH)
+    assert len(model.network.states["income"]) == 2
+
+
+def test_bands_classify_land_cover_without_the_old_map(town):
+    rng, codes = np.random.default_rng(0), town.second.values
+    bands = {
+        name: town.grid.wrap(np.where(codes == 250, np.nan, codes % base + rng.normal(0, 0.25, codes.shape)))
+        for name, base in (("red", 3), ("infrared", 7))
+    }
+    model = change.learn(None, town.second, bands, without_old=True)
+    found = change.classify(model, bands)
+    assert set(model.network.states) == {"new", "red", "infrared"}
+    assert change.compare_maps(found.values[codes != 250], codes[codes != 250])["kappa"] > 0.85
+    np.testing.assert_array_equal(found == found.rio.nodata, codes == 250)
+
+
+def test_bad_maps_get_a_sentence(town):
+    with pytest.raises(MapError, match="identical"):
+        change.learn(town.first, town.first)
+    with pytest.raises(MapError, match="do not overlap"):
+        change.learn(town.first.assign_coords(x=town.first.x + 90_000), town.second)
+    with pytest.warns(LulcWarning):
+        edition_of_1992 = town.cover(np.where(town.first == 82, 85, town.first).astype(np.uint8))
+    with pytest.raises(LegendError, match=r"different legends.*NLCD 1992"):
+        change.learn(edition_of_1992, town.second)
+    with pytest.raises(LegendError, match="agree on only 0%"):
+        change.learn(
+            town.cover(np.where(town.first == 250, 250, town.first // 10).astype(np.uint8)), town.second
+        )
+
+
+def test_the_real_1992_edition_is_refused(test_data):
+    with pytest.warns(LulcWarning):
+        old = lx.open_landcover(test_data / "awkward/nlcd_1992_legend_chester.tif")
+    with pytest.raises(LegendError, match="different legends"):
+        change.learn(old, lx.open_landcover(test_data / "change/chester_pa/nlcd_2011.tif"))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"required": [("change", "slope"), ("slope", "old")]}, "required arcs form a cycle"),
+        ({"required": [("slope", "new")]}, "join change instead"),
+        ({"forbidden": [("old", "change")]}, "cannot be forbidden"),
+        ({"forbidden": [("change", "slop")]}, "no node 'slop'"),
+        ({"preset": "best"}, "no preset 'best'"),
+        ({"bins": 1}, "2 or more, not 1"),
+    ],
+)
+def test_bad_settings_get_a_sentence(town, options, message):
+    with pytest.raises(SettingError, match=message):
+        change.learn(town.first, town.second, town.covariates, **options)
+
+
+def test_bad_covariates_get_a_sentence(town):
+    slope = town.covariates["slope"]
+    with pytest.raises(SettingError, match=r"rain is constant \(7\)"):
+        change.learn(town.first, town.second, {"rain": slope * 0 + 7})
+    with pytest.raises(MapError, match="rain does not overlap"):
+        change.learn(town.first, town.second, {"rain": slope.assign_coords(y=slope.y + 1e5)})
+    with pytest.raises(SettingError, match="cannot be called 'old'"):
+        change.learn(town.first, town.second, {"old": slope})
+    layers = dict.fromkeys("abcdefgh", slope)
+    with pytest.raises(TooLargeError, match="too many to hold in memory"):
+        change.learn(town.first, town.second, layers, structure=[(name, "change") for name in layers])

@@ -1,0 +1,92 @@
+import json
+
+import geopandas as gpd
+import numpy as np
+import pytest
+import shapely
+from PIL import Image
+
+import lulc_explorer as lx
+from lulc_explorer import change
+from lulc_explorer.store import Grid, open_sample_drivers
+
+WINDOW = slice(150, 260), slice(150, 260)
+MAPS = "change", "--before", "1985.tif", "--after", "1991.tif"
+
+
+@pytest.fixture(autouse=True)
+def plum_island(tmp_path):
+    """A corner of the sample as files, with two tracts and their census table."""
+    for year in (1985, 1991, 1999):
+        lx.save_geotiff(cover := lx.open_sample("plum_island", year=year)[WINDOW], tmp_path / f"{year}.tif")
+    lx.save_geotiff(open_sample_drivers()["slope"], tmp_path / "slope.tif")
+    grid = Grid.from_array(cover)
+    halves = [shapely.box(*grid[:, part].bounds) for part in (slice(55), slice(55, None))]
+    tracts = gpd.GeoDataFrame({"id": ["01", "02"]}, geometry=halves, crs=grid.crs)
+    tracts.to_file(tmp_path / "tracts.gpkg")
+    tracts[:1].to_file(tmp_path / "west.gpkg")
+    (tmp_path / "census.csv").write_text("id,1990,2000\n01,10,30\n02,30,10\n")
+
+
+def test_two_maps_alone_give_what_python_gives(lulc):
+    run = lulc(*MAPS, "--samples", 2, "--seed", 3, "-o", "out.nc")
+    assert (run.code, run.err) == (0, "")
+    before, after = (lx.open_landcover(f"{year}.tif") for year in (1985, 1991))
+    expected = change.project(change.learn(before, after), after, samples=2, seed=3)
+    assert change.open_projection("out.nc").reset_coords(drop=True).equals(expected.reset_coords(drop=True))
+    assert f"(Built) is expected to gain {expected.gain_hectares:,.0f} ha" in run.out
+
+
+def test_every_kind_of_covariate_a_validation_and_a_saved_network(lulc):
+    shared = ["--covariate", "slope=slope.tif", "--covariate", "park=west.gpkg", "--samples", 1, "--seed", 0]
+    shared += ["--covariate", "people=tracts.gpkg:1990", "--join", "people=census.csv:id"]
+    shared += ["--exclude", "west.gpkg", "--hectares", 50]
+    checks = "--validate", "1999.tif", "--hold-out", "--plot", "plot.png"
+    run = lulc(*MAPS, *shared, *checks, "--forbid", "change:park", "--save-network", "n.bif", "-o", "out.nc")
+    assert (run.code, run.err) == (0, "")
+    assert all(
+        words in run.out for words in ("held-out blocks", "against 1999.tif", "Figure of merit", "Random")
+    )
+    result = change.open_projection("out.nc")
+    assert json.loads(result.scores)["nothing changes"]["hits"] == 0
+    assert result.gain_hectares == pytest.approx(50, rel=1e-4)
+    assert (result.landcover[0, :, :55] == result.observed[:, :55]).all()
+    assert ("change", "park") not in change.open_model("n.bif").network.arcs
+    with Image.open("plot.png") as plot:
+        assert plot.width > plot.height
+
+    reuse = "change", "--network", "n.bif", "--after", "1991.tif", *shared
+    assert lulc(*reuse, "-o", "again.nc").code == 0
+    np.testing.assert_allclose(change.open_projection("again.nc").probability, result.probability, atol=1e-6)
+    later = "--covariate-after", "people=tracts.gpkg:2000", "--join-after", "people=census.csv:id"
+    assert lulc(*reuse, *later, "-o", "later.nc").code == 0
+    assert abs(change.open_projection("later.nc").probability - result.probability).max() > 1e-4
+
+
+def test_the_publications_recipe_is_validated_on_its_own_grid(lulc):
+    assert lulc(*MAPS, "--preset", "publication", "--validate", "1999.tif", "-o", "out.nc").code == 0
+    result = change.open_projection("out.nc")
+    assert result.observed.shape == (37, 37)
+    assert json.loads(result.scores)["drawn maps"]["kappa"] > 0.7
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--before", "1991.tif"], "identical"),
+        (["--covariate", "slope.tif"], "not of the form NAME=FILE"),
+        (["--covariate", "a=absent.tif"], "absent.tif"),
+        (["--covariate", "a=census.csv"], "census.csv"),
+        (["--covariate", "a=slope.tif", "--covariate", "a=slope.tif"], "given twice"),
+        (["--covariate", "a=slope.tif", "-o", "slope.tif"], "also an input"),
+        (["--require", "a:b", "--require", "b:a"], "form a cycle"),
+        (["--network", "n.bif"], "already learned"),
+        (["--samples", 0], "1 or more"),
+    ],
+)
+def test_bad_input_gets_one_sentence_and_writes_nothing(lulc, tmp_path, arguments, message):
+    run = lulc(*MAPS, "-o", "out.nc", *arguments)
+    assert run.code == 1
+    assert message in run.err
+    assert run.err.count("\n") == 1
+    assert not (tmp_path / "out.nc").exists()
