@@ -47,13 +47,14 @@ class _Coarsened(Windowed):
     def __init__(self, fine: Windowed, factor: int, nodata: int | None) -> None:
         self.fine, self.factor, self.nodata, self.dtype = fine, factor, nodata, fine.dtype
         self.shape = fine.shape[0] // factor, fine.shape[1] // factor
+        self.chunk = max(fine.chunk // factor, 1)  # so that a window reads no more of the file than before
 
     def _finer(self, part: slice, offset: int = 0) -> slice:
         return slice((offset + part.start) * self.factor, (offset + part.stop) * self.factor)
 
     def read(self, rows: slice, columns: slice) -> NDArray:
         cells = np.empty((rows.stop - rows.start, columns.stop - columns.start), self.dtype)
-        for down, across in tiles(cells.shape, max(1024 // self.factor, 1)):
+        for down, across in tiles(cells.shape, self.chunk):
             pixels = self.fine.read(self._finer(down, rows.start), self._finer(across, columns.start))
             cells[down, across] = _vote(pixels, self.factor, self.nodata)
         return cells

@@ -39,6 +39,12 @@ class Coding:
     def apply(self, values: NDArray) -> NDArray:
         if values.dtype == self.dtype and set(self.fills) <= {self.nodata}:
             return values
+        if values.dtype == self.dtype == np.uint8:
+            table = np.arange(256, dtype=self.dtype)
+            table[np.isin(table, self.fills)] = self.nodata
+            return np.frombuffer(bytearray(values.tobytes()).translate(table.tobytes()), self.dtype).reshape(
+                values.shape
+            )
         absent = _beyond_codes(values)
         for fill in self.fills:
             absent |= values == fill

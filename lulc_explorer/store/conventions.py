@@ -33,6 +33,8 @@ def parse_crs(crs: Any) -> CRS:
 
 @lru_cache(maxsize=64)
 def _parse_crs(text: str) -> CRS:
+    if re.search(r"(?i)init=(?!epsg:)", text):
+        raise ValueError("it names a file")
     # pyproj reads the text, because GDAL would take it for a file name or an address too.
     return CRS.from_wkt(pyproj.CRS(re.sub(r"^\+init=(?=epsg:)", "", text, flags=re.IGNORECASE)).to_wkt())
 

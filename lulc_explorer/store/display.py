@@ -1,9 +1,9 @@
 """Quick, reduced views of a map of any size."""
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from lulc_explorer.store.conventions import tagged_nodata
 from lulc_explorer.store.grid import Grid
 from lulc_explorer.store.landcover import legend_of
 from lulc_explorer.store.windowed import LAZY_PIXELS, Windowed, windowed
@@ -22,10 +22,11 @@ def read_overview(cover: xr.DataArray, rows: slice, columns: slice, step: int) -
     values = pixels[rows, columns] if step == 1 else pixels.glance(rows, columns, step)
     if step > 1 and pixels.nodata is not None:
         # Overviews that were built by averaging hold codes that are no class.
-        blends = ~np.isin(values, [*legend_of(cover).codes, *tagged_nodata(cover.attrs)])
-        if blends.any() and values.size * step**2 <= 4 * LAZY_PIXELS:
+        legend = legend_of(cover)
+        blends = np.setdiff1d(pd.unique(values.ravel()), [*legend.codes, pixels.nodata])
+        if blends.size and values.size * step**2 <= 4 * LAZY_PIXELS:
             values = Windowed.glance(pixels, rows, columns, step)
-        elif legend_of(cover).is_nlcd:
-            values = np.where(blends, pixels.nodata, values)
+        elif blends.size and legend.is_nlcd:
+            values = np.where(np.isin(values, blends), pixels.nodata, values)
     grid = Grid.from_array(cover)[rows, columns].coarsened(step)
     return grid.wrap(values, name=str(cover.name), attrs=cover.attrs)

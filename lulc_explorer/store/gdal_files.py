@@ -31,6 +31,7 @@ _REMOTE = {
     "GDAL_HTTP_CONNECTTIMEOUT": 5,
     "GDAL_HTTP_TIMEOUT": 60,
 }
+_CACHE_BYTES = 256 * 2**20  # by default GDAL would fill a twentieth of the machine's memory
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 
 
@@ -53,7 +54,10 @@ class GdalFile:
             else "is not a raster, or is damaged"
         )
         try:
-            with self._lock, rasterio.Env(**_REMOTE if "://" in self.path else {}):
+            with (
+                self._lock,
+                rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, **_REMOTE if "://" in self.path else {}),
+            ):
                 dataset = self._manager.acquire()
                 problem = "is truncated or damaged, for its pixels cannot be read"
                 yield dataset

@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pyproj
@@ -163,24 +163,28 @@ class Grid:
         if _EQUAL_AREA.search(self.crs.wkt):
             return nominal
         rows, columns = (np.linspace(0, size - 1, min(size, 9)) for size in self.shape)
-        probes = self._ground_hectares(rows, columns)
+        probes = self._ground_hectares(self.crs, rows, columns)
         if (np.abs(probes / nominal - 1) <= NOMINAL_TOLERANCE).all():
             return nominal
         every_row, every_column = (np.arange(size) for size in self.shape)
         if np.allclose(probes, probes[:, :1], rtol=1e-6, atol=0):
-            return self._ground_hectares(every_row, columns[:1])
+            return self._ground_hectares(self.crs, every_row, columns[:1])
         columns = np.linspace(0, self.shape[1] - 1, min(self.shape[1], 65))
         return np.array(
-            [np.interp(every_column, columns, row) for row in self._ground_hectares(every_row, columns)]
+            [
+                np.interp(every_column, columns, row)
+                for row in self._ground_hectares(self.crs, every_row, columns)
+            ]
         )
 
-    def _ground_hectares(self, rows: NDArray, columns: NDArray) -> NDArray[np.float64]:
+    def _ground_hectares(self, crs: CRS, rows: NDArray, columns: NDArray) -> NDArray[np.float64]:
         """Cross products of each cell's axes in Earth-centred space, which has no poles and no date line."""
         a, _, left, _, e, top = self.transform[:6]
         x, y = np.meshgrid(left + (columns + 0.5) * a, top + (rows + 0.5) * e)
-        step = 0.5 if self.crs and self.crs.is_projected else min(0.5, 0.01 / a)
+        step = 0.5 if crs.is_projected else min(0.5, 0.01 / a)
         across, down = (np.array(shift).reshape(4, 1, 1) * step for shift in ([a, -a, 0, 0], [0, 0, e, -e]))
-        to_degrees, ellipsoid = _geodetic(self.crs.wkt if self.crs else "")
+        degrees = degrees_of(crs.wkt)
+        to_degrees, ellipsoid = transformer(crs, degrees), cast(pyproj.Geod, degrees.get_geod())
         with np.errstate(invalid="ignore"):
             lon, lat = np.radians(to_degrees.transform(x + across, y + down))
             radius = ellipsoid.a / np.sqrt(1 - ellipsoid.es * np.sin(lat) ** 2)
@@ -200,10 +204,9 @@ def _transformer(source: str, target: str) -> pyproj.Transformer:
 
 
 @lru_cache(maxsize=64)
-def _geodetic(wkt: str) -> tuple[pyproj.Transformer, Any]:
-    crs = pyproj.CRS(wkt)
-    degrees = pyproj.crs.GeographicCRS(datum=crs.geodetic_crs.datum)  # type: ignore[union-attr, arg-type]
-    return pyproj.Transformer.from_crs(crs, degrees, always_xy=True), crs.get_geod()
+def degrees_of(wkt: str) -> pyproj.CRS:
+    """Longitude and latitude on the datum of a CRS."""
+    return pyproj.crs.GeographicCRS(datum=pyproj.CRS(wkt).geodetic_crs.datum)  # type: ignore[union-attr]
 
 
 def _axis(array: xr.DataArray | xr.Dataset, name: str, edge: float, step: float) -> tuple[float, float]:
@@ -211,14 +214,12 @@ def _axis(array: xr.DataArray | xr.Dataset, name: str, edge: float, step: float)
     if name not in array.coords:
         return edge, step
     stored = array.coords.variables[name].values
-    centres = stored.astype(float)
-    rounding = 2 * float(np.spacing(np.abs(stored).max())) if stored.dtype.kind == "f" else 0
-    steps = np.arange(len(centres))
+    centres = stored.astype(float, copy=False)
+    rounding = 2 * float(np.spacing(np.abs(stored[[0, -1]]).max())) if stored.dtype.kind == "f" else 0
+    steps = np.arange(len(centres), dtype=float)
     if abs(centres[-1] - centres[0] - step * steps[-1]) > max(rounding, abs(step) * 1e-6):
         step = (centres[-1] - centres[0]) / steps[-1]
-    if not step or not np.abs(centres - centres[0] - step * steps).max() <= max(
-        rounding, abs(step) * _ALIGNED
-    ):
+    if not step or not np.ptp(centres - step * steps) <= 2 * max(rounding, abs(step) * _ALIGNED):
         raise MapError(f"The {name} coordinates are not evenly spaced, so the array is not a regular grid.")
     return float(centres[0] - step / 2), float(step)
 

@@ -82,6 +82,10 @@ def open_mask(
     else:
         features = read_outlines(source, layer=layer, where=where, crs=crs)
         name, shapes = features.attrs["source"], features.geometry
+        if len(lacking := features.index[shapes.isna()]):
+            notes.append(
+                f"The features with the IDs {listed(lacking)} have no usable shape and are left out."
+            )
         in_map_crs = not isinstance(
             source, str | os.PathLike | VectorFiles | gpd.GeoSeries | gpd.GeoDataFrame
         )
@@ -228,7 +232,7 @@ def _as_array(mask: SparseMask, grid: Grid, like: xr.DataArray, attrs: dict) -> 
 def _on_map(shapes: gpd.GeoSeries, grid: Grid, name: str, in_map_crs: bool) -> NDArray:
     parts = simple_parts(shapes.to_numpy())
     if not len(parts):
-        raise MaskError(f"{name} encloses no area, so the mask is empty.")
+        raise MaskError(f"{name} has no usable shape, so the mask is empty.")
     if shapes.crs and not grid.crs:
         raise MapQuestion(
             f"The map has no CRS, so give it one before laying an outline in {shapes.crs.name} on it.", "crs"

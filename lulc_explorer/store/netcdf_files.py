@@ -28,7 +28,7 @@ def netcdf_layers(path: Path, name: str) -> list[Layer]:
         dataset = xr.open_dataset(path, engine=netcdf_engine(path), decode_coords="all", cache=False)
     except _DAMAGE as error:
         raise MapError(f"{name} is truncated or damaged, for it cannot be read as NetCDF.") from error
-    layers = []
+    layers: list[Layer] = []
     variables = [variable for variable in dataset.data_vars.values() if variable.ndim > 1]
     for variable in variables:
         try:

@@ -117,7 +117,7 @@ def _read(files: VectorFiles, layer: str | None, where: str | None, scratch: Pat
     try:
         with warnings.catch_warnings():
             # GDAL remarks on rings and IDs that are put right here, and on dimensions that are not used.
-            warnings.filterwarnings("ignore", module="pyogrio")
+            warnings.filterwarnings("ignore", module="pyogrio|shapely")
             layers = {}
             for number, path in enumerate(files.paths):
                 stem = Path(path).stem
@@ -185,7 +185,7 @@ def _filtered(features: gpd.GeoDataFrame, where: str | None, name: str) -> gpd.G
 def _clean_geojson(path: Path, copy: Path) -> str:
     """GDAL reads only UTF-8, and it would fetch a CRS that is given as a link."""
 
-    def without_link(member: dict) -> dict:
+    def mended(member: dict) -> dict:
         systems = [
             value for key, value in member.items() if key.lower()[:3] == "crs" and isinstance(value, dict)
         ]
@@ -193,13 +193,17 @@ def _clean_geojson(path: Path, copy: Path) -> str:
             raise MaskError(
                 f"{path.name} gives its CRS as a link, which is not followed, so name it by EPSG code."
             )
+        if "geometry" in member and "properties" in member:
+            member["type"] = "Feature"  # GDAL silently skips a feature whose type is misspelt
+        elif isinstance(member.get("features"), list) and "geometryType" not in member:
+            member["type"] = "FeatureCollection"
         return member
 
     text = read_text(path, limit=MAX_GEOJSON_BYTES, error=MaskError)
     if text.count("],") > MAX_VERTICES or text.count("[") > 2 * MAX_VERTICES:
         raise TooLargeError(f"{path.name} has more than {MAX_VERTICES:,} vertices, so simplify it.")
     try:
-        content = json.loads(text, object_hook=without_link, strict=False)
+        content = json.loads(text, object_hook=mended, strict=False)
     except json.JSONDecodeError as error:
         raise MaskError(
             f"{path.name} is not valid JSON at line {error.lineno}, column {error.colno}."

@@ -11,7 +11,7 @@ from pyproj.crs import ProjectedCRS, coordinate_operation
 from rasterio.crs import CRS
 
 from lulc_explorer.store.conventions import parse_crs
-from lulc_explorer.store.grid import Bounds, Grid, transformer
+from lulc_explorer.store.grid import Bounds, Grid, degrees_of, transformer
 from lulc_explorer.store.windowed import Windowed, tiles
 
 # With this false origin, longitudes and latitudes that are mistaken for metres fall off the map.
@@ -65,7 +65,7 @@ def _unequal_units(crs: CRS) -> str | None:
 
 def _equal_area(grid: Grid, crs: CRS) -> Grid:
     """A grid centred on the map, whose cells are as large as the map's central one."""
-    geodetic = pyproj.crs.GeographicCRS(datum=pyproj.CRS(crs.wkt).geodetic_crs.datum)  # type: ignore[union-attr, arg-type]
+    geodetic = degrees_of(crs.wkt)
     bounds: Bounds = grid.bounds
     if crs.is_geographic:
         bounds = bounds[0], max(bounds[1], -90), bounds[2], min(bounds[3], 90)

@@ -27,6 +27,7 @@ class Windowed(ABC):
     """A two-dimensional array that computes only what is asked of it."""
 
     ndim = 2
+    chunk = _CHUNK
     nodata: int | None = None
     """Set once the values are known to be class codes with this one spelling of nodata."""
 
@@ -77,7 +78,9 @@ class Windowed(ABC):
 
         name = f"windowed-{uuid.uuid4().hex}"
         _BY_NAME[name] = self
-        return dask.array.from_array(self, _CHUNK, name=name, fancy=False, meta=np.empty((0, 0), self.dtype))
+        return dask.array.from_array(
+            self, self.chunk, name=name, fancy=False, meta=np.empty((0, 0), self.dtype)
+        )
 
     def patches(self) -> list[NDArray]:
         """A sample spread over the array, at full resolution because overviews may have blended the codes."""

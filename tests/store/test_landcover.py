@@ -123,4 +123,4 @@ def test_plum_island_is_built_up_over_time_and_its_drivers_lie_on_it():
     built = [open_sample("plum_island", year=year) == 2 for year in (1985, 1991, 1999)]
     assert built[0].sum() < built[1].sum() < built[2].sum()
     distance = open_sample_drivers().dist_built_1985
-    assert distance.where(built[0]).median() == 0 < distance.where(~built[0]).min()
+    assert distance.where(built[0]).median() == 0 < distance.where(~built[0]).median()

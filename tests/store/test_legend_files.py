@@ -25,7 +25,8 @@ SAVED = {
 STYLES = {
     "a.qml": '<!DOCTYPE qgis PUBLIC "a" "SYSTEM"><qgis><colorPalette><paletteEntry value="1" color="#00aa00" '
     'label="Wood, old"/></colorPalette></qgis>',
-    "b.qml": '<qgis><colorrampshader><item value="1" color="#00aa00" label="Wood, old"/></colorrampshader></qgis>',
+    "b.qml": '<qgis><colorrampshader><item value="1" color="#00aa00" '
+    'label="Wood, old"/></colorrampshader></qgis>',
     "a.sld": '<a xmlns:s="s"><s:ColorMapEntry quantity="1" color="#00AA00" label="Wood, old"/></a>',
     "a.clr": "1 0 170 0 255 Wood, old\n",
     "a.txt": "# QGIS Generated Color Map Export File\nINTERPOLATION:EXACT\n1,0,170,0,255,Wood, old\n",

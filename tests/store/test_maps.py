@@ -238,8 +238,8 @@ def test_names_and_colours_come_from_the_files_own_tables(write, codes):
     path = write(codes % 2 + 21, edit=lambda file: file.write_colormap(1, {21: (1, 2, 3), 22: (9, 8, 7)}))
     assert legend_of(open_landcover(path)) == NLCD
     names = "<Category/>" * 21 + "<Category>Rice</Category><Category>Tea &amp; &lt;b&gt;</Category>"
-    pam = f'<PAMDataset><PAMRasterBand band="1"><CategoryNames>{names}</CategoryNames></PAMRasterBand></PAMDataset>'
-    path.with_suffix(".tif.aux.xml").write_text(pam)
+    band = f'<PAMRasterBand band="1"><CategoryNames>{names}</CategoryNames></PAMRasterBand>'
+    path.with_suffix(".tif.aux.xml").write_text(f"<PAMDataset>{band}</PAMDataset>")
     legend = legend_of(open_landcover(path))
     assert [(entry.name, entry.color) for entry in legend.classes] == [
         ("Rice", "#010203"),

@@ -114,7 +114,7 @@ def test_one_bad_feature_does_not_fail_the_file(tmp_path):
     ]
     features = [
         {
-            "type": "Feature",
+            "type": "Feature" if n else "feature ",
             "id": 10 + n,
             "properties": {"n": n},
             "geometry": ring and {"type": "Polygon", "coordinates": [ring]},
@@ -126,6 +126,11 @@ def test_one_bad_feature_does_not_fail_the_file(tmp_path):
     assert read.index.tolist() == [10, 11, 12, 13] and read.n.tolist() == [0, 1, 2, 3]
     assert np.nan_to_num(shapely.area(read.geometry.to_numpy())).tolist() == [0.5, 1, 0, 0]
     assert 10 in read.attrs["repaired"]
+    with pytest.warns(LulcWarning, match="IDs 12, 13"):
+        assert open_mask(
+            read,
+            like=Grid(CRS.from_epsg(4326), Affine(0.1, 0, 0, 0, -0.1, 1), (10, 10)).wrap(np.ones((10, 10))),
+        ).all()
 
 
 def test_layers_and_filters(tmp_path, parks):

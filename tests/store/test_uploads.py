@@ -80,7 +80,8 @@ def test_an_overview_named_in_the_metadata(write, pack, codes, address):
     inside = write(
         codes, "a.tif", edit=lambda file: file.update_tags(ns="OVERVIEWS", OVERVIEW_FILE=elsewhere)
     )
-    pam = f'<PAMDataset><Metadata domain="overviews"><MDI key="OVERVIEW_FILE">{elsewhere}</MDI></Metadata></PAMDataset>'
+    item = f'<MDI key="OVERVIEW_FILE">{elsewhere}</MDI>'
+    pam = f'<PAMDataset><Metadata domain="overviews">{item}</Metadata></PAMDataset>'
     for path in (inside, pack({"b.tif": write(codes), "b.tif.aux.xml": pam})):
         with pytest.raises(FormatError, match="refers to another file"):
             open_upload(path, "map")

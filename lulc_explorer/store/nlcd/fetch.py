@@ -106,7 +106,9 @@ def fetch_nlcd(
 
 def _years(asked: Iterable[int]) -> list[int]:
     years = list(asked)
-    for year in years or [None]:
+    if not years:
+        raise SettingError("There is no year to fetch.")
+    for year in years:
         if year not in NLCD_YEARS:
             raise SettingError(
                 f"Annual NLCD runs from {NLCD_YEARS[0]} to {NLCD_YEARS[-1]}, so it has no year {year!r}."
