@@ -27,6 +27,9 @@ _HOMES = {
     "save_geotiff": "ensemble",
     "evaluate": "analysis",
     "likelihood_map": "analysis",
+    "assess": "analysis.assessment",
+    "run_assessment": "analysis.assessment",
+    "what_if": "analysis.assessment",
     "train": "analysis.training",
     "Explorer": "dashboard",
 }

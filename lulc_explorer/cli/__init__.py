@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from lulc_explorer.cli import change, evaluate, fetch, inpaint, likelihood, serve, train
+from lulc_explorer.cli import assess, change, evaluate, fetch, inpaint, likelihood, serve, train
 from lulc_explorer.cli.console import show_error, show_warning
 from lulc_explorer.errors import LulcError
 
@@ -22,6 +22,7 @@ app.command()(fetch.fetch)
 app.command()(evaluate.evaluate)
 app.command()(likelihood.likelihood)
 app.command()(train.train)
+app.command()(assess.assess)
 app.command()(change.change)
 
 

@@ -25,6 +25,8 @@ _SAMPLE = "raleigh"
 
 TOOLS: dict[str, str | Callable[[ExplorerState], Any]] = {
     "Results": Results,
+    "Sites": "lulc_explorer.dashboard.assessment:SitePanel",
+    "What if": "lulc_explorer.dashboard.assessment:WhatIfPanel",
     "Model check": ModelCheck,
 }
 """The tabs beside the map. Each is a view of the page's state, or the ``module:name`` of one."""

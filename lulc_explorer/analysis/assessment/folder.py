@@ -1,0 +1,132 @@
+"""The output folder: finished jobs, which let a killed run resume, and the results, which arrive together."""
+
+import json
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+from numpy.typing import NDArray
+
+from lulc_explorer.errors import FormatError, OutputError
+from lulc_explorer.files import StrPath, check_output, check_version, replacing
+
+FORMAT_VERSION = 1
+
+MANIFEST, CACHE, ENSEMBLES = "assessment.json", "cache", "ensembles"
+TABLES = ("sites", "totals", "measures", "members", "placebos")
+FILES = (*(f"{name}.csv" for name in TABLES), "sites.gpkg", "probability.tif", "report.html")
+
+
+class Cache:
+    """The results of jobs, one file for each key."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._claimed: set[str] = set()
+
+    def claim(self, key: str) -> bool:
+        """Whether this job is yet to be done."""
+        fresh = key not in self._claimed and not self._is_whole(key)
+        self._claimed.add(key)
+        return fresh
+
+    def save(self, key: str, arrays: Mapping[str, Any]) -> None:
+        with replacing(self._path(key)) as scratch:
+            np.savez_compressed(scratch, **arrays)
+
+    def load(self, key: str, *names: str) -> tuple[NDArray, ...]:
+        with np.load(self._path(key)) as stored:
+            return tuple(stored[name] for name in names)
+
+    def prune(self) -> None:
+        """Delete the results of other inputs and settings."""
+        for path in self.folder.glob("*.npz"):
+            if path.stem not in self._claimed:
+                path.unlink()
+
+    def _path(self, key: str) -> Path:
+        return self.folder / f"{key}.npz"
+
+    def _is_whole(self, key: str) -> bool:
+        try:
+            with zipfile.ZipFile(self._path(key)) as archive:
+                return archive.testzip() is None
+        except Exception:  # missing, or damaged in any way
+            return False
+
+
+@contextmanager
+def open_folder(output: StrPath | None, inputs: Iterable[StrPath]) -> Iterator[Cache]:
+    """Check and lock the output folder, and give its cache. Without a folder, the cache is temporary."""
+    if output is None:
+        with tempfile.TemporaryDirectory() as temporary:
+            yield Cache(Path(temporary))
+        return
+    folder = Path(output).expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OutputError(f"Cannot make the folder {output}: {error.strerror}.") from error
+    for name in (*FILES, MANIFEST):
+        check_output(folder / name, inputs=inputs)
+    if (folder / MANIFEST).exists():
+        _check_manifest(folder / MANIFEST)
+    elif taken := [name for name in (*FILES, CACHE, ENSEMBLES) if (folder / name).exists()]:
+        raise OutputError(f"{output} holds a {taken[0]} that no assessment wrote, so choose another folder.")
+    else:
+        _write_manifest(folder, complete=False)
+    (folder / CACHE).mkdir(exist_ok=True)
+    try:
+        with FileLock(folder / CACHE / "lock", timeout=0):
+            for leftover in (folder / CACHE).glob(".partial-*"):
+                shutil.rmtree(leftover)
+            yield Cache(folder / CACHE)
+    except Timeout as error:
+        raise OutputError(f"Another assessment is writing to {output}, so wait or choose another.") from error
+
+
+@contextmanager
+def publishing(cache: Cache, settings: Mapping[str, Any]) -> Iterator[Path]:
+    """Yield a scratch folder whose files replace the earlier results. No old file outlasts them."""
+    folder = cache.folder.parent
+    try:
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=cache.folder) as temporary:
+            scratch = Path(temporary)
+            (scratch / ENSEMBLES).mkdir()
+            yield scratch
+            _write_manifest(folder, complete=False)
+            (folder / ENSEMBLES).mkdir(exist_ok=True)
+            for old in (
+                *(folder / name for name in FILES),
+                *folder.glob(f"{ENSEMBLES}/[0-9][0-9][0-9][0-9]*.nc"),
+            ):
+                old.unlink(missing_ok=True)
+            for new in (*scratch.glob(f"{ENSEMBLES}/*"), *(scratch / name for name in FILES)):
+                new.replace(folder / new.relative_to(scratch))
+    except OSError as error:
+        raise OutputError(
+            f"Cannot write to {folder}: {error.strerror or error}; run again to resume."
+        ) from error
+    _write_manifest(folder, complete=True, settings=settings)
+    cache.prune()
+
+
+def _write_manifest(folder: Path, **facts: Any) -> None:
+    with replacing(folder / MANIFEST) as scratch:
+        scratch.write_text(
+            json.dumps({"format_version": FORMAT_VERSION, **facts}, indent=2), encoding="utf-8"
+        )
+
+
+def _check_manifest(path: Path) -> None:
+    try:
+        version = json.loads(path.read_bytes()).get("format_version")
+    except (ValueError, AttributeError) as error:
+        raise FormatError(f"{path} is damaged, or is not a LULC Explorer assessment.") from error
+    check_version(version, FORMAT_VERSION, path=path, kind="assessment")

@@ -1,0 +1,257 @@
+"""A finished assessment, as tables."""
+
+import re
+import unicodedata
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+from numpy.typing import NDArray
+
+from lulc_explorer.analysis.assessment import intervals, wording
+from lulc_explorer.analysis.assessment.estimates import TOO_FEW, Estimate
+from lulc_explorer.analysis.assessment.measures import MEASURES
+from lulc_explorer.analysis.assessment.run import Parcel, Total
+from lulc_explorer.analysis.assessment.sites import Site, covered_hectares
+from lulc_explorer.analysis.assessment.study import BUILT_UP, Study
+from lulc_explorer.store import Grid
+
+_DIGITS = 6  # of a hectare: enough to turn rounding errors into ties
+_COUNTS = ("placebos", "placebos_held", "placebo_rank", "held_out", "held_out_held")
+
+
+class Assessment:
+    """The results of `run_assessment`. The manual's page on site assessment describes every column.
+
+    Attributes
+    ----------
+    sites, totals
+        A row for each feature, and for each total. The first total is of all sites.
+    measures
+        A row for each site, class group and measure.
+    members, placebos
+        The hectares of every member, and the result of every placebo.
+    sentence, notes, assumptions, placebo_check
+        In words: the total of all sites, what must be said with it, and the evidence for the intervals.
+    """
+
+    def __init__(self, study: Study, parcels: list[Parcel], totals: list[Total]) -> None:
+        self.study, self.parcels, self._totals = study, parcels, totals
+        self.groups = list(study.rules.groups)
+        self.two_dates = study.landscape.before is not None
+        self.assessed = [(at, parcel.estimate) for at, parcel in enumerate(parcels) if parcel.estimate]
+        self.sites = self._site_table()
+
+    @property
+    def sentence(self) -> str:
+        total = self.totals.iloc[0]
+        subject = self.study.names[self.assessed[0][0]] if total["sites"] == 1 else None
+        return wording.sentence(total, self.groups[0], self.two_dates, subject)
+
+    @property
+    def notes(self) -> list[str]:
+        return wording.notes(self.totals.iloc[0], self.groups[0], self.study.settings)
+
+    @property
+    def assumptions(self) -> str:
+        return f"{wording.ASSUMPTION} {wording.TWO_DATES if self.two_dates else wording.ONE_DATE}"
+
+    @property
+    def placebo_check(self) -> list[str]:
+        return wording.placebo_check(self.sites[self.sites["correction"].notna()])
+
+    @cached_property
+    def totals(self) -> pd.DataFrame:
+        rows = []
+        for total in self._totals:
+            row = {"field": total.by, "name": total.label, "sites": total.sites, "left_out": total.left_out}
+            if total.parts:
+                area = sum(site.hectares.sum() for _, site in total.parts)
+                row |= {"area_ha": area, **self._headline(total.estimate, area), **_evidence(total.estimate)}
+                if self.study.coarsen > 1:
+                    row["native_observed_ha"] = self._native([parcel.shape for parcel, _ in total.parts])
+            rows.append(row)
+        return _table(rows)
+
+    @cached_property
+    def measures(self) -> pd.DataFrame:
+        return _table(
+            [
+                {**self._identity(at), "group": group, "measure": measure, **_compared(estimate, row, column)}
+                for at, estimate in self.assessed
+                for row, group in enumerate(self.groups)
+                for column, measure in enumerate(MEASURES)
+            ]
+        )
+
+    @cached_property
+    def members(self) -> pd.DataFrame:
+        columns, numbers = [f"{slug(group)}_ha" for group in self.groups], np.arange(self.study.samples)
+        tables = [
+            pd.DataFrame(
+                {**self._identity(at), "member": numbers}
+                | dict(zip(columns, estimate.values[1:, :, 0].T.round(_DIGITS), strict=True))
+            )
+            for at, estimate in self.assessed
+        ]
+        return pd.concat(tables, ignore_index=True)
+
+    @cached_property
+    def placebos(self) -> pd.DataFrame:
+        """Those of the sites, and then those of totals, which are moved whole. `row` counts from 1."""
+        owners = [("site", at, self.study.names[at], estimate) for at, estimate in self.assessed]
+        owners += [
+            ("total", at, total.label, total.estimate)
+            for at, total in enumerate(self._totals)
+            if len(total.parts) > 1
+        ]
+        transform, tables = self.study.landscape.grid.transform, []
+        for kind, at, name, estimate in owners:
+            shifts = estimate.placement.shifts
+            place = {"shift_x": shifts[:, 1] * transform.a, "shift_y": shifts[:, 0] * transform.e}
+            tables.append(
+                pd.DataFrame({"of": kind, "row": at + 1, "name": name, **place, **_placebos(estimate)})
+            )
+        return pd.concat(tables, ignore_index=True)
+
+    def ensemble_name(self, at: int) -> str:
+        return f"{at + 1:04d}_{slug(self.study.names[at])[:40]}".rstrip("_") + ".nc"
+
+    def _identity(self, at: int) -> dict[str, Any]:
+        return {"feature_id": self.study.attributes.index[at], "name": self.study.names[at]}
+
+    def _site_table(self) -> pd.DataFrame:
+        rows = []
+        for at, parcel in enumerate(self.parcels):
+            row = self._identity(at)
+            if estimate := parcel.estimate:
+                area = parcel.site.hectares.sum()
+                row |= {"area_ha": area, **self._headline(estimate, area)}
+                row["status"] = "; ".join(self._remarks(at, parcel.site, estimate)) or "ok"
+                if self.study.coarsen > 1:
+                    row["native_observed_ha"] = self._native([parcel.shape])
+                for column, measure in enumerate(("patch_count", "edge_density", "largest_patch_ha"), 1):
+                    row |= _differences(estimate, 0, column, f"_{measure}")
+                row |= _evidence(estimate)
+            else:
+                row["status"] = f"not assessed: {parcel.problem}"
+            rows.append(row)
+        ours = _table(rows)[list(rows[self.assessed[0][0]])]
+        theirs, taken = (
+            self.study.attributes.reset_index(drop=True),
+            {*ours.columns, "fid", "geom", "geometry"},
+        )
+        names = []
+        for name in theirs.columns:  # a GeoPackage does not tell letter cases apart
+            while name.casefold() in taken:
+                name = f"input_{name}"
+            taken.add(name.casefold())
+            names.append(name)
+        return pd.concat([ours.iloc[:, :2], theirs.set_axis(names, axis=1), ours.iloc[:, 2:]], axis=1)
+
+    def _headline(self, estimate: Estimate, area: float) -> dict[str, float]:
+        row = {"kept_ha": area - estimate.drawn_hectares}
+        if self.two_dates:
+            row["observed_kept_ha"] = estimate.limits[0, 0, 0]
+        row |= {f"{name}_ha": value for name, value in _compared(estimate, 0, 0).items()}
+        if self.groups[:2] == ["developed", BUILT_UP]:
+            row |= _differences(estimate, 1, 0, "_22_24_ha")
+        return row
+
+    def _remarks(self, at: int, site: Site, estimate: Estimate) -> list[str]:
+        grid, shape = self.study.landscape.grid, self.study.shapes[at]
+        pixels = shape.area / abs(grid.transform.determinant)
+        missing = 1 - site.hectares.sum() / pixels / grid[grid.window(shape.bounds)].cell_hectares().mean()
+        remarks = {
+            "smaller than a pixel": pixels < 1,
+            f"{missing:.0%} is off the map or has no data and is left out": missing >= 0.005,
+            "all kept, so nothing to estimate": not estimate.drawn_hectares,
+            "too few placebos, so the interval may be too narrow": estimate.correction == TOO_FEW,
+            "outline repaired": self.study.attributes.index[at] in self.study.repaired,
+        }
+        return [remark for remark, applies in remarks.items() if applies]
+
+    def _native(self, shapes: list) -> float:
+        """Observed hectares at the map's own pixel size."""
+        cover, codes = self.study.native, self.study.rules.groups[self.groups[0]]
+        grid, hectares = Grid.from_array(cover), 0.0
+        for part in shapely.get_parts(shapely.union_all(shapes)):
+            window = grid.window(part.bounds)
+            if all(grid[window].shape):
+                hectares += covered_hectares(part, grid[window])[np.isin(cover[window].values, codes)].sum()
+        return hectares
+
+
+def slug(text: str) -> str:
+    """Letters and digits that are safe in any file or column name."""
+    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return re.sub(r"[^a-z0-9]+", "_", plain.lower()).strip("_")
+
+
+def _table(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    table = pd.DataFrame(rows)
+    decimals = table.select_dtypes("float").columns
+    table[decimals] = table[decimals].round(_DIGITS) + 0.0  # which also turns -0 into 0
+    return table.astype({name: "Int64" for name in _COUNTS if name in table})
+
+
+def _compared(estimate: Estimate, group: int, measure: int) -> dict[str, float]:
+    observed, expected = estimate.values[0, group, measure], estimate.expected[group, measure]
+    low, high = estimate.ends[:, group, measure]
+    return {
+        "observed": observed,
+        "expected": expected,
+        "expected_low": low,
+        "expected_high": high,
+        "difference": expected - observed,
+        "difference_low": low - observed,
+        "difference_high": high - observed,
+    }
+
+
+def _differences(estimate: Estimate, group: int, measure: int, suffix: str) -> dict[str, float]:
+    compared = _compared(estimate, group, measure)
+    return {name + suffix: value for name, value in compared.items() if not name.startswith("expected_")}
+
+
+def _placebos(estimate: Estimate) -> dict[str, NDArray]:
+    values, limits = estimate.placebo_values, estimate.placebo_limits
+    observed, expected = values[:, 0, 0, 0], values[:, 1:, 0, 0].mean(1)
+    low, high = intervals.model_interval(values)[..., 0, 0] - observed
+    columns = {
+        "ring_share": estimate.placement.rings,
+        "drawn_ha": limits[:, 1, 0, 0] - limits[:, 0, 0, 0],
+        "observed_ha": observed,
+        "expected_ha": expected,
+        "difference_ha": expected - observed,
+        "uncorrected_low_ha": low,
+        "uncorrected_high_ha": high,
+    }
+    held_out, excess = np.arange(len(values)) >= estimate.used, intervals.excess(values, limits)[:, 0, 0]
+    return {
+        **{name: column.round(_DIGITS) + 0.0 for name, column in columns.items()},
+        "held_zero": excess <= 0,
+        "held_out": held_out,
+        "corrected_held_zero": excess <= estimate.margin[0, 0],
+    }
+
+
+def _evidence(estimate: Estimate) -> dict[str, Any]:
+    placebos, observed = _placebos(estimate), estimate.values[0, 0, 0]
+    low, high = intervals.model_interval(estimate.values)[:, 0, 0] - observed
+    differences, held_out = placebos["difference_ha"], placebos["held_out"]
+    as_large = differences >= round(estimate.expected[0, 0] - observed, _DIGITS)
+    return {
+        "uncorrected_low_ha": low,
+        "uncorrected_high_ha": high,
+        "correction": estimate.correction,
+        "ring_share": estimate.placement.own_ring,
+        "placebos": len(differences),
+        "placebos_held": placebos["held_zero"].sum(),
+        "placebo_mean_ha": differences.mean() if len(differences) else np.nan,
+        "placebo_rank": 1 + as_large.sum() if len(differences) else np.nan,
+        "held_out": held_out.sum(),
+        "held_out_held": placebos["corrected_held_zero"][held_out].sum(),
+    }

@@ -1,0 +1,253 @@
+"""From a study to its estimates: first the sites with their placebos, then the totals with theirs."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from threading import Event
+from typing import Any
+
+import numpy as np
+import shapely
+from dask.base import tokenize
+from numpy.typing import NDArray
+
+from lulc_explorer import __version__
+from lulc_explorer.analysis.assessment import trials
+from lulc_explorer.analysis.assessment.cluster import Workers
+from lulc_explorer.analysis.assessment.estimates import TOO_FEW, Estimate, add_placebos, pool, sum_intervals
+from lulc_explorer.analysis.assessment.folder import Cache
+from lulc_explorer.analysis.assessment.measures import MEASURES
+from lulc_explorer.analysis.assessment.placebos import Placement, place
+from lulc_explorer.analysis.assessment.sites import Site, box_of, locate
+from lulc_explorer.analysis.assessment.study import Study
+from lulc_explorer.ensemble import MARGIN, MEMBERS_FOR_90, Cancelled, check_memory, derive_seed, grow
+from lulc_explorer.errors import LulcError, MapError, MaskError
+
+Job = tuple[str, Callable[[], trials.Arrays]]
+
+_HELD_OUT, _HELD_OUT_PER_TOTAL = 20, 5
+_FEWEST_MEMBERS = 4
+
+
+@dataclass(eq=False)
+class Parcel:
+    """One feature on its way through a run. It ends with an `estimate` or with a `problem`."""
+
+    shape: shapely.Geometry | None
+    problem: str = ""
+    site: Site = field(init=False)
+    placement: Placement = field(init=False)
+    key: str = ""
+    placebo_key: str = ""
+    estimate: Estimate | None = None
+
+
+@dataclass(eq=False)
+class Total:
+    """A group of sites. In its `parts`, land that several of them cover counts in one alone."""
+
+    by: str
+    label: str
+    parts: list[tuple[Parcel, Site]]
+    sites: int
+    left_out: int
+    placement: Placement = field(init=False)
+    keys: list[str] = field(default_factory=list)
+    estimate: Estimate = field(init=False)
+
+
+class Run:
+    def __init__(
+        self,
+        study: Study,
+        cache: Cache,
+        workers: Workers,
+        *,
+        files: bool,
+        progress: Callable[[int, int], object] | None,
+        cancel: Event | None,
+    ) -> None:
+        self.study, self.cache, self.workers, self.files = study, cache, workers, files
+        self.progress, self.cancel = progress, cancel or Event()
+        self.parcels = [Parcel(shape) for shape in study.shapes]
+        self.members = min(study.samples, MEMBERS_FOR_90)
+        self._failures: dict[str, str] = {}
+        self._done, self._steps = 0, len(self.parcels) * (3 + bool(study.group_by))
+
+    def assess_sites(self) -> None:
+        self._work(self._site_jobs())
+        for parcel in self.parcels:
+            parcel.problem = parcel.problem or self._failures.get(parcel.key, "")
+            if not parcel.problem:
+                real = self.cache.load(parcel.key, "values", "limits")
+                parcel.estimate = self._estimate(*real, parcel.placement, self._moved(parcel.placebo_key))
+        estimates = [parcel.estimate for parcel in self.parcels if parcel.estimate]
+        if not estimates:
+            raise MaskError(f"No site can be assessed. {self.study.names[0]}: {self.parcels[0].problem}")
+        pool(estimates)
+
+    def assess_totals(self) -> list[Total]:
+        totals = []
+        for by, label, positions in self.study.groups_of_sites():
+            parcels = [self.parcels[position] for position in positions if self.parcels[position].estimate]
+            totals.append(Total(by, label, self._parts(parcels), len(parcels), len(positions) - len(parcels)))
+        self._work(job for total in totals if len(total.parts) > 1 for job in self._total_jobs(total))
+        for total in totals:
+            if total.parts:
+                total.estimate = self._add_up(total)
+        if self.progress:
+            self.progress(self._steps, self._steps)
+        return totals
+
+    def _site_jobs(self) -> Iterator[Job]:
+        study = self.study
+        held_out = math.ceil(_HELD_OUT / len(self.parcels)) if study.placebos else 0
+        for number, parcel in enumerate(_neighbours_first(self.parcels)):
+            try:
+                if parcel.shape is None:
+                    raise MaskError("It has no area: its shape is missing, a point or a line.")
+                parcel.site = site = locate(parcel.shape, study.landscape, study.seed)
+                self._check_size(site)
+            except LulcError as error:
+                parcel.problem = str(error)
+                continue
+            if number < 20:
+                self._check_order(site)
+            parcel.placement = self._place([site], study.placebos + held_out, len(site.pixels))
+            parcel.key, job = self._job(trials.complete, site, 0, study.samples, self.files)
+            yield parcel.key, job
+            parcel.placebo_key, job = self._move(site, parcel.placement, self.members)
+            yield parcel.placebo_key, job
+
+    def _total_jobs(self, total: Total) -> Iterator[Job]:
+        study, sites = self.study, [site for _, site in total.parts]
+        width = study.landscape.grid.transform.a
+        outlines = [shapely.simplify(parcel.shape, width).buffer(width, 1) for parcel, _ in total.parts]
+        clump = shapely.area(shapely.get_parts(shapely.union_all(outlines))).max() / width**2
+        total.placement = self._place(sites, study.placebos and study.placebos + _HELD_OUT_PER_TOTAL, clump)
+        hectares = sum(site.hectares.sum() for site in sites)
+        for site in sites:  # a small part of a total needs few members
+            wanted = max(math.ceil(2 * self.members * site.hectares.sum() / hectares), _FEWEST_MEMBERS)
+            key, job = self._move(site, total.placement, min(wanted, self.members))
+            total.keys.append(key)
+            yield key, job
+
+    def _parts(self, parcels: list[Parcel]) -> list[tuple[Parcel, Site]]:
+        """Where sites overlap, the land goes to the larger."""
+        parcels = sorted(parcels, key=lambda parcel: (-shapely.area(parcel.shape), parcel.site.seed))
+        shapes = np.array([parcel.shape for parcel in parcels], object)
+        tree, parts = shapely.STRtree(shapes), {}
+        for index, (parcel, shape) in enumerate(zip(parcels, shapes, strict=True)):
+            larger = [other for other in sorted(tree.query(shape, "intersects")) if other < index]
+            rest = shape - shapely.union_all(shapes[larger]) if larger else shape
+            whole = rest.area > shape.area * (1 - 1e-9)
+            site = parcel.site if whole else parcel.site.part(rest, self.study.landscape.grid)
+            if site.hectares.any():
+                parts[parcel] = site
+        return [(parcel, parts[parcel]) for parcel in _neighbours_first(list(parts))]
+
+    def _add_up(self, total: Total) -> Estimate:
+        values, limits, shares = [], [], []
+        for parcel, site in total.parts:
+            assert parcel.estimate is not None
+            if len(total.parts) == 1:
+                return parcel.estimate
+            flags, drawn = self.flags(parcel), self.cache.load(parcel.key, "drawn")[0]
+            values.append([group @ site.hectares for group in flags])
+            fixed, free = flags[:, 0] @ (site.hectares * ~drawn), site.hectares[drawn].sum()
+            limits.append([fixed, fixed + free])
+            shares.append((parcel.estimate, free / max(parcel.estimate.drawn_hectares, 1e-12)))
+        moved, placebos = [self._moved(key) for key in total.keys], None
+        if all(moved):
+            areas = [(part[0][..., :1], part[1][..., :1]) for part in moved if part]
+            placebos = add_placebos(areas, self.members, self.study.seed)
+        sums = np.sum(values, 0).T[..., None], np.sum(limits, 0)[..., None]
+        estimate = self._estimate(*sums, total.placement, placebos)
+        if estimate.correction == TOO_FEW:
+            sum_intervals(estimate, shares)
+        return estimate
+
+    def flags(self, parcel: Parcel) -> NDArray[np.bool_]:
+        """Which of a site's pixels are in each group, shaped (group, map, pixel)."""
+        (packed,) = self.cache.load(parcel.key, "flags")
+        return np.unpackbits(packed, 1, self.study.samples + 1).view(bool)
+
+    def _estimate(self, values: NDArray, limits: NDArray, placement: Placement, moved: Any) -> Estimate:
+        if moved is None:
+            moved = (np.full((len(placement.shifts), maps, *limits.shape[1:]), np.nan) for maps in (3, 2))
+        placebo_values, placebo_limits = moved
+        done = ~np.isnan(placebo_values[:, 0, 0, 0])
+        placement = replace(placement, shifts=placement.shifts[done], rings=placement.rings[done])
+        used = min(self.study.placebos, np.count_nonzero(done))
+        return Estimate(values, limits, placement, placebo_values[done], placebo_limits[done], used)
+
+    def _moved(self, key: str) -> tuple[NDArray, ...] | None:
+        return None if key in self._failures else self.cache.load(key, "values", "limits")
+
+    def _place(self, sites: list[Site], count: int, pixels: float) -> Placement:
+        seed, keep = derive_seed(*sorted(site.seed for site in sites)), self.study.rules.keep
+        return place(sites, self.study.landscape, keep, count=count, side=math.sqrt(pixels), seed=seed)
+
+    def _move(self, site: Site, placement: Placement, members: int) -> Job:
+        reach = int(np.abs(placement.shifts).max(initial=0))
+        return self._job(trials.move, site, reach, members, placement.shifts)
+
+    def _job(self, function: Callable[..., trials.Arrays], site: Site, reach: int, *arguments: Any) -> Job:
+        """A job's key is a digest of all that it reads, so a stored result is never that of other inputs."""
+        landscape, rules = self.study.landscape, self.study.rules
+        land = landscape.read(grow(box_of(site.pixels), reach + rules.context, landscape.grid.shape))
+        key = tokenize(
+            __version__, function.__name__, land.digest(), site, replace(rules, model=None), arguments
+        )
+        return key, partial(function, land, site, rules, *arguments, self.workers.cancel)
+
+    def _work(self, jobs: Iterable[Job]) -> None:
+        def unfinished() -> Iterator[Job]:
+            for key, job in jobs:
+                if self.cancel.is_set():
+                    raise Cancelled
+                if self.cache.claim(key):
+                    yield key, job
+                else:
+                    self._advance()
+
+        for key, result in self.workers.run(unfinished(), self.cancel):
+            if isinstance(result, LulcError):
+                self._failures[key] = str(result)
+            else:
+                self.cache.save(key, result)
+            self._advance()
+
+    def _advance(self) -> None:
+        self._done += 1
+        if self.progress:
+            self.progress(self._done, self._steps)
+
+    def _check_size(self, site: Site) -> None:
+        span = math.prod(part.stop - part.start + 2 * MARGIN for part in box_of(site.pixels))
+        needed = self.study.samples * (
+            2 * span + (len(self.study.rules.groups) + len(MEASURES)) * len(site.pixels)
+        )
+        check_memory(needed, f"{self.study.samples:,} members of it", "ask for fewer samples")
+
+    def _check_order(self, site: Site) -> None:
+        landscape = self.study.landscape
+        if landscape.before is not None:
+            land = landscape.read(grow(box_of(site.pixels), 400, landscape.grid.shape))
+            later = replace(land, before=None).developed
+            lost, gained = (
+                np.count_nonzero(land.ordinary & (later != land.developed) & f) for f in (~later, later)
+            )
+            if lost > 3 * gained + 50:
+                raise MapError(
+                    f"From the earlier map to the later, {lost:,} pixels nearby cease to be developed "
+                    f"and {gained:,} become so, so check the order of the maps."
+                )
+
+
+def _neighbours_first(parcels: list[Parcel]) -> list[Parcel]:
+    """In an order that lets neighbours share a read of the map."""
+    centres = np.nan_to_num(shapely.bounds([parcel.shape for parcel in parcels]).reshape(-1, 4)[:, :2])
+    bands = np.argsort(np.argsort(centres[:, 1])) // max(math.isqrt(4 * len(parcels)), 1)
+    return [parcels[index] for index in np.lexsort((centres[:, 0], bands))]

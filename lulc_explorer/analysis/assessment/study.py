@@ -1,0 +1,204 @@
+"""A study's inputs, read and checked before any work is done."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import pandas as pd
+import shapely
+import xarray as xr
+
+from lulc_explorer import store
+from lulc_explorer.analysis.assessment.land import Landscape, check_pair
+from lulc_explorer.analysis.assessment.sites import polygons_of
+from lulc_explorer.analysis.assessment.trials import Rules
+from lulc_explorer.ensemble import check_count, check_seed, describe_model
+from lulc_explorer.ensemble.reading import Area, Keep, _classes_and_areas
+from lulc_explorer.errors import LegendError, MapError, MaskError, SettingError, TooLargeError
+from lulc_explorer.legend import Legend, Selection
+from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, load_model
+from lulc_explorer.store import Grid, as_landcover, legend_of, open_mask, read_outlines
+from lulc_explorer.store.messages import OutlineQuestion, listed
+from lulc_explorer.store.outlines import repair
+
+MAX_SITES, MAX_SAMPLES, MAX_PLACEBOS = 10_000, 10_000, 500
+
+BUILT_UP = "developed 22-24"
+
+_NAME_FIELDS = ("name", "site_name", "unit_nm", "unit_name")
+
+
+class Study:
+    """Sites on a map, and the rules for assessing them. It takes the options of `assess`."""
+
+    def __init__(
+        self,
+        cover: xr.DataArray,
+        sites: Area,
+        *,
+        name_field: str | None = None,
+        group_by: str | None = None,
+        protected: Area | None = None,
+        before: xr.DataArray | None = None,
+        keep: Keep | None = None,
+        classes: Selection = "developed",
+        samples: int = 100,
+        placebos: int = 19,
+        seed: int = 0,
+        model: ModelChoice = DEFAULT_MODEL,
+        coarsen: int = 1,
+    ) -> None:
+        self.samples = _at_most(check_count(samples, "sample count", least=2), MAX_SAMPLES, "samples")
+        self.placebos = _at_most(check_count(placebos, "placebo count", least=0), MAX_PLACEBOS, "placebos")
+        self.seed, self.coarsen = check_seed(seed), coarsen
+        self.native = as_landcover(cover)
+        cover, self.legend = store.coarsen(self.native, coarsen), legend_of(self.native)
+        grid, source = Grid.from_array(cover), str(cover.attrs.get("source", "array"))
+        if grid.pixel_size is None:
+            raise MapError(
+                f"Hectares need a coordinate system and {source} has none, so give one with --crs."
+            )
+        if before is not None:
+            check_pair(self.native, before := as_landcover(before))
+            before = _coarsened_like(before, self.native, coarsen)
+            if model != DEFAULT_MODEL:
+                raise SettingError("With an earlier map the estimate uses no model, so leave the model out.")
+
+        features = outlines_on(sites, grid)
+        _at_most(len(features), MAX_SITES, "sites")
+        self.attributes = pd.DataFrame(features.drop(columns=features.geometry.name)).rename(columns=str)
+        self.shapes, self.repaired = features.geometry.tolist(), features.attrs["repaired"]
+        self.names = names_of(self.attributes, name_field)
+        self.group_by = group_by and _field(self.attributes, group_by)
+        others = None if protected is None else outlines_on(protected, grid)
+        if others is not None and not others.intersects(shapely.box(*grid.bounds)).any():
+            raise MaskError(f"No protected area of {others.attrs['source']} lies on the map.")
+        hidden = [*self.shapes, *([] if others is None else others.geometry)]
+
+        kept, areas = _kept(keep, self.legend)
+        self.paths = list(filter(_is_path, (sites, protected, model, *areas)))
+        masks = [open_mask(area, like=cover) for area in areas]
+        self.landscape = Landscape(cover, before, [shape for shape in hidden if shape], masks)
+        inpainter = load_model(model) if before is None else None
+        attrs = describe_model(model, inpainter) if inpainter else {"model": "matched growth rates"}
+        self.rules = Rules(inpainter, kept, _groups(classes, self.legend, kept), {**attrs, "source": source})
+        self.settings: dict[str, Any] = {
+            "map": source,
+            **({} if before is None else {"earlier_map": str(before.attrs.get("source", "array"))}),
+            "sites": features.attrs["source"],
+            "other_protected_land": "none" if others is None else others.attrs["source"],
+            "pixel_size": f"{grid.pixel_size:.4g} m" + f", coarsened by {coarsen}" * (coarsen > 1),
+            "classes": self.describe(next(iter(self.rules.groups.values()))),
+            "kept_classes": self.describe(kept),
+            "kept_areas": ", ".join(Path(area).name if _is_path(area) else "drawn" for area in areas)
+            or "none",
+            **attrs,
+            "samples": self.samples,
+            "placebos": self.placebos,
+            "seed": self.seed,
+        }
+
+    def describe(self, codes: tuple[int, ...]) -> str:
+        return "; ".join(f"{code} {self.legend[code].name}" for code in codes) or "none"
+
+    def groups_of_sites(self) -> Iterator[tuple[str, str, list[int]]]:
+        """What to total: a field, its value and the positions of the sites. All sites come first."""
+        yield "", "All sites", list(range(len(self.shapes)))
+        if self.group_by:
+            labels = pd.Series([_text(value) or "(blank)" for value in self.attributes[self.group_by]])
+            for label, group in labels.groupby(labels):
+                yield self.group_by, str(label), group.index.tolist()
+
+
+def outlines_on(source: Area, grid: Grid) -> gpd.GeoDataFrame:
+    """Every feature in the map's CRS, as valid polygons or None. Bare shapes must be in it already."""
+    features = read_outlines(source)
+    attrs = features.attrs
+    if isinstance(source, gpd.GeoDataFrame):  # it may have been read, and repaired, once already
+        attrs |= {name: source.attrs[name] for name in attrs if name in source.attrs}
+    assert grid.crs is not None
+    if features.crs:
+        features = features.to_crs(grid.crs.wkt)
+    elif _is_path(source) or isinstance(source, gpd.GeoSeries | gpd.GeoDataFrame):
+        raise OutlineQuestion(
+            f"{attrs['source']} does not say what CRS it is in (a .prj file may be missing), so give it.",
+            "crs",
+        )
+    shapes = [
+        shapely.union_all(polygons_of(shape)) if shape and shape.area else None
+        for shape in repair(features.geometry.to_numpy())
+    ]
+    placed = gpd.GeoSeries(shapes, features.index, grid.crs.wkt, name=features.geometry.name)
+    features = features.set_geometry(placed)
+    features.attrs = attrs
+    return features
+
+
+def _coarsened_like(before: xr.DataArray, cover: xr.DataArray, factor: int) -> xr.DataArray:
+    top, left = Grid.from_array(cover).offset_in(Grid.from_array(before)) or (0, 0)
+    return store.coarsen(before[top % factor :, left % factor :], factor)
+
+
+def _at_most(count: int, limit: int, what: str) -> int:
+    if count > limit:
+        raise TooLargeError(f"An assessment takes at most {limit:,} {what}, not {count:,}.")
+    return count
+
+
+def _field(attributes: pd.DataFrame, wanted: str) -> str:
+    found = [name for name in attributes.columns if name.casefold() == wanted.strip().casefold()]
+    if not found:
+        others = f", only {listed(attributes.columns)}" if len(attributes.columns) else ""
+        raise SettingError(f"The sites have no field {wanted!r}{others}.")
+    return wanted if wanted in found else found[0]
+
+
+def names_of(attributes: pd.DataFrame, field: str | None = None) -> list[str]:
+    """Each feature's name, from `field` or else from the likeliest one. A blank becomes its ID."""
+    if field is None:  # a site's own name before, say, its owner's
+        fields = [name.casefold() for name in attributes.columns]
+        likely = [*_NAME_FIELDS, *(name for name in fields if "name" in name)]
+        field = next((name for name in likely if name in fields), None)
+    values = [None] * len(attributes) if field is None else attributes[_field(attributes, field)]
+    return [_text(value) or f"Site {key}" for key, value in zip(attributes.index, values, strict=True)]
+
+
+def _text(value: Any) -> str:
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _kept(keep: Keep | None, legend: Legend) -> tuple[tuple[int, ...], list[Area]]:
+    """Classes replace water and wetland. Areas are added to them."""
+    classes, areas = _classes_and_areas(keep)
+    if classes or (keep is not None and not areas):
+        return legend.select([part for part in classes if str(part).strip().casefold() != "none"]), areas
+    if "water" not in legend.groups:
+        raise LegendError(
+            f"The legend ({legend.name}) does not say which classes are water, and lakes must stay, "
+            "so name them with --water, or with --keep."
+        )
+    return legend.select([name for name in ("water", "wetland") if name in legend.groups]), areas
+
+
+def _groups(classes: Selection, legend: Legend, kept: tuple[int, ...]) -> dict[str, tuple[int, ...]]:
+    """The chosen classes, and then the legend's groups that can differ from what is observed."""
+    if not legend.groups.get("developed"):
+        raise LegendError(
+            f"The legend ({legend.name}) names no developed classes, so name them with --developed."
+        )
+    chosen, known = legend.select(classes), dict(legend.groups)
+    if legend.is_nlcd and known["developed"] == (21, 22, 23, 24):
+        known = {"developed": known["developed"], BUILT_UP: (22, 23, 24), **known}
+    if not set(chosen) - set(kept):
+        raise SettingError(f"The classes {classes!r} are all kept or empty, so there is nothing to estimate.")
+    label = legend[chosen[0]].name if len(chosen) == 1 else f"classes {', '.join(map(str, chosen))}"
+    label = next((name for name, codes in known.items() if codes == chosen), label)
+    return {label: chosen} | {name: codes for name, codes in known.items() if set(codes) - set(kept)}

@@ -1,0 +1,84 @@
+"""What if a road, a reservoir or a town were here? Completions around paint, beside those without it."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from lulc_explorer.ensemble import check_seed, inpaint, interval
+from lulc_explorer.ensemble.reading import Area
+from lulc_explorer.errors import MapError, SettingError
+from lulc_explorer.legend import Selection
+from lulc_explorer.store import Grid, legend_of
+
+
+class WhatIf(NamedTuple):
+    """Two ensembles of one area, and the `table` that `compare` makes of them."""
+
+    baseline: xr.Dataset
+    scenario: xr.Dataset
+    table: pd.DataFrame
+
+
+def what_if(
+    cover: xr.DataArray,
+    mask: Area,
+    *,
+    paint: Mapping[int | str, Area] | None = None,
+    forbid: Selection | None = None,
+    seed: int | None = None,
+    **options: Any,
+) -> WhatIf:
+    """Complete an area as it is, and again with classes painted in or forbidden.
+
+    It takes the options of `inpaint`. The result shows what tends to lie around such paint on maps, which
+    is not the same as what building it would cause.
+    """
+    if not paint and forbid is None:
+        raise SettingError("A what-if needs something to paint or to forbid.")
+    options["seed"] = check_seed(seed)
+    scenario = inpaint(cover, mask, paint=paint, forbid=forbid, **options)
+    baseline = inpaint(cover, mask, **options)
+    return WhatIf(baseline, scenario, compare(baseline, scenario))
+
+
+def compare(baseline: xr.Dataset, scenario: xr.Dataset) -> pd.DataFrame:
+    """Hectares inside the mask in two ensembles, for each class group and each class that is in no group.
+
+    Returns
+    -------
+    pandas.DataFrame
+        ``baseline_ha`` and ``scenario_ha`` are means, each with the ``_low`` and ``_high`` ends of its 90%
+        interval. ``change_ha`` is their difference. It splits into ``under_paint_ha`` and ``elsewhere_ha``,
+        and ``noise_ha`` is twice its standard error: a smaller change may come from sampling alone.
+    """
+    if not baseline["mask"].equals(scenario["mask"]):
+        raise SettingError("The two ensembles are of different areas, so they cannot be compared.")
+    mask, legend = scenario["mask"].values, legend_of(scenario)
+    hectares = np.broadcast_to(Grid.from_array(scenario).cell_hectares(), mask.shape)[mask]
+    if np.isnan(hectares).any():
+        raise MapError("Hectares need a coordinate system, and this map has none.")
+    painted = hectares * (scenario["painted"].values[mask] if "painted" in scenario else 0)
+    grouped = {code for codes in legend.groups.values() for code in codes}
+    groups = {name.capitalize(): codes for name, codes in legend.groups.items()}
+    groups |= {entry.name: (entry.code,) for entry in legend.classes if entry.code not in grouped}
+    members, rows = [ensemble["landcover"].values[:, mask] for ensemble in (baseline, scenario)], {}
+    for name, codes in groups.items():
+        flags = [np.isin(drawn, codes) for drawn in members]
+        if not any(part.any() for part in flags):
+            continue
+        areas, row = [np.array([hectares[member].sum() for member in part]) for part in flags], {}
+        for side, values in zip(("baseline", "scenario"), areas, strict=True):
+            low, high = interval(values)
+            row |= {f"{side}_ha": values.mean(), f"{side}_low_ha": low, f"{side}_high_ha": high}
+        change, direct = areas[1].mean() - areas[0].mean(), (flags[1].mean(0) - flags[0].mean(0)) @ painted
+        noise = 2 * np.sqrt(sum(values.var() / max(len(values) - 1, 1) for values in areas))
+        rows[name] = row | {
+            "change_ha": change,
+            "under_paint_ha": direct,
+            "elsewhere_ha": change - direct,
+            "noise_ha": noise,
+        }
+    return pd.DataFrame.from_dict(rows, orient="index")

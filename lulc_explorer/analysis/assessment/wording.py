@@ -1,0 +1,129 @@
+"""The results in words, for the terminal, the report and the dashboard alike."""
+
+from typing import Any
+
+import pandas as pd
+
+from lulc_explorer.analysis.assessment.estimates import NOT_NEEDED, POOLED, SUMMED, TOO_FEW
+from lulc_explorer.analysis.assessment.intervals import ENOUGH
+
+ASSUMPTION = (
+    "The method sees only the surrounding pattern. A site that was protected because it is steep, or is "
+    "unfit to build on in any way that the map does not show, will look more effective than it was. "
+    "Placebos cannot reveal that."
+)
+
+
+ONE_DATE = (
+    "One map shows all the development in history, most of it older than any protection, so the figure is "
+    "not what protection achieved. That takes a second, earlier map."
+)
+TWO_DATES = (
+    "Development that moved next door is not subtracted, and a site that was protected after the first "
+    "date is counted for the whole period."
+)
+
+
+def digits(row: Any) -> int:
+    """How many decimals a row's hectares deserve."""
+    size = max(abs(row["difference_low_ha"]), abs(row["difference_high_ha"]))
+    return 0 if size >= 20 else 1 if size >= 2 else 2
+
+
+def sentence(row: Any, group: str, two_dates: bool, name: str | None) -> str:
+    """The finding for a row of sites or totals. With no `name`, it is about the row's sites together."""
+    places = digits(row)
+    difference, low, high = (row[f"difference{end}_ha"] for end in ("", "_low", "_high"))
+    subject = name or f"Together, the {row['sites']:,} sites"
+    be, have, its = ("is", "has", "its") if name else ("are", "have", "their")
+    if row["correction"] == NOT_NEEDED:
+        return f"{subject} {be} all kept land, such as water or wetland, so there is nothing to estimate."
+
+    def amount(value: float) -> str:
+        # A bound that rounds to zero must not pass for zero.
+        shown = next((at for at in range(places, 4) if round(value, at)), places)
+        return f"{abs(value):,.{shown}f} ha" + (" less" if value > 0 else " more" if value < 0 else "")
+
+    finding = amount(difference) if difference else "no less"
+    if two_dates and group == "developed":
+        claim = f"{subject} gained {finding} development between the two dates than like land nearby suggests"
+    elif group == "developed":
+        claim = f"{subject} {be} {finding} developed than {its} surroundings suggest"
+    else:
+        basis = "the growth of like land nearby suggests" if two_dates else f"{its} surroundings suggest"
+        claim = f"{subject} {have} {finding} {group} than {basis}"
+    text = f"{claim} (90% interval: {amount(low)} to {amount(high)})."
+    if low <= 0 <= high:
+        return f"{text} The interval includes zero, so ordinary land could differ as much."
+    avoided = two_dates and group == "developed" and difference > 0
+    return f"{text} That is the estimate of development avoided." if avoided else text
+
+
+def notes(total: Any, group: str, settings: dict[str, Any]) -> list[str]:
+    """What must go with the sentence about a total."""
+
+    def ha(column: str) -> str:
+        return f"{total[column]:z,.{digits(total)}f}"
+
+    lines = [
+        f"Of {ha('area_ha')} ha, {ha('observed_ha')} ha are {group} on {settings['map']}, where "
+        f"{ha('expected_ha')} ha were expected. {ha('kept_ha')} ha are kept as they were observed."
+    ]
+    if "earlier_map" in settings and group == "developed":
+        lines.append(
+            f"Both figures include the {ha('observed_kept_ha')} ha that already stood on "
+            f"{settings['earlier_map']} or that lie on other kept land."
+        )
+    if "difference_22_24_ha" in total:
+        lines.append(
+            "Developed means NLCD classes 21 to 24. Class 21 is mostly lawns and rural roads; for 22 to 24 "
+            f"alone, expected minus observed is {ha('difference_22_24_ha')} ha "
+            f"({ha('difference_low_22_24_ha')} to {ha('difference_high_22_24_ha')} ha)."
+        )
+    else:
+        lines.append(f"The classes counted are {settings['classes']}.")
+    if "native_observed_ha" in total:
+        lines.append(
+            f"The map was coarsened, which loses small patches: at its own pixel size, "
+            f"{ha('native_observed_ha')} ha are {group}."
+        )
+    return lines
+
+
+def placebo_check(rows: pd.DataFrame) -> list[str]:
+    """How the placebos of these rows of sites or totals fared."""
+    rows = rows[rows["correction"] != NOT_NEEDED]
+    count, held, spare, spare_held = rows[["placebos", "placebos_held", "held_out", "held_out_held"]].sum()
+    lines = []
+    if count:
+        wider = rows["difference_high_ha"] - rows["difference_low_ha"]
+        widened = (wider > rows["uncorrected_high_ha"] - rows["uncorrected_low_ha"] + 1e-5).sum()
+        if len(rows) > 1:
+            outcome = f"{widened:,} of the {len(rows):,} intervals were widened."
+        else:
+            outcome = "The interval was widened." if widened else "The interval needed no widening."
+        lines.append(
+            f"On ordinary land nearby, where the true difference is nil, the uncorrected 90% interval held "
+            f"zero for {held:,} of {count:,} placebos ({held / count:.0%}). {outcome}"
+        )
+    if spare >= 5:
+        lines.append(
+            f"The corrected interval held zero for {spare_held:,} of the {spare:,} placebos that the "
+            f"correction did not use ({spare_held / spare:.0%})."
+        )
+    if count and len(rows) == 1:
+        row = rows.iloc[0]
+        lines.append(
+            f"The real difference is larger than {count + 1 - row['placebo_rank']} of the {count} placebos', "
+            f"which average {row['placebo_mean_ha']:+z,.{digits(row)}f} ha."
+        )
+    remarks = {
+        POOLED: "so those of similar sites were pooled",
+        TOO_FEW: "even with those of similar sites, so the interval may be too narrow",
+        SUMMED: "so the sites' intervals were added end to end, as if all erred together",
+    }
+    for correction, remark in remarks.items():
+        if found := (rows["correction"] == correction).sum():
+            which = f"For {found:,} of the sites there" if len(rows) > 1 else "There"
+            lines.append(f"{which} were fewer than {ENOUGH} placebos, {remark}.")
+    return lines

@@ -1,0 +1,125 @@
+import json
+from threading import Event
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+import rasterio
+import shapely
+from filelock import FileLock
+
+import lulc_explorer as lx
+from lulc_explorer.ensemble import Cancelled
+from lulc_explorer.errors import LulcError
+
+NAMES = ["=1+1", "<script>alert(1)</script>", "Rivière/Nord", "Rivière/Nord"]
+BRIEF = {"samples": 19, "placebos": 0}
+
+
+@pytest.fixture
+def sites(box, frame):
+    return frame([box(40 + 50 * step, 60.5, 6) for step in range(4)], NAME=NAMES, owner=["@a", "<b>"] * 2)
+
+
+def test_the_folder_holds_every_result(cover, sites, model, tmp_path):
+    table = lx.assess(cover, sites, group_by="owner", model=model, samples=19, output=tmp_path / "new/out")
+    out = tmp_path / "new/out"
+    written = pd.read_csv(out / "sites.csv")
+    assert written["name"].tolist() == ["'=1+1", *NAMES[1:]]
+    pd.testing.assert_series_equal(written["difference_high_ha"], table["difference_high_ha"])
+    assert pd.read_csv(out / "totals.csv")["name"].tolist() == ["All sites", "<b>", "'@a"]
+    assert len(pd.read_csv(out / "members.csv")) == 4 * 19
+    assert set(pd.read_csv(out / "measures.csv")["group"]) == {
+        "developed",
+        "developed 22-24",
+        "forest",
+        "agriculture",
+    }
+
+    assert gpd.read_file(out / "sites.gpkg", layer="sites")["name"].tolist() == NAMES
+    placebos = gpd.read_file(out / "sites.gpkg", layer="placebos")
+    assert len(placebos) == table["placebos"].sum()
+    shifted = lx.assess(cover, placebos[:1].geometry, model=model, **BRIEF)
+    assert shifted["observed_ha"][0] == placebos["observed_ha"][0]
+
+    files = sorted(out.glob("ensembles/*"))
+    assert [path.name[5:] for path in files] == [
+        "1_1.nc",
+        "script_alert_1_script.nc",
+        *["riviere_nord.nc"] * 2,
+    ]
+    ensemble = lx.open_ensemble(files[2])
+    rows, columns = np.nonzero(ensemble["mask"].values)
+    with rasterio.open(out / "probability.tif") as file:
+        assert np.isfinite(file.read(1)).sum() == 4 * 6 * 7
+        mapped = np.ravel(
+            list(file.sample(zip(ensemble["x"].values[columns], ensemble["y"].values[rows], strict=True)))
+        )
+    assert mapped == pytest.approx(lx.probability(ensemble).values[rows, columns])
+
+    report = (out / "report.html").read_text("utf-8")
+    assert report.count("<img") == 12 and "Rivière/Nord" in report and "&lt;script&gt;" in report
+    assert not any(word in report for word in ("<script", "<b><", "://", "prevented"))
+    assert json.loads((out / "assessment.json").read_text())["complete"]
+
+
+def test_a_stopped_run_resumes(cover, sites, model, tmp_path):
+    whole, stop = lx.assess(cover, sites, model=model, **BRIEF), Event()
+    options = {"model": model, "output": tmp_path, **BRIEF}
+    with pytest.raises(Cancelled):
+        lx.assess(cover, sites, cancel=stop, progress=lambda done, _: done > 5 and stop.set(), **options)
+    assert not (tmp_path / "sites.csv").exists()
+    model.problems.clear()
+    pd.testing.assert_frame_equal(lx.assess(cover, sites, **options), whole)
+    assert len(model.problems) < 4
+
+    max(tmp_path.glob("cache/*.npz"), key=lambda path: path.stat().st_size).write_bytes(b"PK")
+    model.problems.clear()
+    pd.testing.assert_frame_equal(lx.assess(cover, sites, **options), whole)
+    assert len(model.problems) == 1
+
+
+@pytest.mark.parametrize("change", ["seed", "samples", "keep", "map", "protected", "outline"])
+def test_results_of_other_inputs_are_never_mixed_in(cover, as_map, sites, box, model, tmp_path, change):
+    first = {"cover": cover, "sites": sites[:1], "model": model, **BRIEF}
+    second = (
+        first
+        | {
+            "seed": {"seed": 1},
+            "samples": {"samples": 20},
+            "keep": {"keep": "41"},
+            "map": {"cover": as_map(np.where(cover == 82, 24, cover))},
+            "protected": {"protected": box(30, 50, 10, 30)},
+            "outline": {"sites": sites[:1].translate(1, 0)},
+        }[change]
+    )
+    old, new = (lx.assess(**options, output=tmp_path) for options in (first, second))
+    pd.testing.assert_frame_equal(new, lx.assess(**second))
+    assert new["expected_ha"][0] != old["expected_ha"][0]
+    assert (len(list(tmp_path.glob("ensembles/*"))), len(list(tmp_path.glob("cache/*.npz")))) == (1, 2)
+
+
+def test_a_folder_that_is_not_ours_to_write_is_refused(cover, sites, model, tmp_path):
+    def refused(message, source=sites[:1]):
+        with pytest.raises(LulcError, match=message):
+            lx.assess(cover, source, model=model, output=tmp_path, **BRIEF)
+
+    sites.to_file(tmp_path / "sites.gpkg")
+    refused("no assessment wrote")
+    (tmp_path / "assessment.json").write_text('{"format_version": 2}')
+    refused("upgrade")
+    (tmp_path / "assessment.json").write_text('{"format_version": 1}')
+    refused("also an input", tmp_path / "sites.gpkg")
+    (tmp_path / "cache").mkdir()
+    with FileLock(tmp_path / "cache/lock"):
+        refused("Another assessment")
+    assert shapely.equals(gpd.read_file(tmp_path / "sites.gpkg").geometry, sites.geometry).all()
+
+
+def test_a_report_survives_groups_that_could_not_be_assessed(cover, as_map, box, frame, model, tmp_path):
+    sites = frame([None, box(9, 9, 3)], owner=["a", "b"])
+    lake = as_map(np.where(np.arange(260) < 15, 11, cover))
+    lx.assess(lake, sites, group_by="owner", model=model, output=tmp_path, **BRIEF)
+    report = (tmp_path / "report.html").read_text("utf-8")
+    assert "nothing to estimate" in report and "None of these could be assessed" in report

@@ -1,0 +1,84 @@
+import geopandas as gpd
+import pytest
+import shapely
+from playwright.sync_api import expect
+
+import lulc_explorer as lx
+from lulc_explorer.dashboard.assessment import SiteState, WhatIfState
+from lulc_explorer.store import sample_mask
+
+PATIENCE = 180
+HOSTILE = "<img src=x onerror=alert(1)>"
+CENTRE = sample_mask().centroid
+
+
+@pytest.fixture
+def parks(tmp_path):
+    shapes = [CENTRE.buffer(100), CENTRE.buffer(400)]
+    parks = gpd.GeoDataFrame({"name": [HOSTILE, "Around"]}, geometry=shapes, crs=lx.open_sample().rio.crs)
+    parks.to_crs(4326).to_file(tmp_path / "parks.geojson")
+    return tmp_path / "parks.geojson"
+
+
+def test_a_click_picks_the_smallest_outline_and_the_rest_is_hidden(state, parks, tmp_path):
+    tool = SiteState(state)
+    tool.upload(parks)
+    state.wait(PATIENCE)
+    state.tapped = CENTRE.x + 300, CENTRE.y
+    assert tool.site_name == "Around"
+    state.tapped = CENTRE.x, CENTRE.y
+    assert tool.site_name == HOSTILE
+    tool.drawing = True
+    state.draw(shapely.Point(CENTRE.x, CENTRE.y + 900).buffer(200))
+    state.wait(PATIENCE)
+    assert len(state.shapes) == 1 and len(state.options["hide"]) == 3
+
+    name, write = tool.export_area()
+    write(tmp_path / name)
+    assert (lx.open_mask(tmp_path / name, like=state.cover) == state.mask).all()
+
+    state.sample = "plum_island"
+    state.wait(PATIENCE)
+    assert (tool.outlines, tool.protected, state.options) == ([], [], {})
+
+
+def test_later_paint_covers_earlier_and_a_thin_stroke_is_a_road(ran):
+    tool = WhatIfState(ran)
+    tool.param.update(drawing=True, code=6)
+    ran.draw(CENTRE.buffer(150))
+    tool.code = 1
+    ran.draw(shapely.box(CENTRE.x - 300, CENTRE.y, CENTRE.x + 300, CENTRE.y + 1))
+    tool.forbidden = [5]
+    members = ran.wait(PATIENCE).ensemble["landcover"]
+    assert (members.sel(x=CENTRE.x, y=CENTRE.y, method="nearest") == 1).all()
+    assert (members.sel(x=CENTRE.x, y=CENTRE.y + 90, method="nearest") == 6).all()
+    assert tool.comparison.loc["Forest", "scenario_ha"] == 0 < tool.comparison.loc["Forest", "baseline_ha"]
+
+    ran.draw(shapely.Point(CENTRE.x + 3000, CENTRE.y).buffer(100))
+    assert "inside the area" in ran.error
+    tool.clear()
+    ran.wait(PATIENCE)
+    assert (tool.comparison, ran.options, ran.overlays) == (None, {}, {})
+
+
+@pytest.mark.browser
+def test_assessing_and_painting_with_the_mouse(serve, page, drag, add_model, parks):
+    def click(name):
+        page.get_by_role("button", name=name, exact=True).click()
+
+    page.goto(serve(lambda: lx.Explorer(lx.open_sample(), models=["quick"], samples=19, seed=1)))
+    click("Sites")
+    page.locator(".sites input.filepond--browser").set_input_files(parks)
+    expect(page.get_by_text("Outlines: 2.")).to_be_visible()
+    page.locator(".map").first.click()
+    click("Assess")
+    expect(page.locator("#finding")).to_contain_text(f"{HOSTILE} is ")
+    expect(page.get_by_text("Placebo check.")).to_be_visible()
+    with page.expect_download() as download:
+        page.get_by_text("Download the report").click()
+    assert page.locator("#finding").inner_text().split(" is ")[1] in download.value.path().read_text("utf-8")
+
+    click("What if")
+    click("Paint")
+    drag("Box", (0.47, 0.47), (0.53, 0.53))
+    expect(page.locator("#comparison")).to_contain_text("Developed")
