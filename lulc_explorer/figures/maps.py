@@ -20,6 +20,7 @@ from lulc_explorer.store import Grid, as_landcover, legend_of, mask_window, open
 # By the name of the array that they colour.
 RAMPS = {
     "probability": palettes.Purples256[::-1],
+    "percent": palettes.interp_palette(palettes.YlGnBu9[::-1], 256),
     "uncertainty": palettes.Oranges256[::-1],
     "log_likelihood": palettes.Viridis256,
 }
