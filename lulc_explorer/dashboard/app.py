@@ -41,7 +41,7 @@ class App(View):
         source = html(self._source, state.param.native, align="center")
         pages.bar.param.watch(lambda event: source.param.update(visible=event.new == "Explore"), "value")
         header = row(
-            html(text(_BRAND, TITLE), width=264, sizing_mode="fixed", align="center"),
+            html(text(_BRAND, TITLE), width=264, sizing_mode=None, align="center"),
             pages.bar,
             source,
             gap=12,

@@ -23,6 +23,7 @@ from lulc_explorer.store import MAX_UPLOAD_BYTES
 
 WIDE: dict[str, Any] = {"sizing_mode": "stretch_width"}
 FULL: dict[str, Any] = {"sizing_mode": "stretch_both"}
+SHRINKS = {"min-height": "0", "overflow": "hidden"}  # a plot otherwise holds on to its last height
 CARD = {"background": "#fff", "border": f"1px solid {LINE}", "border-radius": "10px"}
 
 
@@ -147,6 +148,10 @@ def choice(
 
 
 def column(*parts: Any, gap: int = 8, styles: Mapping[str, str] | None = None, **options: Any) -> pn.Column:
+    # Panel ends each column with an invisible button, which would be given a gap too.
+    options = {"stylesheets": [".scroll-button { display: none }"], **options}
+    if "sizing_mode" not in options:  # Bokeh would cut a tall column short in a panel that scrolls
+        styles = {"max-height": "none", **(styles or {})}
     return pn.Column(*parts, styles={"gap": f"{gap}px", **(styles or {})}, **{**WIDE, **options})
 
 

@@ -31,8 +31,8 @@ def class_image(
     if (
         mask is not None
     ):  # dark on light shows on any class, and lying outside it hides nothing under the mask
-        inside, width = np.asarray(mask, bool)[nearest], max(size // 100, 1)
-        for reach, color in ((2 * width, (255, 255, 255, 255)), (width, (20, 30, 33, 255))):
+        inside, width = np.asarray(mask, bool)[nearest], 1 + size // 150
+        for reach, color in ((width + 1 + width // 2, (255, 255, 255, 255)), (width, (20, 30, 33, 255))):
             pixels[ndimage.maximum_filter(inside, 2 * reach + 1) & ~inside] = color
     return Image.fromarray(pixels)
 

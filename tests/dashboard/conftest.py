@@ -5,14 +5,10 @@ import logging
 import shutil
 import threading
 from concurrent.futures import Future
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from types import SimpleNamespace
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
-from rasterio import MemoryFile
-from rasterio.transform import from_bounds
 from tornado.ioloop import IOLoop
 
 import lulc_explorer as lx
@@ -93,42 +89,6 @@ def nlcd_coded():
     return as_landcover(
         Grid.from_array(sample).wrap(codes[sample.values.astype(np.uint8)], attrs={"_FillValue": 250})
     )
-
-
-@pytest.fixture(autouse=True)
-def nlcd_service(monkeypatch, tmp_path):
-    """A stand-in for the USGS, so that no test reaches the real one. It lists its `requests`."""
-    service = SimpleNamespace(requests=[])
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            query = {key: value for key, (value,) in parse_qs(urlsplit(self.path).query).items()}
-            service.requests.append(query)
-            body = _coverage(query)
-            self.send_response(200)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        monkeypatch.setenv("LULC_NLCD_URL", f"http://127.0.0.1:{server.server_port}/wcs")
-        monkeypatch.setenv("LULC_CACHE_DIR", str(tmp_path / "cache"))
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield service
-        server.shutdown()
-
-
-def _coverage(query):
-    width, height = int(query["width"]), int(query["height"])
-    transform = from_bounds(*map(float, query["bbox"].split(",")), width, height)
-    stripes = np.array([41, 82, 22, 11], np.uint8)[np.add.outer(np.arange(height), np.arange(width)) // 9 % 4]
-    with MemoryFile() as memory:
-        with memory.open("GTiff", width, height, 1, "EPSG:5070", transform, "uint8", 250) as file:
-            file.write(stripes, 1)
-        return memory.read()
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import numpy as np
 import panel as pn
 import pytest
 from bokeh.document import Document
-from bokeh.models import ColumnDataSource, Span
+from bokeh.models import ColumnDataSource, LassoSelectTool, Span
 
 import lulc_explorer as lx
 from lulc_explorer.dashboard import views
@@ -93,6 +93,15 @@ def test_a_click_puts_a_completion_on_the_map(ran):
     picker.clicked = ["page 5"]
     picker.clicked = [re.findall('data-pick="(member[^"]+)"', picker.markup[0])[1]]
     assert ran.wait().shown.array.equals(ran.ensemble["landcover"][6])
+
+
+def test_the_chosen_tool_outlasts_a_redraw(ran):
+    view = views.MapView(ran)
+    pn.panel(view).get_root(Document())
+    ran.tool = "Lasso"
+    ran.draw(sample_mask().buffer(100))
+    assert ran.wait().pixels > 801
+    assert isinstance(view.canvas.plot.toolbar.active_drag, LassoSelectTool)
 
 
 def test_a_disabled_control_says_why(state):

@@ -120,7 +120,7 @@ class AreaState(MapState):
     def _show(self, cover: xr.DataArray, again: Callable[..., xr.DataArray] | None = None) -> None:
         self.jobs.cancel("outline")
         self._example: list | None = None
-        self.param.update(history=[[]], overlays={}, tool="Box", mask=None)
+        self.param.update(history=[[]], overlays={}, tool="Pan" if cover.chunks else "Box", mask=None)
         if not str(cover.attrs.get("source")).startswith(SAMPLES.get(self.sample, "")):
             self.sample = ""
         super()._show(cover, again)

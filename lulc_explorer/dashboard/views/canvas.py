@@ -3,8 +3,9 @@
 import itertools
 import math
 from collections.abc import Iterator
+from contextlib import nullcontext
 from functools import partial
-from threading import Event
+from threading import Event, Lock
 from typing import Any
 
 import holoviews as hv
@@ -14,7 +15,7 @@ import param
 import shapely
 from bokeh import models
 
-from lulc_explorer.dashboard.parts import FULL, on
+from lulc_explorer.dashboard.parts import FULL, SHRINKS, on
 from lulc_explorer.dashboard.style import FONT, INK, PAPER
 from lulc_explorer.figures import (
     Frame,
@@ -29,11 +30,14 @@ from lulc_explorer.legend import Legend
 _WHOLE_PIXELS = 1_500_000
 """A map of up to this size goes to the browser once. A larger one is read anew for each view."""
 
+_WIDE_PIXELS = 10**8
+
 _PLOT = {
     "responsive": True,
     "xaxis": None,
     "yaxis": None,
     "toolbar": None,
+    "default_tools": [],  # or every redraw would switch back to panning
     "title": "",
     "border": 0,
     "bgcolor": PAPER,
@@ -87,6 +91,7 @@ class Canvas(param.Parameterized):
     def __init__(self, state: Any) -> None:
         super().__init__()
         self.state, self.plot, self._viewport = state, None, state.focus
+        self._reading = Lock()
         self._keys = {
             name: models.ColumnDataSource({"label": [""], "names": [[]]}) for name in ("land", "layer")
         }
@@ -108,7 +113,7 @@ class Canvas(param.Parameterized):
         }
         for handler, stream in self._streams.items():
             stream.add_subscriber(handler)
-        self.pane = pn.pane.HoloViews(backend="bokeh", margin=0, css_classes=["map"], **FULL)
+        self.pane = pn.pane.HoloViews(backend="bokeh", margin=0, css_classes=["map"], styles=SHRINKS, **FULL)
         on(self._open, state.param.cover)
         on(self._draw_layer, state.param.shown)
         on(self._draw_lines, state.param.outline, state.param.overlays)
@@ -145,13 +150,26 @@ class Canvas(param.Parameterized):
             self._read_view()
 
     def _read_view(self) -> None:
-        read = partial(class_frame, self.state.cover, self.state.legend, self._viewport)
+        grid, read = (
+            self.state.grid,
+            partial(class_frame, self.state.cover, self.state.legend, self._viewport),
+        )
+
+        def pixels(bounds: Any) -> int:
+            return math.prod(grid[grid.window(bounds)].shape)
+
+        # Without overviews a wide view is slow to read, so such views take turns and stale ones are skipped.
+        turn = self._reading if pixels(self._viewport) > _WIDE_PIXELS else nullcontext()
 
         def frames(cancel: Event) -> Iterator[Frame]:
-            rough = read(vote=False)
-            yield rough
-            if rough.values.size < math.prod(self.state.grid[self.state.grid.window(rough.bounds)].shape):
-                yield read()
+            for vote in (False, True):  # the first paints at once, and the second may wait for a compiler
+                with turn:
+                    if cancel.is_set():
+                        return
+                    frame = read(vote=vote)
+                yield frame
+                if frame.values.size >= pixels(frame.bounds) or frame.legend is None:
+                    return
 
         self.state.follow(f"view {id(self)}", frames, self._draw_land)
 
@@ -198,10 +216,9 @@ class Canvas(param.Parameterized):
         if self.plot is None:
             return
         self.plot.toolbar.active_drag = self._drags[self.state.tool]
-        layer, (land, over) = self.state.shown, self.plot.renderers[:2]
-        # The land fades around a ramp, so that neither is taken for the other, and shows through a wide one.
-        land.glyph.global_alpha = 0.45 if layer and layer.legend is None and layer.within is not None else 1
-        over.glyph.global_alpha = 0.75 if layer and layer.within is None else 1
+        # The land fades around a ramp, so that neither is taken for the other.
+        ramp = self.state.shown is not None and self.state.shown.legend is None
+        self.plot.renderers[0].glyph.global_alpha = 0.45 if ramp else 1
         pn.io.push_notebook(self.pane)
 
     def _focus(self) -> None:

@@ -9,7 +9,7 @@ from bokeh.models import ColumnDataSource, Label, NoOverlap, NumeralTickFormatte
 from bokeh.plotting import figure
 from markupsafe import Markup
 
-from lulc_explorer.dashboard.parts import FULL, View, card, column, html, join, on, row, text
+from lulc_explorer.dashboard.parts import FULL, SHRINKS, View, card, column, html, join, on, row, text
 from lulc_explorer.dashboard.state import Run
 from lulc_explorer.dashboard.style import FONT, INK, LINE, MUTED
 from lulc_explorer.dashboard.views.labels import model_label, warnings_of
@@ -92,7 +92,7 @@ class Histogram:
             major_label_text_font_size="11px",
         )
         self.caption = html(self._caption([]))
-        self.pane = pn.pane.Bokeh(plot, margin=0, **FULL)
+        self.pane = pn.pane.Bokeh(plot, margin=0, styles=SHRINKS, **FULL)
         self.view = column(self.caption, self.pane, gap=3, styles={"min-width": "0"}, **FULL)
 
     def show(self, runs: list[Run]) -> None:

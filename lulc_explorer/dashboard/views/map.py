@@ -65,7 +65,7 @@ class MapView(View):
             to_area.visible = state.outline is not None
 
         on(enable, state.param.history, state.param.outline)
-        tools = pn.widgets.RadioButtonGroup.from_param(state.param.tool)
+        tools = pn.widgets.RadioButtonGroup.from_param(state.param.tool, description=None)
         return [tools, undo, clear, pn.HSpacer(), to_area, whole]
 
     def _layers(self) -> list[pn.viewable.Viewable]:
@@ -83,7 +83,7 @@ class MapView(View):
 
         changes = state.param.runs, state.param.layer, state.param.likelihood
         return [
-            choice(state.param.layer, layers, *changes, width=190, sizing_mode="fixed"),
+            choice(state.param.layer, layers, *changes, width=190, sizing_mode=None),
             choice(state.param.classes, classes, *changes, max_width=190),
             choice(state.param.model, models, *changes, max_width=150),
         ]
