@@ -6,7 +6,8 @@ Plum Island is embedded. CHESTER is a folder with nlcd_2001.tif, nlcd_2011.tif, 
 park_entrances.geojson and tracts_2000.gpkg; it defaults to $LULC_TEST_DATA/change/chester_pa.
 
 Every method is scored on the map's own pixels, and allocates the amount that was observed. The forest gets
-every layer that the default gets, those derived from the map included, and unbinned.
+every layer that the default gets, those derived from the map included, and unbinned. The plainer
+forest gets the old class, the covariates, and only the distance to development and its shares.
 """
 
 import os
@@ -32,14 +33,13 @@ FOREST_UNCHANGED = 75_000  # with every changed pixel; that is all of Plum Islan
 DRAWS = 10
 
 
-def forest_chances(model, before, after, start, covariates, pixels):
+def forest_chances(model, before, after, start, covariates, pixels, *, class_shares):
     def layers(cover, where):
         classes = model.classes_of(cover)
         derived = map_layers(classes, Grid.from_array(cover), model.legend, model.is_target, model.shares)
+        derived = [layer for name, layer in derived if class_shares or name.startswith("target_")]
         given = (layer.values for layer in covariates.values())
-        return np.column_stack(
-            [a.ravel()[where] for a in (classes, *(layer for _, layer in derived), *given)]
-        )
+        return np.column_stack([a.ravel()[where] for a in (classes, *derived, *given)])
 
     free = has_data(before) & has_data(after) & ~np.isin(before, model.target)
     gained = np.isin(after, model.target)
@@ -68,11 +68,15 @@ def compare(title, before, after, start, truth, covariates, scored, block):
     blocks = pd.factorize(block_numbers(start.shape, block).ravel()[pixels])[0]
     default = change.transition_probability(projection).values.ravel()[pixels]
     preset = preset_chances(before, after, start, covariates, pixels)
-    forest = forest_chances(model, before, after, start, covariates, pixels)
+    forest, plainer = (
+        forest_chances(model, before, after, start, covariates, pixels, class_shares=shares)
+        for shares in (True, False)
+    )
     waits = np.random.default_rng(0).standard_exponential((DRAWS, len(pixels)))
     methods = {
         "default": (default, [default]),
         "random forest": (forest, [forest]),
+        "plainer forest": (plainer, [plainer]),
         "preset": (preset, preset / waits),  # independent draws, held to the common amount
         "preset, ranked": (preset, [preset]),
         "random": (np.zeros(len(pixels)), 1 / waits),

@@ -30,6 +30,8 @@ from lulc_explorer.store.sources import layers_of, source_name
 Covariates = Mapping[Any, xr.DataArray]
 """Layers by name. An `xarray.Dataset` will do."""
 
+_BLOCK = 8
+_FARTHEST = 10  # widths of the map; a feature farther off has the wrong CRS
 _FILLS = (-9999, -99999, -32768)  # files use these as nodata without saying so
 
 
@@ -128,24 +130,21 @@ def distance_to(shapes: Any, *, like: xr.DataArray) -> xr.DataArray:
     )
     distance = distance_from(touched > 0, grid)
 
-    # Only a pixel that is nearer to the map's edge than to any feature on it can be nearer to one off it.
     spacing, frame = np.array(ground_spacing(grid)), shapely.box(*grid.bounds)
-    to_edge = [np.minimum(np.arange(size), np.arange(size)[::-1]) for size in grid.shape]
-    rows, columns = np.nonzero(
-        (distance > to_edge[0][:, None] * spacing[0]) | (distance > to_edge[1] * spacing[1])
-    )
+    reach = min(distance.max() / spacing.min(), _FARTHEST * max(grid.shape)) * grid.transform.a
     beyond = shapely.difference(features.geometry[~features.within(frame)].to_numpy(), frame)
-    reach = (
-        min(float(distance.max()), float(np.hypot(*(spacing * grid.shape))) * 10)
-        / spacing[1]
-        * grid.transform.a
-    )
     beyond = shapely.clip_by_rect(beyond, *frame.buffer(reach).bounds)
     x, y = shapely.get_coordinates(shapely.segmentize(beyond, grid.transform.a)).T
     if len(x):
-        places = (np.column_stack((~grid.transform @ (x, y))[::-1]) - 0.5) * spacing
-        nearest = KDTree(places, compact_nodes=False).query(np.column_stack([rows, columns]) * spacing)[0]
-        distance[rows, columns] = np.minimum(distance[rows, columns], nearest)
+        tree = KDTree(
+            (np.column_stack((~grid.transform @ (x, y))[::-1]) - 0.5) * spacing, compact_nodes=False
+        )
+        # The distance from each block's corner rules out most pixels before they are asked one by one.
+        corners = np.mgrid[: grid.shape[0] : _BLOCK, : grid.shape[1] : _BLOCK].transpose(1, 2, 0)
+        least = (tree.query(corners * spacing)[0] - np.hypot(*spacing * _BLOCK)).astype(np.float32)
+        nearer = least[np.ix_(*(np.arange(size) // _BLOCK for size in grid.shape))] < distance
+        found = tree.query(np.argwhere(nearer) * spacing, workers=-1)[0]
+        distance[nearer] = np.minimum(distance[nearer], found)
     if np.isinf(distance).any():
         raise MapError(f"{source} has no feature on or near the map, so check its CRS.")
     return grid.wrap(distance, name="distance", attrs={"units": "m"})
@@ -163,7 +162,8 @@ def open_covariates(
     The part is a raster's band or a polygon's column. With none, a vector file gives the distance to its
     features, and a raster of several bands gives a covariate for each.
     """
-    joins, layers = joins or {}, {}
+    joins = joins or {}
+    layers: dict[str, xr.DataArray] = {}
     for name in joins.keys() - sources.keys():
         raise SettingError(f"There is a table to join for {name}, and no covariate of that name.")
     for name, text in sources.items():

@@ -1,6 +1,8 @@
 """The evidence that a map holds about its own future."""
 
+import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +10,9 @@ from scipy import ndimage
 
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.store import Grid
+
+THREADS = min(os.cpu_count() or 1, 4)
+"""Each thread holds several arrays as large as the map."""
 
 _NEAR, _REGION = 3, 24  # pixels; weights fall to nothing at twice these distances
 _CLASSES_PER_SIDE = 4
@@ -27,8 +32,8 @@ def map_layers(
     legend: Legend,
     is_target: NDArray[np.bool_],
     shares: Sequence[int],
-) -> Iterator[tuple[str, NDArray[np.float32]]]:
-    """Layers derived from class positions, one at a time so that few are in memory at once."""
+) -> Iterator[tuple[str, NDArray]]:
+    """The layers that are derived from a map of class positions, by name."""
     known = classes != UNKNOWN
     target = np.pad(is_target, (0, 256 - len(is_target)))[classes]
     yield "target_distance", distance_from(target, grid)
@@ -40,8 +45,9 @@ def map_layers(
 
     yield "target_region", _share(target, _tent(known, _REGION), _REGION)
     land = _tent(known, _NEAR)
-    for code in shares:
-        yield f"share_{code}", _share(classes == legend.index(code), land, _NEAR)
+    with ThreadPoolExecutor(THREADS) as pool:
+        layers = pool.map(lambda code: _share(classes == legend.index(code), land, _NEAR), shares)
+        yield from zip((f"share_{code}" for code in shares), layers, strict=True)
 
 
 def ground_spacing(grid: Grid) -> tuple[float, float]:
@@ -58,7 +64,7 @@ def distance_from(places: NDArray[np.bool_], grid: Grid) -> NDArray[np.float32]:
     """Metres to the nearest true pixel, and infinity when there is none."""
     if not places.any():
         return np.full(places.shape, np.inf, np.float32)
-    height, width = spacing = np.float32(ground_spacing(grid))
+    height, width = spacing = np.array(ground_spacing(grid), np.float32)
     rows, columns = ndimage.distance_transform_edt(~places, spacing, False, True)
     rows -= np.arange(len(rows), dtype=rows.dtype)[:, None]
     columns -= np.arange(columns.shape[1], dtype=columns.dtype)
@@ -82,6 +88,6 @@ def _tent(mask: NDArray[np.bool_], radius: int) -> NDArray[np.float32]:
     return smooth
 
 
-def _share(mask: NDArray[np.bool_], land: NDArray[np.float32], radius: int) -> NDArray[np.float32]:
+def _share(mask: NDArray[np.bool_], land: NDArray, radius: int) -> NDArray:
     # Rounding removes the residue of the running sums, which would split true zeros among bins.
     return (_tent(mask, radius) / np.maximum(land, 1e-6)).round(4)

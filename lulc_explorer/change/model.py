@@ -142,7 +142,7 @@ class ChangeModel:
                 evidence[name] = self.bins[name].positions(layer.ravel()[pixels])
         chances = posterior(self.network, "change", evidence, len(pixels))
         # Counted tables can hold a row of evidence impossible, and the prior that it then gets ignores `old`.
-        chances *= possible_kinds(self.is_target).any(2)[evidence["old"]]
+        chances *= possible_kinds(self.is_target).max(2)[evidence["old"]]
         chances[:, NONE] += 1e-12
         chances /= (chances @ np.ones(len(KINDS)))[:, None]
         return chances

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from lulc_explorer import __version__
 from lulc_explorer.change.allocation import in_patches, likeliest
 from lulc_explorer.change.bayes import posterior
 from lulc_explorer.change.covariates import Covariates, on_grid
+from lulc_explorer.change.evidence import THREADS
 from lulc_explorer.change.maps import has_data, loaded
 from lulc_explorer.change.model import GAIN, KINDS, LOSS, OTHER, ChangeModel, kinds_of_change
 from lulc_explorer.change.publication import at_300_metres, development_classes
@@ -84,10 +86,14 @@ def project(
     codes = np.full(256, nodata, kind)
     codes[: len(model.legend)] = model.legend.codes
     drawn = np.empty((samples, *cover.shape), kind)
-    for member in range(samples):
+
+    def draw(member: int) -> None:
         drawn[member] = codes[run.draw(steps, np.random.default_rng([seed, member]))]
-        if progress:
-            progress(member + 1)
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        for done, _ in enumerate(pool.map(draw, range(samples)), 1):
+            if progress:
+                progress(done)
 
     legend, plane = model.legend.to_json(), ("y", "x")
     classes = {**flag_attrs(model.legend, nodata, kind), **_MAPPED, "legend": legend}
@@ -174,7 +180,8 @@ def transition_probability(
 def describe(projection: xr.Dataset) -> str:
     """A sentence on the target and the hectares that it is expected to gain and lose."""
     attrs, legend = projection.attrs, legend_of(projection)
-    target = "; ".join(legend[code].name for code in legend.select(attrs["target"]))
+    codes = legend.select(attrs["target"])
+    target = legend[codes[0]].name if len(codes) == 1 else f"classes {attrs['target']}"
     if math.isnan(attrs["gain_hectares"]):
         return f"The target is {target}. The map has no CRS, so its hectares are unknown."
     span = "one more interval" if attrs["steps"] == 1 else f"{attrs['steps']} more intervals"
@@ -205,8 +212,10 @@ def _check(
         raise MapError(f"The network was learned on pixels of {learned}, and this map has pixels of {given}.")
     if not has_data(cover).any():
         raise MapError("The map to project from is all nodata.")
-    needed = cover.size * (4 * len(model.legend) + samples * cover.dtype.itemsize + 32)
-    needed += int(has_data(cover).sum()) * (100 + 16 * len(model.network.states[model.outcome]))
+    needed = cover.size * (4 * len(model.legend) + samples * cover.dtype.itemsize + 32 + 8 * THREADS)
+    needed += int(has_data(cover).sum()) * (
+        100 + 40 * THREADS + 16 * len(model.network.states[model.outcome])
+    )
     check_memory(needed, "This projection", "draw fewer samples, or crop or coarsen the map")
     if absent := [name for name in model.covariates if name not in covariates]:
         message = f"No layer was given for {', '.join(absent)}, so the projection does without that evidence."

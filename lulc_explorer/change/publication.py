@@ -62,4 +62,4 @@ def at_300_metres(cover: xr.DataArray) -> xr.DataArray:
     factor = min(max(round(_METRES / (grid.pixel_size or _METRES)), 1), *grid.shape)
     values = cover.values[factor // 2 :: factor, factor // 2 :: factor]
     coarse = replace(grid, transform=grid.transform @ Affine.scale(factor), shape=values.shape)
-    return coarse.wrap(values, name=cover.name and str(cover.name), attrs=cover.attrs)
+    return coarse.wrap(values, name="landcover", attrs=cover.attrs)

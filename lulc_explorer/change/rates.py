@@ -18,9 +18,11 @@ def with_rates(network: Network, transitions: NDArray, is_target: NDArray[np.boo
     """Make each class change at its observed rates, and add the node ``new`` to say into what."""
     possible = possible_kinds(is_target)
     counts = transitions[:, None] * possible
-    by_kind, feasible = counts.sum(2), possible.any(2)
+    by_kind, feasible = counts.sum(2), possible.max(2)
     pooled = np.array([by_kind[is_target == side].sum(0) for side in is_target])
-    pooled[~pooled.any(1), NONE] = 1 / _UNSEEN**2  # a target that is new on the later map is taken to stay
+    pooled[pooled.sum(1) == 0, NONE] = (
+        1 / _UNSEEN**2
+    )  # a target that is new on the later map is taken to stay
     rates = normalized(by_kind + _BORROWED * normalized((pooled + _UNSEEN) * feasible))
 
     destinations = normalized(counts + _BORROWED * normalized((counts.sum(0) + _UNSEEN) * possible))

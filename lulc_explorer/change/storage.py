@@ -5,6 +5,7 @@ import re
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyagrum as gum
@@ -81,7 +82,7 @@ def open_model(path: StrPath) -> ChangeModel:
         facts = json.loads(header.removeprefix(_HEADER)) if header.startswith(_HEADER) else {}
         check_version(facts.get("format_version"), NETWORK_VERSION, path=path, kind="network")
         network = _parsed(text, {node: tuple(states) for node, states in facts["states"].items()})
-        plain = {
+        plain: dict[str, Any] = {
             name: tuple(facts[name]) if isinstance(facts[name], list) else facts[name] for name in _PLAIN
         }
         plain["patches"] = {

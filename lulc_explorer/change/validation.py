@@ -133,8 +133,8 @@ def validate(
         return codes
 
     def row(maps: list[NDArray], area_under: float) -> dict[str, float]:
-        by_block = sum(metrics.tally(np.isin(codes[eligible], ends), actual, blocks) for codes in maps) / len(
-            maps
+        by_block = np.mean(
+            [metrics.tally(np.isin(codes[eligible], ends), actual, blocks) for codes in maps], 0
         )
         merit = metrics.figure_of_merit(metrics.resampled(by_block))
         low, high = pd.Series(merit).quantile([0.025, 0.975])

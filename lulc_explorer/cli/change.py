@@ -101,14 +101,9 @@ def change(
     from lulc_explorer.ensemble import check_count, check_seed
 
     named = [_pairs(texts) for texts in (covariate, join, covariate_after, join_after, table)]
-    sources = [
-        before,
-        after,
-        validate,
-        exclude,
-        legend,
-        *(text for pairs in named for text in pairs.values()),
-    ]
+    layers, joins, later_layers, later_joins, tables = named
+    sources = [before, after, validate, exclude, legend]
+    sources += [text for pairs in named for text in pairs.values()]
     outputs = [path for path in (output, save_network, plot) if path]
     for path in outputs:
         check_output(path, inputs=[network, *(file_and_part(text)[0] for text in sources if text)])
@@ -143,17 +138,14 @@ def change(
         reading = {"legend": legend, "crs": crs, "developed": developed, "water": water, "merge": merge}
         return store.open_landcover(path, band=band, coarsen=coarsen, **reading)  # type: ignore[arg-type]
 
-    later, earlier, truth = (
-        opened(after),
-        opened(before) if before else None,
-        opened(validate) if validate else None,
-    )
-    past = api.open_covariates(named[0], like=later, joins=named[1], categorical=categorical or ())
-    changed = [name for name in categorical or () if name in named[2]]
-    present = past | api.open_covariates(named[2], like=later, joins=named[3], categorical=changed)
+    later = opened(after)
+    earlier, truth = (opened(text) if text else None for text in (before, validate))
+    past = api.open_covariates(layers, like=later, joins=joins, categorical=categorical or ())
+    changed = [name for name in categorical or () if name in later_layers]
+    present = past | api.open_covariates(later_layers, like=later, joins=later_joins, categorical=changed)
     model = api.open_model(network) if network else api.learn(earlier, later, past, **learning)
-    for node, path in named[4].items():
-        model = model.with_table(node, path)
+    for node, rows in tables.items():
+        model = model.with_table(node, rows)
     with progress_bar() as bar:
         task = bar.add_task("Maps", total=samples)
         amounts: dict[str, Any] = {"hectares": hectares, "steps": steps, "exclude": exclude, **drawing}
@@ -165,7 +157,8 @@ def change(
     out.print(f"Drew {samples:,} maps with seed {drawing['seed']}.", soft_wrap=True)
 
     if hold_out and earlier is not None:
-        report = api.hold_out(earlier, later, past, **learning | {"target": model.target})
+        learning["target"] = model.target
+        report = api.hold_out(earlier, later, past, **learning)
         _show_scores("Gain, on held-out blocks", report)
     if truth is not None:
         report = api.validate(result, truth)

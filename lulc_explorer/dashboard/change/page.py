@@ -170,8 +170,10 @@ class Controls(View):
             ],
         )
 
-    def _targets(self) -> dict[str, int | None]:
-        return {"Developed land": None} | {f"{c.name} ({c.code})": c.code for c in self.state.legend.classes}
+    def _targets(self) -> dict[str, str]:
+        return {"Developed land": ""} | {
+            f"{c.name} ({c.code})": str(c.code) for c in self.state.legend.classes
+        }
 
     def _maps(self) -> Markup:
         maps = self.state.maps
@@ -203,8 +205,10 @@ class Controls(View):
         buttons = [
             download(state, label, prepare, css_classes=["export"]) for label, prepare in files.items()
         ]
-        on(
-            lambda: [disable(each, "Nothing is fitted yet." * (not state.fit)) for each in buttons],
-            state.param.fit,
-        )
+
+        def enable() -> None:
+            for each in buttons:
+                disable(each, "Nothing is fitted yet." * (not state.fit))
+
+        on(enable, state.param.fit)
         return [row(*buttons, gap=4)]

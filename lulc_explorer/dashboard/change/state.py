@@ -60,11 +60,9 @@ class ChangeState(PageState):
     covariates = param.Dict({})
     used = param.List([], doc="The names of the covariates that are evidence.")
     preset = param.Selector(objects=list(change.PRESETS), label="Recipe")
-    structure = param.Selector(
-        objects={"The recipe's own": None} | {name: name for name in change.ALGORITHMS}
-    )
+    structure = param.Selector(objects={"The recipe's own": ""} | {name: name for name in change.ALGORITHMS})
     required, forbidden = param.List([]), param.List([])
-    target = param.Parameter(None, doc="A class code, or None for developed land.")
+    target = param.String(doc="A class code, or nothing for developed land.")
     hectares = param.Number(None, bounds=(0, None), allow_None=True, label="Hectares to gain")
     steps = param.Integer(1, bounds=(1, 10), label="Intervals")
     outline = param.Parameter(None, doc="Where nothing may change.")
@@ -94,10 +92,10 @@ class ChangeState(PageState):
     def _adopt(self, maps: Mapping[str, xr.DataArray], covariates: Mapping[str, xr.DataArray]) -> None:
         maps = {date: _checked(cover) for date, cover in maps.items()}
         self.legend, self.grid = legend_of(maps["after"]), Grid.from_array(maps["after"])
-        fresh = {
+        fresh: dict[str, Any] = {
             "required": [],
             "forbidden": [],
-            "target": None,
+            "target": "",
             "outline": None,
             "fit": None,
             "report": None,
@@ -143,29 +141,22 @@ class ChangeState(PageState):
         self.param.update(rules)
 
     def run(self) -> None:
-        maps, covariates = (
-            self.maps,
-            {name: layer for name, layer in self.covariates.items() if name in self.used},
-        )
-        options = {"covariates": covariates, "preset": self.preset, "structure": self.structure}
-        options["target"] = self.target if self.preset == "default" else None
+        maps = self.maps
+        covariates = {name: layer for name, layer in self.covariates.items() if name in self.used}
+        options = {"covariates": covariates, "preset": self.preset, "structure": self.structure or None}
+        options["target"] = self.target if self.target and self.preset == "default" else None
         # An arc waits while one of its nodes is out of the network.
         gone = self.covariates.keys() - covariates.keys()
         for rule in _RULES:
             options[rule] = [arc for arc in getattr(self, rule) if not gone.intersection(arc)]
         amounts = {"hectares": self.hectares, "steps": self.steps} if self.preset == "default" else {}
-        project = partial(
-            change.project,
-            cover=maps["after"],
-            covariates=covariates,
-            seed=0,
-            exclude=self.outline,
-            **amounts,
-        )
+        amounts["exclude"] = self.outline
 
         def fitted() -> Fit:
             model = change.learn(maps["before"], maps["after"], **options)
-            return Fit(maps, options, model, project(model))
+            return Fit(
+                maps, options, model, change.project(model, maps["after"], covariates, seed=0, **amounts)
+            )
 
         self.dismiss()
         self.jobs.cancel("score", "strength")
@@ -174,7 +165,9 @@ class ChangeState(PageState):
     def measure_strength(self) -> None:
         if fit := self.fit:
             hubs = ["old", fit.model.outcome]
-            rules = {rule: [a for a in fit.options[rule] if {*a} <= {*fit.model.sample}] for rule in _RULES}
+            rules: dict[str, Any] = {
+                rule: [a for a in fit.options[rule] if {*a} <= {*fit.model.sample}] for rule in _RULES
+            }
             rules["required"].append(tuple(hubs))
             measure = partial(
                 change.arc_strength,
