@@ -3,7 +3,7 @@
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -51,7 +51,7 @@ def serve(
     from lulc_explorer.models import load_model, model_names, register_model
     from lulc_explorer.store import open_landcover, open_mask
 
-    classes = {"legend": legend, "developed": developed, "water": water, "merge": merge}
+    classes: dict[str, Any] = {"legend": legend, "developed": developed, "water": water, "merge": merge}
     if source is None and any((mask, coarsen != 1, band, year, crs, *classes.values())):
         raise SettingError("Options that describe a map or a mask need a MAP to apply to.")
     cover = (

@@ -86,12 +86,12 @@ class Explorer(View):
     def layout(self) -> pn.Row:
         tools = Tabs(TOOLS, self.state)
         tools.body.styles |= {"overflow": "hidden auto"}
-        beside = {"flex": "0 0 clamp(400px, 43%, 640px)", "min-width": "0"}
+        beside = {"flex": "0 0 clamp(360px, 43%, 640px)", "min-width": "0"}
         work = row(
             self.map,
             column(tools.bar, tools.body, styles=beside, **FULL),
             gap=12,
-            styles={"padding": "12px", "min-width": "880px"},
+            styles={"padding": "12px", "min-width": "700px"},
             **FULL,
         )
         return row(

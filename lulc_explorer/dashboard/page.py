@@ -116,8 +116,8 @@ class PageState(param.Parameterized):
 
     def close(self) -> None:
         self.jobs.abandon()
-        if temporary := vars(self).pop("_temporary", None):
-            temporary.cleanup()
+        if "_temporary" in vars(self):
+            self._temporary.cleanup()
 
     @cached_property
     def _temporary(self) -> TemporaryDirectory[str]:

@@ -66,9 +66,18 @@ def dot(color: str) -> Markup:
     return text('<i class="dot" style="background:{}"></i>', color)
 
 
+class _Html(pn.pane.HTML):
+    """Panel sends a pane's styles again with each new text, and in a notebook takes them from a CDN."""
+
+    priority = False  # so that `pn.panel` never picks it for a user's own objects
+
+    def _update(self, ref: str, model: Any) -> None:
+        model.text = self._get_properties(model.document)["text"]
+
+
 def html(content: str | Callable[[], str], *changes: param.Parameter, **options: Any) -> pn.pane.HTML:
     """A pane of `content`. A function is called anew on `changes`, and the pane hides while it is empty."""
-    pane = pn.pane.HTML(disable_math=True, **{**WIDE, **options})
+    pane = _Html(disable_math=True, **{**WIDE, **options})
 
     def show() -> None:
         markup = str(escape(content() if callable(content) else content))
@@ -142,7 +151,11 @@ def choice(
         menu.param.update(options=entries, value=shown, visible=bool(entries))
         following = False
 
-    menu.param.watch(lambda event: following or setattr(state, setting.name, event.new), "value")
+    def use(event: Any) -> None:
+        if not following:
+            setattr(state, setting.name, event.new)
+
+    menu.param.watch(use, "value")
     on(follow, *dict.fromkeys([setting, *changes]))
     return menu
 

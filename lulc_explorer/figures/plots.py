@@ -46,7 +46,8 @@ def statistic_histograms(ensembles: Ensembles) -> hv.Layout:
     ensembles
         An ensemble, or several of one mask by name.
     """
-    named, plots = by_name(ensembles), []
+    named = by_name(ensembles)
+    plots: list[hv.Overlay] = []
     for name, statistic in STATISTICS.items():
         truth = float(next(iter(named.values()))[f"observed_{name}"])
         edges = shared_edges((ensemble[name] for ensemble in named.values()), truth)

@@ -1,12 +1,14 @@
 """A sheet of completions beside the observed map."""
 
 import io
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from lulc_explorer.figures.images import class_image
 from lulc_explorer.figures.plots import Ensembles, by_name
+from lulc_explorer.legend import LandClass
 from lulc_explorer.store import legend_of
 
 _TILE_INCHES = 1.5
@@ -34,8 +36,9 @@ def completion_sheet(ensembles: Ensembles, *, members: int = 5) -> Image.Image:
     figure = Figure((_TILE_INCHES * (members + 1), (_TILE_INCHES + 0.3) * len(rows)))
     grid = figure.subplots(len(rows), members + 1, squeeze=False)
     figure.subplots_adjust(0, 0, 1, 1, wspace=0.05, hspace=0.2)
-    small = {"fontsize": 9, "parse_math": False}
-    present, warnings = {}, []
+    small: dict[str, Any] = {"fontsize": 9, "parse_math": False}
+    present: dict[int, LandClass] = {}
+    warnings = []
     for axes, (title, ensemble) in zip(grid, rows.items(), strict=True):
         legend = legend_of(ensemble)
         maps = [ensemble["observed"].values, *ensemble["landcover"][:members].values]

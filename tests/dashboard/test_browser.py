@@ -133,6 +133,7 @@ def test_uploads_and_hostile_names(serve, page, tmp_path, add_model):
     click(page, "File")
     page.locator(".upload-map input.filepond--browser").set_input_files(tmp_path / "town.tif")
     expect(page.locator("#source")).to_contain_text("town.tif")
+    expect(page.locator("select", has_text="Choose a sample")).to_be_hidden()
     click(page, "Legend")
     page.locator(".upload-legend input.filepond--browser").set_input_files(tmp_path / "legend.csv")
     expect(page.locator(".legend")).to_contain_text(f"{HOSTILE} too")

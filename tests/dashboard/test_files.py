@@ -71,7 +71,7 @@ def test_other_text_is_no_place(typed):
 def test_nlcd_by_place_and_year(state, nlcd_service):
     state.fetch("42.321, -85.318", year=2019, size_km=3)
     assert state.wait().legend.is_nlcd
-    assert nlcd_service.requests[0]["time"].startswith("2019")
+    assert (state.cover.values == nlcd_service.truth(state.grid.x, state.grid.y, 2019)).all()
     place = gpd.GeoSeries([shapely.Point(-85.318, 42.321)], crs=4326).to_crs(state.grid.crs)[0]
     assert shapely.box(*state.grid.bounds).centroid.distance(place) < 50
 

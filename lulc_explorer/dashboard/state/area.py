@@ -44,6 +44,8 @@ class AreaState(MapState):
     tapped = param.NumericTuple(None, length=2, doc="Where the map was last clicked.")
     overlays = param.Dict({}, doc="Further `Overlay`s by name.")
 
+    _example: list[shapely.Geometry] | None = None
+
     @property
     def shapes(self) -> list[shapely.Geometry]:
         return self.history[-1]
@@ -119,7 +121,6 @@ class AreaState(MapState):
 
     def _show(self, cover: xr.DataArray, again: Callable[..., xr.DataArray] | None = None) -> None:
         self.jobs.cancel("outline")
-        self._example: list | None = None
         self.param.update(history=[[]], overlays={}, tool="Pan" if cover.chunks else "Box", mask=None)
         if not str(cover.attrs.get("source")).startswith(SAMPLES.get(self.sample, "")):
             self.sample = ""

@@ -7,6 +7,7 @@ import param
 import xarray as xr
 
 from lulc_explorer.dashboard.state.checks import CheckState
+from lulc_explorer.dashboard.state.maps import class_labels
 from lulc_explorer.ensemble import most_likely, probability, uncertainty
 from lulc_explorer.legend import Legend
 from lulc_explorer.store import legend_of
@@ -47,7 +48,7 @@ class LayerState(CheckState):
         """What a probability can be of, by label."""
         legend = self.legend if self.ensemble is None else legend_of(self.ensemble)
         groups = {f"All {name}": name for name, codes in legend.groups.items() if codes}
-        return {**groups, **{f"{entry.name} ({entry.code})": entry.code for entry in legend.classes}}
+        return {**groups, **class_labels(legend)}
 
     @property
     def shown_classes(self) -> str | int:

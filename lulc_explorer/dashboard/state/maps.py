@@ -129,7 +129,7 @@ class MapState(PageState):
     def ask_groups(self) -> None:
         """Ask which classes are developed, and then which are water."""
         native, legend = self.native, legend_of(self.native)
-        choices = {f"{entry.name} ({entry.code})": entry.code for entry in legend.classes}
+        choices = class_labels(legend)
 
         def ask(group: str, text: str, answer: Callable[[list[int]], object]) -> None:
             self.question = Question(text, answer, choices, ticked=legend.groups.get(group, ()))
@@ -185,6 +185,14 @@ class MapState(PageState):
     def _stay_native(self, error: LulcError) -> None:
         self.coarsen = 1
         self.fail(error)
+
+
+def class_labels(legend: Legend) -> dict[str, int]:
+    """Each code by a label that no other class has."""
+    return {
+        entry.name if entry.name == f"Class {entry.code}" else f"{entry.name} ({entry.code})": entry.code
+        for entry in legend.classes
+    }
 
 
 def _answered(read: Callable[..., Any], option: str, answer: str, **options: Any) -> Any:

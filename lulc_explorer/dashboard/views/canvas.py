@@ -32,7 +32,7 @@ _WHOLE_PIXELS = 1_500_000
 
 _WIDE_PIXELS = 10**8
 
-_PLOT = {
+_PLOT: dict[str, Any] = {
     "responsive": True,
     "xaxis": None,
     "yaxis": None,

@@ -43,11 +43,11 @@ class MapView(View):
         key = html(self._key, state.param.shown)
         legend = html(self._legend, canvas.param.seen)
         return column(
-            row(*self._tools(), gap=6, styles={"padding": "9px 12px"}),
+            row(*self._tools(), gap=6, styles={"padding": "9px 12px", "flex-wrap": "wrap"}),
             pn.Column(canvas.pane, messages, styles={"position": "relative", "min-height": "200px"}, **FULL),
             column(row(*self._layers()), key, legend, gap=7, styles={"padding": "9px 12px 11px"}),
             gap=0,
-            styles={**CARD, "overflow": "hidden", "min-width": "440px"},
+            styles={**CARD, "overflow": "hidden", "min-width": "300px"},
             **FULL,
         )
 

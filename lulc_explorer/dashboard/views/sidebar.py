@@ -60,7 +60,7 @@ class MapSource(View):
         state = self.state
         hint = "GeoTIFF, NetCDF, ERDAS, ASCII grid, a zip of one, or results that you exported"
         sources = {
-            "Sample": self._samples(),
+            "Sample": column(self._samples()),
             "NLCD": self._nlcd(),
             "File": column(Upload(state, state.upload_map, name="upload-map", hint=hint)),
         }
