@@ -13,7 +13,7 @@ from lulc_explorer.training.places import Land, Window
 
 # The share of holes, the range of the square that they are drawn in, and the most land added around it.
 SIZES = ((0.48, 30, 60, 0), (0.31, 60, 140, 0), (0.16, 8, 100, 128), (0.05, 200, 380, 32))
-DISGUISED = 0.27
+DISGUISED, PLANTED = 0.27, 0.08
 LARGEST_SMOOTHED = 160**2
 
 
@@ -23,6 +23,8 @@ def random_problem(land: Land, rng: np.random.Generator) -> tuple[Problem, NDArr
         _, smallest, largest, margin = SIZES[rng.choice(len(SIZES), p=[size[0] for size in SIZES])]
         side, margin = rng.integers(smallest, largest + 1), rng.integers(margin // 4, margin + 1)
         window = land.window(rng, int(side + 2 * margin))
+        if not land.held_out and rng.random() < PLANTED:
+            window = _plant_line(window, side, rng)
         if not land.held_out and rng.random() < DISGUISED:
             window = _disguise(window, rng)
         truth, legend = window.classes, window.legend
@@ -43,6 +45,25 @@ def random_problem(land: Land, rng: np.random.Generator) -> tuple[Problem, NDArr
         if fill.any():
             classes = np.where(hidden, np.uint8(UNKNOWN), truth)
             return Problem(classes, fill, legend, allowed, window.pixel_size, members=1), truth
+
+
+def _plant_line(window: Window, side: int, rng: np.random.Generator) -> Window:
+    """Lay a highway or a river across the window. Real ones that plainly cross a hole are too rare to learn."""
+    river = rng.random() < 0.25
+    members = window.legend.index(window.legend.groups.get("water" if river else "developed", ()))
+    if not len(members):
+        return window
+    y, x = np.indices(window.classes.shape) - np.reshape(window.classes.shape, (2, 1, 1)) / 2
+    angle, width = rng.uniform(0, np.pi), rng.uniform(1.5, 5) if river else rng.uniform(1.1, 4)
+    along, across = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
+    wavelength = rng.uniform(40, 160) if river else rng.uniform(150, 400)
+    sway = wavelength * (rng.uniform(0.02, 0.07) if river else max(rng.uniform(-0.02, 0.035), 0))
+    course = rng.normal(0, side / 8) + sway * np.sin(2 * np.pi * (along / wavelength + rng.random()))
+    inward = width / 2 - abs(across - course)
+    # Later classes of a group are the denser ones, and lie along the middle.
+    density = rng.uniform(0, 1.6) + inward * rng.uniform(0, 1.2) + rng.normal(0, 0.3, inward.shape)
+    line = members[density.astype(int).clip(0, len(members) - 1)]
+    return replace(window, classes=np.where((inward > 0) & (window.classes != UNKNOWN), line, window.classes))
 
 
 def _disguise(window: Window, rng: np.random.Generator) -> Window:

@@ -22,6 +22,7 @@ from lulc_explorer.training.places import Land
 # A batch is this many groups of pixels. Each group comes from one hole, and a large hole gives several.
 GROUPS, GROUP_PIXELS = 20, 128
 NAME_DROPOUT = 0.03
+GUIDED = 6
 PADDING = -100
 
 
@@ -31,7 +32,7 @@ class Preset:
     rate: float
 
 
-PRESETS = {"full": Preset(steps=28_000, rate=4e-3), "tune": Preset(steps=1_500, rate=6e-4)}
+PRESETS = {"full": Preset(steps=28_000, rate=4e-3), "tune": Preset(steps=1_500, rate=1.5e-3)}
 
 
 class NeighborhoodTask:
@@ -74,7 +75,9 @@ class NeighborhoodTask:
             names[(rng.random(count) < NAME_DROPOUT) & (scene.traits[:, 0] > 0)] = ANONYMOUS
             answers = truth.ravel()[scene.source]
             wanted = np.zeros(len(answers), bool)
-            wanted[rng.choice(len(answers), min(len(answers), target[part].size), replace=False)] = True
+            # Favour pixels near a guide. That depends on no answer, so what is learned stays unbiased.
+            interest = 1 + (0 if land.held_out else GUIDED) * scene.guides[:, :, -1].max(1) ** 2
+            wanted[np.argsort(rng.exponential(size=len(answers)) / interest)[: target[part].size]] = True
             rows = own[part].reshape(-1, classes, ROW), shared[part].reshape(-1, 4, ROW)
             described = replay(scene, answers, wanted, *rows)
             target[part].reshape(-1)[: len(described)] = answers[described]
