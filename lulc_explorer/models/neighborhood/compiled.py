@@ -11,6 +11,7 @@ from lulc_explorer.models.neighborhood.network import DEPTH, KEY_GAIN, LIGHT, PO
 from lulc_explorer.models.neighborhood.scene import Scene
 from lulc_explorer.models.neighborhood.simd import add_layer
 from lulc_explorer.models.neighborhood.stencil import NEAR, ROW, SHARED
+from lulc_explorer.models.neighborhood.variation import Variation
 from lulc_explorer.models.neighborhood.walk import advance, begin, describe, inner_kernel, kernel, settle
 
 Floats = NDArray[np.float32]
@@ -152,21 +153,23 @@ def _weigh(logits: Floats, allowed: NDArray[np.bool_], temperature: float) -> fl
 
 @kernel
 def draw(
-    scene: Scene, layers: Layers, characters: Floats, chances: NDArray, temperature: float, stop: NDArray
+    scene: Scene, layers: Layers, character: Floats, variation: Variation, stop: NDArray
 ) -> NDArray[np.uint8]:
-    """The class of each numbered pixel, for one member per row of `chances`, which are uniform on [0, 1)."""
+    """The class of each numbered pixel, for each member. It gives up once ``stop[0]`` is set."""
+    temperatures, tilts, chances = variation
     members = np.zeros(chances.shape, np.uint8)
     scratch, touched = make_scratch(len(scene.kinds)), np.empty(8, np.int64)
     for member in range(len(members)):
         walk, queue = begin(scene)
-        character = characters[member]
         for _ in range(members.shape[1]):
             if stop[0]:
                 return members
             pixel = advance(walk.claimed, walk.status, queue)
             describe(scene, walk, pixel, scratch.own, scratch.shared)
             score(layers, character, scratch)
-            left = chances[member, pixel] * _weigh(scratch.logits, scene.allowed, temperature)
+            for row in range(len(scene.kinds)):
+                scratch.logits[row] += tilts[member, row]
+            left = chances[member, pixel] * _weigh(scratch.logits, scene.allowed, temperatures[member])
             chosen = 0
             for row in range(len(scene.kinds)):
                 if left >= 0 and scene.allowed[row]:

@@ -20,6 +20,7 @@ from lulc_explorer.models.neighborhood import compiled
 from lulc_explorer.models.neighborhood.network import Network
 from lulc_explorer.models.neighborhood.scene import Scene, identify, lay_out
 from lulc_explorer.models.neighborhood.tensors import Walks
+from lulc_explorer.models.neighborhood.variation import Variation, vary
 from lulc_explorer.models.protocol import Batch, Problem, batches
 from lulc_explorer.models.weights import Weights
 
@@ -89,7 +90,7 @@ class Neighborhood:
         cores, stop = numba.config.NUMBA_NUM_THREADS, np.zeros(1, bool)
 
         def draw(batch: range) -> NDArray[np.uint8]:
-            return compiled.draw(run.scene, self._layers, *run.inputs(batch), run.temperature, stop)
+            return compiled.draw(run.scene, self._layers, run.character, run.vary(batch), stop)
 
         size = int(np.clip(CPU_BATCH_PIXELS // len(run.scene.position), 1, 32))
         waiting = batches(run.members, first=size, largest=size)
@@ -112,8 +113,8 @@ class Neighborhood:
         # Whole batches even for a few members, since rounding can depend on a batch's shape.
         size = min(GPU_BATCH_PIXELS // len(run.scene.canvas), 512 if self._on_device.identity.is_cuda else 32)
         for start in range(0, run.members, size):
-            characters, chances = run.inputs(range(start, start + size))
-            drawn = Walks(run.scene, self._on_device, characters).draw(chances, run.temperature, run.cancel)
+            walks = Walks(run.scene, self._on_device, run.character, size)
+            drawn = walks.draw(run.vary(range(start, start + size)), run.cancel)
             if run.cancel.is_set():
                 return
             yield drawn[: run.members - start]
@@ -127,8 +128,5 @@ class _Run(NamedTuple):
     temperature: float
     cancel: Event
 
-    def inputs(self, batch: range) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
-        """Each member's class characters, and a uniform number per pixel. Both depend on its index alone."""
-        pixels = len(self.scene.position)
-        stream = np.random.Generator(np.random.PCG64(self.seed).advance(batch.start * pixels))
-        return np.repeat(self.character[None], len(batch), 0), stream.random((len(batch), pixels))
+    def vary(self, members: range) -> Variation:
+        return vary(self.scene, members, self.seed, self.temperature)

@@ -14,6 +14,7 @@ from lulc_explorer.models.neighborhood import stencil
 from lulc_explorer.models.neighborhood.network import Network
 from lulc_explorer.models.neighborhood.scene import DEEPEST, Scene
 from lulc_explorer.models.neighborhood.stencil import BINS, NEAR, PLAIN, ROW
+from lulc_explorer.models.neighborhood.variation import Variation
 from lulc_explorer.models.neighborhood.walk import EARLY_EDGES, EARLY_PIXELS
 
 WARM_UP_STEPS = 3
@@ -24,14 +25,14 @@ _capturing = Lock()  # CUDA captures one graph at a time
 class Walks:
     """Many members' walks through one scene. Each member is at its own pixel."""
 
-    def __init__(self, scene: Scene, network: Network, characters: NDArray[np.float32]) -> None:
+    def __init__(self, scene: Scene, network: Network, character: NDArray[np.float32], members: int) -> None:
         self.device = network.identity.device
 
         def put(array: NDArray, dtype: torch.dtype | None = None) -> Tensor:
             return torch.tensor(array, dtype=dtype, device=self.device)
 
-        members, self.pixels, self.count = len(characters), len(scene.position), len(scene.kinds)
-        self.network, self.characters, self.allowed = network, put(characters), put(scene.allowed)
+        self.pixels, self.count = len(scene.position), len(scene.kinds)
+        self.network, self.character, self.allowed = network, put(character[None]), put(scene.allowed)
         self.position, self.probes = put(scene.position, torch.long), put(scene.probes, torch.long)
         self.slot, self.slot_size = put(stencil.SLOT, torch.long), put(stencil.SLOT_SIZE)
         self.cell, self.depth = put(scene.cell, torch.long), put(scene.depth)
@@ -55,7 +56,7 @@ class Walks:
         tracing = (urgency < 0).float()
         self.untethered.copy_(torch.maximum(self.untethered, 1 - tracing))
         own, shared = self._describe(pixel, tracing)
-        logits = self.network.logits(own[:, None], shared[:, None], self.characters, dense=True)[:, 0]
+        logits = self.network.logits(own[None], shared[None], self.character, dense=True)[0]
         return pixel, logits.masked_fill(~self.allowed, -torch.inf)
 
     def settle(self, pixel: Tensor, chosen: Tensor) -> None:
@@ -71,16 +72,17 @@ class Walks:
         reached = self.traced[chosen] & (urgency >= 0) & (urgency < self.pixels)
         self.urgency.scatter_(1, around, torch.where(reached, urgency - self.pixels, urgency))
 
-    def draw(self, chances: NDArray[np.float64], temperature: float, cancel: Event) -> NDArray[np.uint8]:
+    def draw(self, variation: Variation, cancel: Event) -> NDArray[np.uint8]:
         """The same as `compiled.draw`, up to rounding."""
-        uniform = torch.tensor(chances, device=self.device)
+        temperatures, tilts, chances = (torch.tensor(part, device=self.device) for part in variation)
         last_allowed = int(self.allowed.nonzero().max())
 
         def step() -> None:
             pixel, logits = self.look()
+            logits = logits + tilts
             below_best = (logits - logits.amax(1, keepdim=True)).double()
-            cumulative = (below_best / temperature).softmax(1).cumsum(1)
-            chosen = (cumulative <= uniform.gather(1, pixel[:, None])).sum(1)
+            cumulative = (below_best / temperatures[:, None]).softmax(1).cumsum(1)
+            chosen = (cumulative <= chances.gather(1, pixel[:, None])).sum(1)
             self.settle(pixel, chosen.clamp(max=last_allowed))
 
         take_step = step

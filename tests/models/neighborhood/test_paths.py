@@ -48,7 +48,7 @@ def test_training_sees_what_sampling_sees(model, case):
 @pytest.mark.parametrize("device", DEVICES)
 def test_torch_gives_the_compiled_probabilities(case, device):
     _, scene, character, truth, expected = case
-    walks = Walks(scene, Neighborhood(device=device)._on_device, character[None])
+    walks = Walks(scene, Neighborhood(device=device)._on_device, character, 1)
     found = np.zeros_like(expected)
     for _ in truth:
         pixel, logits = walks.look()
