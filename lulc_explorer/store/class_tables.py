@@ -35,7 +35,8 @@ class ClassTable:
                 continue
             if names:
                 agreed = [_same_name(names[code], official[code].name) for code in shared]
-                if len(agreed) > 1 and all(agreed):
+                merged = [_stems(group) for group, members in legend.groups.items() if len(members) > 1]
+                if len(agreed) > 1 and all(agreed) and not any(_stems(names[n]) in merged for n in shared):
                     return legend
             elif codes - {0} <= shared and all(self.colors.get(n) == official[n].color for n in shared):
                 return legend
@@ -97,5 +98,9 @@ def flag_names(attrs: Mapping) -> dict[int, str]:
 
 def _same_name(one: str, other: str) -> bool:
     """Editions reorder, shorten and misspell the names: "Hay/Pasture", "Herbaceuous"."""
-    first, second = ({word[:4] for word in re.findall(r"[a-z]+", name.casefold())} for name in (one, other))
+    first, second = _stems(one), _stems(other)
     return bool(first) and (first <= second or second <= first)
+
+
+def _stems(name: str) -> set[str]:
+    return {word[:4] for word in re.findall(r"[a-z]+", name.casefold())}

@@ -42,9 +42,8 @@ class Coding:
         if values.dtype == self.dtype == np.uint8:
             table = np.arange(256, dtype=self.dtype)
             table[np.isin(table, self.fills)] = self.nodata
-            return np.frombuffer(bytearray(values.tobytes()).translate(table.tobytes()), self.dtype).reshape(
-                values.shape
-            )
+            recoded = bytearray(values.tobytes()).translate(table.tobytes())  # quicker than table[values]
+            return np.frombuffer(recoded, self.dtype).reshape(values.shape)
         absent = _beyond_codes(values)
         for fill in self.fills:
             absent |= values == fill
@@ -99,12 +98,12 @@ def work_out_coding(
         _refuse_measurements(seen, covered, visible - untagged, name)
     if visible:
         untagged |= _fills_beside(legend) & every if whole else _fills_beside(legend)
+    if not tagged and 255 in every - visible and 255 not in legend.codes:
+        untagged.add(255)
     fills = [*tagged, *sorted(untagged & every, reverse=True), *extremes]
-    if not legend.is_nlcd:
-        legend = legend.only(set(legend.codes.tolist()) - set(fills))
-    legend = legend.including(every - untagged)
+    legend = legend.only(set(legend.codes.tolist()) - set(fills)).including(every - untagged)
 
-    taken = set(legend.codes.tolist()) - set(fills)
+    taken = set(legend.codes.tolist())
     if dtype.kind not in "iu" or (shrink and dtype != np.uint8):
         dtype = _smallest_type(taken) if whole or dtype.kind == "b" else _safe_type(dtype)
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
@@ -154,12 +153,16 @@ def _recognise(
 ) -> tuple[Legend, set[int]]:
     """The legend that covers `codes`, and those of them that are nodata although nothing says so."""
     legend = given or attached
-    if legend == CORINE and not codes & set(CORINE.codes.tolist()):
+    if (
+        legend == CORINE
+        and codes & set(CORINE_GRID.codes.tolist())
+        and not codes & set(CORINE.codes.tolist())
+    ):
         legend = CORINE_GRID
     if legend:
         fills = codes & _fills_beside(legend)
         strays = codes - fills - set(legend.codes.tolist())
-        if fills and given and given.name not in (NLCD.name, NLCD_1992.name):
+        if fills and legend.name not in (NLCD.name, NLCD_1992.name, UNNAMED.name):
             notes.append(
                 f"{name} holds {_spelled(fills)}, which the legend lacks and which is read as nodata."
             )
@@ -175,7 +178,8 @@ def _recognise(
     classes = codes - _FILLS - _SMALL_FILLS
     if classes <= _NLCD_CODES and (classes or codes <= _FILLS | {250, 255}):
         return NLCD, codes - classes
-    if len(classes) > 3 and classes <= set(NLCD_1992.codes.tolist()):
+    # Many legends number classes by two digits, as CORINE's second level does, but few reach the eighties.
+    if len(classes) > 3 and max(classes) > 80 and classes <= set(NLCD_1992.codes.tolist()):
         notes.append(
             f"{name} holds {_spelled(classes - _NLCD_CODES)}, so it is read as NLCD 1992, "
             "whose classes cannot be compared with those of later editions."

@@ -58,7 +58,7 @@ def crs_of(array: xr.DataArray | xr.Dataset) -> CRS | None:
 
 def stored_transform(array: xr.DataArray | xr.Dataset) -> Affine:
     text = _mapping_attrs(array).get("GeoTransform")
-    transform = Affine.from_gdal(*map(float, text.split())) if text else Affine(1, 0, 0, 0, -1, 0)
+    transform = Affine.from_gdal(*map(float, text.split())) if text else Affine.identity()
     if transform.b or transform.d:
         raise MapError("The array's grid is rotated, so open its file with open_landcover, which regrids it.")
     return transform
@@ -92,6 +92,8 @@ def tagged_nodata(*attrs: dict) -> list[float]:
 
 def north_up(array: Spatial) -> Spatial:
     """`array` with its last dimensions named y and x, y falling and x rising. No value is read."""
+    if not isinstance(array, xr.DataArray | xr.Dataset):
+        raise MapError(f"A map is a DataArray, as open_landcover gives, not this {type(array).__name__}.")
     spatial: Any = array
     names = {axis: _dimension(spatial, axis) for axis in _AXIS_NAMES}
     if None in names.values():

@@ -1,5 +1,6 @@
 """Choosing features by their attributes, in the same way for every file format."""
 
+import re
 import sqlite3
 from contextlib import closing
 
@@ -12,6 +13,7 @@ from lulc_explorer.store.messages import listed
 
 _ALLOWED = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION)
 _MAX_STEPS = 10**8
+_QUOTED_FIELD = re.compile(r'"([^"`]+)"(?=\s*([=<>!]|(NOT|LIKE|IN|IS|BETWEEN)\b))', re.IGNORECASE)
 
 
 def matching(attributes: pd.DataFrame, where: str, name: str) -> NDArray[np.bool_]:
@@ -44,6 +46,8 @@ def matching(attributes: pd.DataFrame, where: str, name: str) -> NDArray[np.bool
 
 def _query(table: pd.DataFrame, where: str) -> NDArray[np.bool_]:
     """The condition runs on a copy in memory, where it can read that copy and nothing else."""
+    # SQLite takes a misspelt "field" for text, which would then differ from every value.
+    where = _QUOTED_FIELD.sub(r"`\1`", where)
     table = table.loc[:, ~table.columns.str.casefold().duplicated()]
     plain = table.apply(lambda column: column.map(str, "ignore") if column.dtype == object else column)
     with closing(sqlite3.connect(":memory:")) as database:

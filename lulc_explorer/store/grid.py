@@ -40,13 +40,13 @@ class Grid:
 
     @classmethod
     def from_array(cls, array: xr.DataArray | xr.Dataset) -> Self:
-        """The north-up grid of an array's coordinates. Without coordinates, pixels are one unit wide."""
+        """The north-up grid of an array's coordinates. With none and no transform, it has no CRS."""
         array = north_up(array)
         stored = stored_transform(array)
         left, width = _axis(array, "x", stored.c, abs(stored.a))
         top, height = _axis(array, "y", stored.f, -abs(stored.e))
         shape = array.sizes["y"], array.sizes["x"]
-        crs = crs_of(array)
+        crs = crs_of(array) if "y" in array.coords or stored.e < 0 else None
         units = array.coords.variables["x"].attrs.get("units") if "x" in array.coords else None
         if (
             crs

@@ -22,7 +22,7 @@ MAX_LEGEND_BYTES = 2 * 2**20
 
 # What a column may be called, the likeliest first, in lower case and without spaces or punctuation.
 _TITLES = {
-    "code": "value code pixelvalue classvalue classcode gridcode classid dn id class",
+    "code": "value code pixelvalue classvalue classcode gridcode clccode classid dn id class",
     "name": "name classname classnames label landcover landcoverclass nlcdland nlcdlandcoverclass label3 "
     "class category covertype description",
     "color": "color colour hex hexcolor hexcolour hexcode colorhex colourhex colorcode rgb",

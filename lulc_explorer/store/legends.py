@@ -107,7 +107,7 @@ _CORINE_CLASSES = tabulated(
     231 e6e64d Pastures
     241 ffe6a6 Annual crops associated with permanent crops
     242 ffe64d Complex cultivation patterns
-    243 e6cc4d Agriculture with significant areas of natural vegetation
+    243 e6cc4d Land principally occupied by agriculture, with significant areas of natural vegetation
     244 f2cca6 Agro-forestry areas
     311 80ff00 Broad-leaved forest
     312 00a600 Coniferous forest

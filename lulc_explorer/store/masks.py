@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -162,7 +163,10 @@ def _mask_raster(source: Any, like: xr.DataArray, layer: str | None) -> tuple[Ra
             return pick(source.layers, source.name, band=layer, year=None).open(), source.name
         if not isinstance(source, xr.DataArray) or not set(source.dims[-2:]) & set(source.coords):
             source = _laid_like(source, like)
-        return Raster.from_array(source, "mask"), "The mask"
+        raster, grid = Raster.from_array(source, "mask"), Grid.from_array(like)
+        if Grid(None, raster.transform, raster.pixels.shape).matches(grid):  # its own CRS may be stale
+            raster = replace(raster, crs=grid.crs)
+        return raster, "The mask"
     except Question as question:
         raise OutlineQuestion(str(question), "layer", question.choices) from question
     except MapError as error:

@@ -33,8 +33,7 @@ def read_text(path: StrPath, *, limit: int, error: type[LulcError]) -> str:
     text = str(from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best() or "")
     if not text.strip() or "\0" in text:
         raise error(f"{file.name} is empty or is not a text file.")
-    # What is pasted from a page or a chat must compare equal to what is typed.
-    return re.sub(r"(?m)^```\w*\r?$", "", unicodedata.normalize("NFC", text).replace("\xa0", " "))
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")  # so that it equals what is typed
 
 
 def split_rows(text: str, name: str, *, error: type[LulcError]) -> tuple[Rows, str]:

@@ -7,6 +7,7 @@ from lulc_explorer.errors import LegendError, LulcWarning, MapError
 from lulc_explorer.legend import NLCD
 from lulc_explorer.store import (
     SAMPLES,
+    Grid,
     as_landcover,
     as_mask,
     legend_of,
@@ -124,3 +125,26 @@ def test_plum_island_is_built_up_over_time_and_its_drivers_lie_on_it():
     assert built[0].sum() < built[1].sum() < built[2].sum()
     distance = open_sample_drivers().dist_built_1985
     assert distance.where(built[0]).median() == 0 < distance.where(~built[0]).median()
+
+
+def test_two_digit_codes_are_not_taken_for_nlcd_1992():
+    corine_level_two = as_landcover(bare([[11, 12, 21], [23, 31, 32]]))
+    assert not legend_of(corine_level_two).groups
+
+
+def test_corine_keeps_its_numbering_when_nothing_is_visible():
+    array = bare([[112, 523]])
+    cover = as_landcover(array, legend="corine", hidden=array > 0)
+    assert legend_of(cover)[112].name == "Discontinuous urban fabric"
+
+
+def test_a_zero_that_becomes_nodata_under_an_attached_legend_is_announced():
+    cover = open_sample("raleigh")
+    with pytest.warns(LulcWarning, match="code 0.*read as nodata"):
+        as_landcover(cover.where(cover != 5, 0))
+
+
+def test_a_crs_without_coordinates_gives_no_hectares(write, codes):
+    assert Grid.from_array(as_landcover(bare(codes).rio.write_crs(5070))).pixel_size is None
+    unparsed = rioxarray.open_rasterio(write(codes), parse_coordinates=False)
+    assert Grid.from_array(as_landcover(unparsed)).pixel_size == 30

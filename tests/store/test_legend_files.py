@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from lulc_explorer.errors import FormatError, LegendError, TooLargeError
@@ -129,3 +130,16 @@ def test_an_ambiguous_table_is_refused(save, text, cause):
 
 def test_a_header_whose_first_cell_is_empty(save):
     assert read_table(save(",id,n\n0,a,1\n1,b,2\n")).to_dict("list") == {"id": ["a", "b"], "n": ["1", "2"]}
+
+
+def test_nodata_is_no_class_of_nlcd(save, write, codes):
+    official = save("code,name\n0,Unclassified\n11,Open Water\n41,Deciduous Forest\n")
+    cover = open_landcover(write(np.where(codes == 82, 0, codes)), legend=official)
+    assert cover.rio.nodata == 0 and legend_of(cover) == NLCD
+    legend = legend_of(open_landcover(write(codes, "dry.tif", nodata=11)))
+    assert legend.is_nlcd and 11 not in legend.codes
+
+
+def test_merged_classes_under_nlcd_codes_are_not_nlcd(save):
+    legend = read_legend(save("code,name\n11,Water\n21,Developed\n41,Forest\n90,Wetlands\n"))
+    assert not legend.is_nlcd and len(legend) == 4

@@ -281,3 +281,17 @@ def test_a_changed_lazy_mask_is_scanned_afresh(cover, everything_is_large):
     assert mask.chunks and mask_window(mask[2:, 4:]) == np.s_[4:16, 5:26]
     mask[40, 50] = True
     assert mask_window(mask) == np.s_[6:41, 9:51]
+
+
+@pytest.mark.parametrize("stale", [32618, 6350])
+def test_an_array_on_the_maps_coordinates_is_on_its_grid_whatever_crs_it_names(cover, expected, stale):
+    mask = cover.copy(data=expected).rio.write_crs(stale)
+    assert np.array_equal(open_mask(mask, like=cover), expected)
+    assert np.array_equal(as_mask(mask, like=cover), expected)
+
+
+def test_a_misspelt_field_in_double_quotes_does_not_pass_every_feature(parks):
+    assert len(read_outlines(parks, where="\"name\" <> 'Other'")) == 1
+    for where in ("\"nmae\" <> 'Other'", '"acers" > 30', "\"nmae\" not like 'O%'"):
+        with pytest.raises(MaskError, match="no such column"):
+            read_outlines(parks, where=where)
