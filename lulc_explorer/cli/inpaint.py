@@ -97,7 +97,8 @@ def inpaint(
         task = bar.add_task("Completions", total=samples)
         for result in growing:
             bar.update(task, completed=result.sizes["realization"])
-    ensemble.save_ensemble(result, output)
+        bar.add_task("Writing", total=None)
+        ensemble.save_ensemble(result, output)
     if geotiffs:
         ensemble.save_geotiff(result["landcover"][0], layers["member"])
         ensemble.save_geotiff(ensemble.most_likely(result), layers["most_likely"])
@@ -135,8 +136,10 @@ def _show_summary(result: "xr.Dataset") -> None:
         table.add_row(
             row.label, truth, mean, f"{low} to {high}", {True: "yes", False: "no", None: "-"}[row.inside]
         )
+    hectares = float(result["filled_class_area"][0].sum(skipna=False))
+    area = "" if math.isnan(hectares) else f" ({hectares:,.1f} ha)"
     out.print(
-        f"{members:,} completions of {attrs['mask_pixels']:,} pixels by {attrs['model']}, "
+        f"{members:,} completions of {attrs['mask_pixels']:,} pixels{area} by {attrs['model']}, "
         f"at temperature {attrs['temperature']:g} with seed {attrs['seed']}.",
         soft_wrap=True,
     )

@@ -9,6 +9,7 @@ import pyproj
 import xarray as xr
 from numpy.typing import NDArray
 
+from lulc_explorer.ensemble.members import Members
 from lulc_explorer.ensemble.sampler import Diagnostics
 from lulc_explorer.ensemble.scene import MARGIN, Scene
 from lulc_explorer.ensemble.statistics import STATISTICS, measure, tally
@@ -41,35 +42,36 @@ class Recorder:
     def __init__(
         self, scene: Scene, land: xr.DataArray, *, samples: int, connectivity: int, attrs: dict[str, Any]
     ) -> None:
-        self.scene, self.connectivity, self.recorded = scene, connectivity, 0
+        self.connectivity, self.recorded = connectivity, 0
         window, legend, grid = scene.window, scene.legend, Grid.from_array(land)
         nodata = int(land.attrs["_FillValue"])
-        observed = land.values[window]
         kind = storage_type(nodata, *legend.codes.tolist())
-        self.observed, self.codes = observed.astype(kind), legend.codes.astype(kind)
+        observed, mask = land.values[window].astype(kind), scene.mask[window]
+        self.members = Members(scene, observed, samples)
 
-        truth, mask = scene.truth[window], scene.mask[window]
-        self.pixels = np.flatnonzero(mask)
-        known = truth[mask] != UNKNOWN
+        self.measured = scene.closed_up() if self.members.is_wide else scene
+        truth = self.measured.truth[self.measured.window]
+        self.pixels = np.flatnonzero(self.measured.mask[self.measured.window])
+        known = truth.flat[self.pixels] != UNKNOWN
         # With no truth at all there is nothing to compare, so the members are measured whole.
         self.left_out = self.pixels[~known] if known.any() else self.pixels[:0]
-        self.hectares = np.broadcast_to(grid.cell_hectares(), land.shape)[window][mask]
+        self.step = max(CHUNK_PIXELS // truth.size, 1)
+        self.hectares = np.broadcast_to(grid[window].cell_hectares(), mask.shape)[mask]
         self.has_hectares = not np.isnan(self.hectares).any()
 
         true = self._measure(truth[None].copy())
         del true["filled_class_area"]
-        self.landcover = np.empty((samples, *truth.shape), kind)
         self.measures = {
             name: np.empty((samples, *values.shape[1:]), values.dtype) for name, values in true.items()
         }
         self.measures["filled_class_area"] = np.empty_like(self.measures["class_area"])
 
         self.coords = _coordinates(land, grid, scene) | {
-            "class": ("class", self.codes, flag_attrs(legend, None, kind))
+            "class": ("class", self.members.codes, flag_attrs(legend, None, kind))
         }
         self.class_attrs = flag_attrs(legend, nodata, kind) | _MAPPED | {"legend": legend.to_json()}
         self.constants = {
-            "observed": (("y", "x"), self.observed, {"long_name": "Observed land cover", **self.class_attrs}),
+            "observed": (("y", "x"), observed, {"long_name": "Observed land cover", **self.class_attrs}),
             "mask": (("y", "x"), mask, {"long_name": "Area completed", **_MAPPED}),
             **_rules(scene),
         }
@@ -91,7 +93,9 @@ class Recorder:
             "forbid": ", ".join(map(str, scene.forbid)),
             "unconditional": int(scene.unconditional),
             "connectivity": connectivity,
-            "statistics_window": f"{truth.shape[0]} x {truth.shape[1]} pixels: "
+            "statistics_window": f"the land within {MARGIN} pixels of the mask"
+            if self.members.is_wide
+            else f"{truth.shape[0]} x {truth.shape[1]} pixels: "
             f"the mask's bounding box plus {MARGIN}, cut at the map's edge",
             "mask_pixels": len(known),
             "compared_pixels": int(known.sum()),
@@ -99,20 +103,16 @@ class Recorder:
 
     def record(self, drawn: NDArray[np.uint8], diagnostics: Diagnostics) -> xr.Dataset:
         """The ensemble of all the members `drawn` so far. It is a view of arrays that later calls extend."""
-        count, step = len(drawn), max(CHUNK_PIXELS // self.observed.size, 1)
-        for start in range(self.recorded, count, step):
-            part = slice(start, min(start + step, count))
-            maps = self.scene.complete(drawn[part])
-            self.landcover[part] = self.observed
-            inside = self.codes[maps.reshape(len(maps), -1)[:, self.pixels]]
-            self.landcover[part].reshape(len(maps), -1)[:, self.pixels] = inside
-            for name, values in self._measure(maps).items():
+        count = len(drawn)
+        for start in range(self.recorded, count, self.step):
+            part = slice(start, min(start + self.step, count))
+            for name, values in self._measure(self.measured.complete(drawn[part])).items():
                 self.measures[name][part] = values
         self.recorded = count
 
         described = {"long_name": "Completed land cover", **self.class_attrs}
         variables: dict[str, Any] = {
-            "landcover": (("realization", "y", "x"), self.landcover[:count], described)
+            "landcover": (("realization", "y", "x"), self.members.maps(drawn), described)
         }
         for name, values in self.measures.items():
             dims, described = _describe(name)
@@ -133,9 +133,10 @@ class Recorder:
         return {**statistics, "class_area": compared, "filled_class_area": filled}
 
     def _areas(self, flat: NDArray[np.uint8]) -> NDArray:
+        classes = len(self.measured.legend)
         if not self.has_hectares:
-            return np.full((len(flat), len(self.codes)), np.nan)
-        return tally(flat[:, self.pixels], len(self.codes), self.hectares)
+            return np.full((len(flat), classes), np.nan)
+        return tally(flat[:, self.pixels], classes, self.hectares)
 
 
 def settings_of(ensemble: xr.Dataset) -> dict[str, Any]:

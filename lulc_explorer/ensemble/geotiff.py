@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from lulc_explorer.errors import SettingError
 from lulc_explorer.files import StrPath, replacing
 from lulc_explorer.store import Grid, legend_of
+from lulc_explorer.store.conventions import single_layer
 
 Palette = dict[int, tuple[int, ...]]
 
@@ -18,13 +19,15 @@ def save_geotiff(array: xr.DataArray, path: StrPath, *, percent: bool = False) -
     Classes get their legend's palette, and other values are written as 32-bit floats. With `percent`,
     shares from 0 to 1 are written as whole percentages, with a palette from white to dark red.
     """
-    if array.ndim != 2:
-        raise SettingError(f"A GeoTIFF holds one map, and this has the dimensions {array.dims}: choose one.")
-    array = array.transpose("y", "x")
+    array = single_layer(array, "map for a GeoTIFF")
     palette: Palette = {}
     tags = {}
     nodata: float | None
     if percent:
+        if (stray := array.min()) < -0.005 or (stray := array.max()) > 1.005:
+            raise SettingError(
+                f"Percentages are made from shares of 0 to 1, and this map holds {stray.values}."
+            )
         values, nodata = (100 * array).round().fillna(255).values.astype(np.uint8), 255
         ramp = np.linspace((255, 255, 255), (171, 0, 0), 101).astype(int)
         palette = dict(enumerate(map(tuple, ramp.tolist())))
@@ -39,15 +42,15 @@ def save_geotiff(array: xr.DataArray, path: StrPath, *, percent: bool = False) -
 
     grid = Grid.from_array(array)
     profile = {"crs": grid.crs, "transform": grid.transform, "nodata": nodata, "dtype": values.dtype}
-    with (
-        replacing(path) as scratch,
-        rasterio.open(scratch, "w", "GTiff", *values.shape[::-1], 1, compress="deflate", **profile) as file,
-    ):
-        if palette:
-            file.write_colormap(1, palette)
-        file.write(values, 1)
-        file.update_tags(**tags)
-        file.set_band_description(1, array.attrs.get("long_name", ""))
+    # The file is made in memory, because GDAL leaves half of one without an error when a disk fills up.
+    with replacing(path) as scratch, rasterio.MemoryFile() as memory:
+        with memory.open("GTiff", *values.shape[::-1], 1, compress="deflate", **profile) as file:
+            if palette:
+                file.write_colormap(1, palette)
+            file.write(values, 1)
+            file.update_tags(**tags)
+            file.set_band_description(1, array.attrs.get("long_name", ""))
+        scratch.write_bytes(memory.getbuffer())
 
 
 def _fit_for_palette(values: NDArray, nodata: int | None, codes: NDArray) -> tuple[NDArray, int | None]:

@@ -1,39 +1,41 @@
 """The ensemble file: CF NetCDF-4 that plain xarray opens as integers and GDAL lays over the source."""
 
+import io
 import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
+from threading import Lock
 from typing import Final
 
+import dask.config
 import xarray as xr
 
 from lulc_explorer.ensemble.dataset import FORMAT_VERSION
+from lulc_explorer.ensemble.members import BAND
 from lulc_explorer.ensemble.memory import check_memory
 from lulc_explorer.errors import FormatError
 from lulc_explorer.files import StrPath, check_version, replacing
 
 # The netcdf4 engine crashes when several threads write at once.
 _ENGINE: Final = "h5netcdf"
-_CHUNK = 1024
+_ONE_AT_A_TIME = Lock()  # Dask's configuration is shared by all threads
 
 
 def save_ensemble(ensemble: xr.Dataset, path: StrPath) -> None:
     """Write an ensemble as compressed NetCDF. An older file stays whole if this fails."""
     with replacing(path) as scratch:
-        _write(ensemble, scratch)
+        scratch.write_bytes(_encoded(ensemble))
 
 
 def save_ensembles(ensembles: Mapping[str, xr.Dataset], path: StrPath) -> None:
     """Write a zip that holds one NetCDF file per ensemble, named after its key."""
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-        part = scratch.with_name(f"{scratch.name}.nc")
         for key, ensemble in ensembles.items():
             name = re.sub(r"[^\w-]+", "_", key)
             while f"{name}.nc" in archive.namelist():
                 name += "_"
-            _write(ensemble, part)
-            archive.write(part, f"{name}.nc")
+            archive.writestr(f"{name}.nc", _encoded(ensemble))
 
 
 def open_ensemble(path: StrPath) -> xr.Dataset:
@@ -42,7 +44,7 @@ def open_ensemble(path: StrPath) -> xr.Dataset:
     if not source.is_file():
         raise FormatError(f"There is no file {path}.")
     try:
-        with xr.open_dataset(source, engine=_ENGINE, phony_dims="access") as stored:
+        with xr.open_dataset(source, engine=_ENGINE, phony_dims="access", decode_times=False) as stored:
             check_version(stored.attrs.get("format_version"), FORMAT_VERSION, path=path, kind="ensemble")
             if not {"landcover", "observed", "mask"} <= set(stored) or "legend" not in stored.attrs:
                 raise FormatError(f"{path} is not a LULC Explorer ensemble: it has no members or no legend.")
@@ -52,12 +54,16 @@ def open_ensemble(path: StrPath) -> xr.Dataset:
         raise FormatError(f"{path} is damaged, or is not a NetCDF-4 file.") from error
 
 
-def _write(ensemble: xr.Dataset, path: Path) -> None:
+def _encoded(ensemble: xr.Dataset) -> memoryview:
+    """The file is made in memory, because HDF5 crashes the process when a disk fills up."""
     # A fill value would make xarray reopen the codes as floats.
     encoding: dict = {name: {"_FillValue": None} for name in ensemble.variables}
     for name, variable in ensemble.variables.items():
         if variable.ndim >= 2:
             encoding[name] |= {"zlib": True, "complevel": 2}
         if variable.ndim == 3:  # GIS programs read one member at a time
-            encoding[name]["chunksizes"] = (1, *(min(size, _CHUNK) for size in variable.shape[1:]))
-    ensemble.to_netcdf(path, engine=_ENGINE, encoding=encoding)
+            encoding[name]["chunksizes"] = (1, *(min(size, BAND) for size in variable.shape[1:]))
+    memory = io.BytesIO()
+    with _ONE_AT_A_TIME, dask.config.set(scheduler="synchronous"):  # a cluster cannot reach this memory
+        ensemble.to_netcdf(memory, engine=_ENGINE, encoding=encoding)
+    return memory.getbuffer()

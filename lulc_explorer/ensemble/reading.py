@@ -1,7 +1,7 @@
 """From a user's map, mask and rules to a `Scene`. Only the pixels around the mask are read."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -12,6 +12,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from lulc_explorer.ensemble.dataset import CHUNK_PIXELS, storage_type
+from lulc_explorer.ensemble.members import WIDE_PIXELS
 from lulc_explorer.ensemble.memory import check_memory
 from lulc_explorer.ensemble.scene import MARGIN, Flags, Scene, Window, grow
 from lulc_explorer.ensemble.statistics import STATISTICS
@@ -19,6 +20,8 @@ from lulc_explorer.errors import LegendError, MaskError, SettingError
 from lulc_explorer.files import StrPath
 from lulc_explorer.legend import UNKNOWN, Legend, Selection
 from lulc_explorer.store import Grid, as_landcover, legend_of, mask_window, open_mask
+from lulc_explorer.store.class_tables import stored_legend
+from lulc_explorer.store.codes import UNNAMED
 
 Area: TypeAlias = Any
 """A mask, or anything else that `open_mask` reads."""
@@ -26,8 +29,8 @@ Area: TypeAlias = Any
 Keep: TypeAlias = Selection | Area
 """Classes, an area, or a list of both."""
 
-# Working memory, the default model's included, whatever the number of members.
-_BYTES_PER_PIXEL_READ, _BYTES_PER_MASK_PIXEL = 50, 150
+# Working memory, whatever the number of members. Codes wider than a byte take more to look up.
+_BYTES_PER_PIXEL_READ, _BYTES_PER_MASK_PIXEL = {1: 12, 2: 32, 4: 40, 8: 48}, 150
 
 
 def read_scene(
@@ -51,9 +54,10 @@ def read_scene(
     -------
     The scene, and the land cover that it was made from, on the same grid.
     """
-    mask = open_mask(mask, like=cover)
-    guessed = legend is None and "legend" not in cover.attrs
-    cover = as_landcover(cover, legend=legend, hidden=mask)
+    given = cover  # areas without coordinates lie as this does, which may not be north up
+    mask = open_mask(mask, like=given)
+    guessed = legend is None and (stored_legend(given.attrs) or UNNAMED).name == UNNAMED.name
+    cover = as_landcover(given, legend=legend, hidden=mask)
     box = mask_window(mask)
     window = grow(box, max(context, MARGIN), cover.shape)
     _check_size(cover, box, window, samples, 0)  # even the mask may be too large to read
@@ -61,7 +65,12 @@ def read_scene(
     _check_size(cover, box, window, samples, int(np.count_nonzero(hole.values)))
     land = as_landcover(cover[window], hidden=hole)
 
-    kept_classes, kept_areas = _classes_and_areas(keep)
+    def flags(area: Area) -> Flags:
+        """Unlike the mask, a rule's area may be empty."""
+        is_empty = isinstance(area, xr.DataArray | np.ndarray) and not area.any()
+        return np.zeros(land.shape, bool) if is_empty else open_mask(area, like=given)[window].values.copy()
+
+    kept_classes, kept_areas = classes_and_areas(keep)
     forbidden, painted = _parts(forbid), dict(paint or {})
     classes = legend_of(land)
     if guessed and not classes.is_nlcd:  # whether a code is known must not hang on its lying under the mask
@@ -74,9 +83,9 @@ def read_scene(
         Grid.from_array(land).pixel_size,
         keep=classes.select(kept_classes),
         forbid=classes.select(forbidden),
-        keep_area=np.any([_flags(area, cover, window) for area in kept_areas], 0) if kept_areas else None,
-        paint=_paint(painted, classes, cover, window, hole.values) if painted else None,
-        hide=None if hide is None else _flags(hide, cover, window),
+        keep_area=np.any([flags(area) for area in kept_areas], 0) if kept_areas else None,
+        paint=_paint(painted, classes, flags, hole.values) if painted else None,
+        hide=None if hide is None else flags(hide),
         unconditional=bool(unconditional),
     )
     return _without_unseen(scene) if unconditional and guessed else scene, land
@@ -86,9 +95,11 @@ def _check_size(cover: xr.DataArray, box: Window, window: Window, samples: int, 
     legend = legend_of(cover)
     height, width = (part.stop - part.start for part in grow(box, MARGIN, cover.shape))
     itemsize = storage_type(int(cover.attrs["_FillValue"]), *legend.codes.tolist()).itemsize
-    member = height * width * itemsize + mask_pixels + 8 * (2 * len(legend) + len(STATISTICS) + 1)
-    read = math.prod(part.stop - part.start for part in window)
-    needed = samples * member + _BYTES_PER_PIXEL_READ * read + _BYTES_PER_MASK_PIXEL * mask_pixels
+    # A wide member is held only while it is saved, and then compressed.
+    member = height * width * itemsize // (4 if height * width > WIDE_PIXELS else 1)
+    member += 2 * mask_pixels + 8 * (2 * len(legend) + len(STATISTICS) + 1)
+    read = math.prod(part.stop - part.start for part in window) * _BYTES_PER_PIXEL_READ[itemsize]
+    needed = samples * member + read + _BYTES_PER_MASK_PIXEL * mask_pixels
     job = f"{samples:,} members of {height:,} x {width:,} pixels"
     check_memory(needed + 4 * CHUNK_PIXELS, job, "ask for fewer samples, coarsen the map or split the mask")
 
@@ -99,7 +110,7 @@ def _parts(value: Any) -> list:
     return [] if value is None else list(value) if isinstance(value, list | tuple | set | range) else [value]
 
 
-def _classes_and_areas(keep: Keep | None) -> tuple[list, list]:
+def classes_and_areas(keep: Keep | None) -> tuple[list, list]:
     classes: list = []
     areas: list = []
     for part in _parts(keep):
@@ -108,28 +119,18 @@ def _classes_and_areas(keep: Keep | None) -> tuple[list, list]:
     return classes, areas
 
 
-def _flags(area: Area, cover: xr.DataArray, window: Window) -> Flags:
-    """An area that, unlike the mask, may be empty."""
-    try:
-        return open_mask(area, like=cover)[window].values.copy()
-    except MaskError:
-        if isinstance(area, xr.DataArray | np.ndarray) and not area.any():
-            return np.zeros(cover[window].shape, bool)
-        raise
-
-
 def _paint(
-    areas: Mapping[int | str, Area], legend: Legend, cover: xr.DataArray, window: Window, mask: Flags
+    areas: Mapping[int | str, Area], legend: Legend, flags: Callable[[Area], Flags], mask: Flags
 ) -> NDArray[np.uint8]:
     paint = np.full(mask.shape, UNKNOWN, np.uint8)
     for name, area in areas.items():
         codes = legend.select(name)
         if len(codes) != 1:
             raise SettingError(f"Paint takes one class at a time, and {name!r} is {len(codes)} classes.")
-        flags = _flags(area, cover, window) & mask
-        if not flags.any():
+        inside = flags(area) & mask
+        if not inside.any():
             raise MaskError(f"The area painted {legend[codes[0]].name} covers no pixel of the mask.")
-        paint[flags] = legend.index(codes[0])
+        paint[inside] = legend.index(codes[0])
     return paint
 
 

@@ -8,14 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from lulc_explorer.ensemble.scene import MARGIN, Flags, Scene, Window, bounding_box, grow
+from lulc_explorer.ensemble.memory import check_memory
+from lulc_explorer.ensemble.scene import MARGIN, Flags, Scene, Window, bounding_box, grow, lines_near
 from lulc_explorer.errors import LulcError, MaskError, ModelError, SettingError
 from lulc_explorer.legend import ALASKA_CODES, NLCD, UNKNOWN, Legend
-from lulc_explorer.models import Inpainter, Problem
+from lulc_explorer.models import Inpainter, Problem, batches
 
 Diagnostics = Mapping[str, str | int | float]
 
-_SIDE_BY_SIDE = 8  # a model that is part-way through a gap holds threads and memory
+# A model that is part-way through a gap holds threads and memory, so only the largest gaps can be paused.
+# The others are drawn in short runs that double in length, each with a seed of its own.
+_PAUSED_GAPS, _FIRST_RUN = 8, 5
+_BYTES_PER_WINDOW_PIXEL = 35
 
 
 class Cancelled(LulcError):
@@ -84,6 +88,8 @@ class Sampler:
             if not self.allowed.any():
                 raise SettingError("Every class on offer is kept or forbidden, so none is left to draw.")
             model.check(self.legend, scene.pixel_size)
+            held = _BYTES_PER_WINDOW_PIXEL * sum(gap.fill.size for gap in self.gaps[:_PAUSED_GAPS])
+            check_memory(held, "The model", "coarsen the map or split the mask")
         self._pixels = np.flatnonzero(scene.fill)
         self.drawn = np.empty((samples, len(self._pixels)), np.uint8)
 
@@ -98,12 +104,12 @@ class Sampler:
 
     def finish(self) -> None:
         """Draw all members, one gap after another."""
-        self._finish(self.gaps)
+        for _, run in self._runs():
+            _drain(run)
 
     def advance(self) -> Iterator[int]:
         """Draw in the gaps by turns, and yield how many members are whole whenever that grows."""
-        self._finish(self.gaps[_SIDE_BY_SIDE:])
-        runs = [(gap, self._run(gap)) for gap in self.gaps[:_SIDE_BY_SIDE]]
+        runs = self._runs()
         whole = 0
         while whole < len(self.drawn):
             for gap, run in runs:
@@ -112,13 +118,22 @@ class Sampler:
             whole = min((gap.done for gap in self.gaps), default=len(self.drawn))
             yield whole
 
-    def _finish(self, gaps: list[_Gap]) -> None:
-        for gap in gaps:
-            for _ in self._run(gap):
-                pass
+    def _runs(self) -> list[tuple[_Gap, Iterator[None]]]:
+        return [
+            (gap, self._run(gap, gap.seed, len(self.drawn)) if rank < _PAUSED_GAPS else self._short_runs(gap))
+            for rank, gap in enumerate(self.gaps)
+        ]
 
-    def _run(self, gap: _Gap) -> Iterator[None]:
-        scene, wanted = self.scene, len(self.drawn)
+    def _short_runs(self, gap: _Gap) -> Iterator[None]:
+        for members in batches(len(self.drawn), first=_FIRST_RUN, largest=len(self.drawn)):
+            earlier = gap.diagnostics
+            _drain(self._run(gap, derive_seed(gap.seed, members.start), members.stop))
+            gap.diagnostics = {**earlier, **gap.diagnostics}
+            yield
+
+    def _run(self, gap: _Gap, seed: int, wanted: int) -> Iterator[None]:
+        """Draw in a gap until it has `wanted` members, pausing after each batch."""
+        scene = self.scene
         to_model = np.full(256, UNKNOWN, np.uint8)
         to_model[: len(scene.legend)] = self.legend.index(scene.legend.codes)
         from_model = np.full(256, UNKNOWN, np.uint8)
@@ -127,10 +142,10 @@ class Sampler:
         flat = (rows + gap.window[0].start) * scene.mask.shape[1] + columns + gap.window[1].start
         places = np.searchsorted(self._pixels, flat)
         classes = to_model[scene.evidence[gap.window]]
-        problem = Problem(classes, gap.fill, self.legend, self.allowed, scene.pixel_size, wanted)
+        problem = Problem(classes, gap.fill, self.legend, self.allowed, scene.pixel_size, wanted - gap.done)
 
         self._stop_if_cancelled()
-        for batch in self.model.sample(problem, gap.seed, self.temperature, self.cancel):
+        for batch in self.model.sample(problem, seed, self.temperature, self.cancel):
             self._stop_if_cancelled()  # a batch that was cut short is no sample
             values = from_model[batch.members[: wanted - gap.done, rows, columns]]
             if (values == UNKNOWN).any():
@@ -151,18 +166,31 @@ class Sampler:
             raise Cancelled
 
 
+def _drain(run: Iterator[None]) -> None:
+    for _ in run:
+        pass
+
+
 def _find_gaps(scene: Scene, context: int, seed: int) -> list[_Gap]:
     """The gaps that have pixels to draw, the largest first."""
+    reach, shape = max(context, 1), scene.mask.shape
+    lines = lines_near(scene.mask, reach)
+    mask, (ys, xs) = scene.mask[lines], (line.ravel() for line in lines)
     # Squares of this size around two pixels touch just when the pixels are within `context` of each other.
-    reach = max(context, 1)
-    labels, _ = ndimage.label(ndimage.maximum_filter(scene.mask, reach, mode="constant"), np.ones((3, 3)))
-    labels *= scene.mask
+    labels, count = ndimage.label(ndimage.maximum_filter(mask, reach, mode="constant"), np.ones((3, 3)))
+    labels *= mask
     gaps = []
-    for index, box in enumerate(ndimage.find_objects(labels)):
-        window = grow(box, context, labels.shape)
-        fill = (labels[window] == index + 1) & scene.fill[window]
-        if not scene.unconditional and (scene.evidence[grow(box, reach, labels.shape)] == UNKNOWN).all():
-            part = "a part of the mask" if labels.max() > 1 else "the mask"
+    for index, (rows, columns) in enumerate(ndimage.find_objects(labels)):
+        own = labels[rows, columns] == index + 1
+        top, left = int(ys[rows.start]), int(xs[columns.start])
+        box = slice(top, top + own.shape[0]), slice(left, left + own.shape[1])
+        window = grow(box, context, shape)
+        margins = [
+            (part.start - wide.start, wide.stop - part.stop) for part, wide in zip(box, window, strict=True)
+        ]
+        fill = np.pad(own, margins) & scene.fill[window]
+        if not scene.unconditional and (scene.evidence[grow(box, reach, shape)] == UNKNOWN).all():
+            part = f"the part of the mask that has {own.sum():,} pixels" if count > 1 else "the mask"
             raise MaskError(
                 f"No observed land lies within {reach} pixels of {part}, "
                 "so move it, shrink it or ask for unconditional samples."

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from lulc_explorer.legend import UNKNOWN, Legend
 
@@ -28,6 +29,11 @@ def grow(window: Window, pixels: int, shape: tuple[int, ...]) -> Window:
         for part, size in zip(window, shape, strict=True)
     )
     return rows, columns
+
+
+def lines_near(flags: Flags, pixels: int) -> tuple[NDArray[np.intp], ...]:
+    """An index that leaves out the rows and columns further than `pixels` from every flag."""
+    return np.ix_(*(ndimage.maximum_filter(flags.any(axis), 2 * pixels + 1) for axis in (1, 0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +110,21 @@ class Scene:
         maps = np.repeat(self.fixed[None, *self.window], len(drawn), 0)
         maps.reshape(len(drawn), -1)[:, np.flatnonzero(self.fill[self.window])] = drawn
         return maps
+
+    def closed_up(self) -> Self:
+        """Only the land within `MARGIN` of the mask, for measuring scattered gaps. `fill` keeps its order."""
+        lines = lines_near(self.mask, MARGIN + 1)  # the spare line keeps distant parts from touching
+        mask = self.mask[lines]
+        return replace(
+            self,
+            truth=np.where(
+                ndimage.maximum_filter(mask, 2 * MARGIN + 1), self.truth[lines], np.uint8(UNKNOWN)
+            ),
+            mask=mask,
+            keep_area=None if self.keep_area is None else self.keep_area[lines],
+            paint=None if self.paint is None else self.paint[lines],
+            hide=None,
+        )
 
     def moved(self, outline: Flags, top: int, left: int, *, context: int) -> Self:
         """The same rules with `outline` as the mask, its corner at (`top`, `left`), and this mask hidden.

@@ -8,7 +8,7 @@ import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
 from lulc_explorer.ensemble.statistics import STATISTICS, tally
-from lulc_explorer.legend import UNKNOWN, Legend, Selection
+from lulc_explorer.legend import UNKNOWN, Selection
 from lulc_explorer.store import legend_of
 
 MEMBERS_FOR_90 = 19
@@ -84,29 +84,31 @@ def probability(ensemble: xr.Dataset, classes: Selection = "developed") -> xr.Da
     """The share of members in which each pixel is one of `classes`. Nodata is NaN."""
     legend = legend_of(ensemble)
     codes = legend.select(classes)
-    chosen = np.zeros(256, bool)
-    chosen[legend.index(codes)] = True
-    values = _per_pixel(ensemble, legend, lambda members: chosen[members].mean(1))
-    outside = np.isin(ensemble["observed"], codes)
+    chosen = np.isin(np.arange(256), legend.index(codes))
     name = classes if isinstance(classes, str) else ", ".join(map(str, codes))
-    return _layer(ensemble, legend, outside, values, "probability", f"Probability of {name}")
+    return _layer(
+        ensemble, chosen, lambda members: chosen[members].mean(1), "probability", f"Probability of {name}"
+    )
 
 
 def most_likely(ensemble: xr.Dataset) -> xr.DataArray:
     """The class that most members give each pixel. A tie goes to the earliest member, so favours no code."""
     legend = legend_of(ensemble)
     codes = ensemble["observed"].values.copy()
-    codes[ensemble["mask"].values] = legend.codes[_per_pixel(ensemble, legend, _winner)]
+    codes[ensemble["mask"].values] = _per_pixel(ensemble, lambda members: legend.codes[_winner(members)])
     layer = ensemble["observed"].copy(data=codes).rename("most_likely")
     return layer.assign_attrs(long_name="Most likely class")
 
 
 def uncertainty(ensemble: xr.Dataset) -> xr.DataArray:
     """The share of members that differ from the most likely class: 0 where all agree. Nodata is NaN."""
-    legend = legend_of(ensemble)
-    values = _per_pixel(ensemble, legend, lambda members: (members != _winner(members)[:, None]).mean(1))
-    outside = np.zeros(ensemble["mask"].shape)
-    return _layer(ensemble, legend, outside, values, "uncertainty", "Share of members that disagree")
+    return _layer(ensemble, np.zeros(256), _dissent, "uncertainty", "Share of members that disagree")
+
+
+def masked_members(ensemble: xr.Dataset) -> NDArray:
+    """The members' codes under the mask, shaped (member, pixel). A wide ensemble is read a map at a time."""
+    pixels = np.flatnonzero(ensemble["mask"].values)
+    return np.array([member.values.take(pixels) for member in ensemble["landcover"].variable])
 
 
 def _row(label: str, values: NDArray, truth: float) -> dict:
@@ -126,21 +128,27 @@ def _winner(members: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return members[np.arange(len(members)), votes.argmax(1)]
 
 
-def _per_pixel(ensemble: xr.Dataset, legend: Legend, reduce: Callable[[NDArray], NDArray]) -> NDArray:
+def _dissent(members: NDArray[np.uint8]) -> NDArray:
+    return (members != _winner(members)[:, None]).mean(1)
+
+
+def _per_pixel(ensemble: xr.Dataset, reduce: Callable[[NDArray], NDArray]) -> NDArray:
     """Apply `reduce` to class indices shaped (pixel, member) under the mask, a bounded part at a time."""
-    members = ensemble["landcover"].values.reshape(ensemble.sizes["realization"], -1)
-    pixels = np.flatnonzero(ensemble["mask"].values)
-    parts = min(len(pixels), 1 + len(pixels) * max(len(members), len(legend)) // 2**22)
-    return np.concatenate(
-        [reduce(legend.index(members[:, part].T)) for part in np.array_split(pixels, parts)]
-    )
+    legend, members = legend_of(ensemble), masked_members(ensemble).T
+    step = max(2**22 // max(members.shape[1], len(legend)), 1)
+    values = np.empty(len(members))
+    for start in range(0, len(members), step):
+        values[start : start + step] = reduce(legend.index(members[start : start + step]))
+    return values
 
 
 def _layer(
-    ensemble: xr.Dataset, legend: Legend, outside: NDArray, inside: NDArray, name: str, long_name: str
+    ensemble: xr.Dataset, by_class: NDArray, reduce: Callable[[NDArray], NDArray], name: str, long_name: str
 ) -> xr.DataArray:
-    observed = ensemble["observed"]
-    values = np.where(legend.index(observed) == UNKNOWN, np.nan, outside).astype(np.float32)
-    values[ensemble["mask"].values] = inside
+    """A map of `reduce` under the mask, and elsewhere of the observed class's entry in `by_class`."""
+    observed, outside = ensemble["observed"], by_class.astype(np.float32)
+    outside[UNKNOWN] = np.nan
+    values = outside[legend_of(ensemble).index(observed)]
+    values[ensemble["mask"].values] = _per_pixel(ensemble, reduce)
     attrs = {"long_name": long_name, "grid_mapping": "spatial_ref"}
     return xr.DataArray(values, observed.coords, observed.dims, name, attrs)

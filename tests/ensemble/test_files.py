@@ -8,7 +8,7 @@ import xarray as xr
 
 import lulc_explorer as lx
 from lulc_explorer.ensemble import most_likely, probability, save_ensembles, save_geotiff
-from lulc_explorer.errors import FormatError, SettingError
+from lulc_explorer.errors import FormatError, MapError, OutputError, SettingError
 
 CORNER = rasterio.Affine(30, 0, 799_990 + 20 * 30, 0, -30, 2_200_020)
 
@@ -40,9 +40,20 @@ def test_threads_can_save_at_once(run, tmp_path):
     assert all(lx.open_ensemble(path).identical(ensemble) for path in paths)
 
 
+def test_a_lazy_ensemble_is_saved_while_a_cluster_is_open(run, tmp_path):
+    from distributed import Client
+
+    ensemble, loopback = (
+        run(),
+        {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"},
+    )
+    with Client(processes=False, n_workers=1, threads_per_worker=1, **loopback):
+        lx.save_ensemble(ensemble.chunk(realization=10), tmp_path / "a.nc")
+    assert lx.open_ensemble(tmp_path / "a.nc").identical(ensemble)
+
+
 def test_an_interrupted_save_leaves_the_older_file(run, tmp_path, monkeypatch):
-    def interrupted(_self, path, **_options):
-        path.write_bytes(b"half")
+    def interrupted(*_, **_options):
         raise KeyboardInterrupt
 
     path = tmp_path / "a.nc"
@@ -100,5 +111,33 @@ def test_probability_geotiffs_are_exact_or_paletted(run, codes, tmp_path):
             stored = file.read(1, masked=True).astype(float).filled(np.nan)
             np.testing.assert_allclose(stored, layer * (100 if percent else 1), rtol=1e-6)
             assert not percent or file.colormap(1)[100] == (171, 0, 0, 255)
-    with pytest.raises(SettingError, match="one map"):
+    with pytest.raises(MapError, match="pick one"):
         save_geotiff(ensemble["landcover"], tmp_path / "b.tif")
+
+
+@pytest.mark.parametrize("turn", [lambda a: a[::-1], lambda a: a[:, ::-1].T.rename(x="lon", y="lat")])
+def test_a_geotiff_is_in_the_right_place_whatever_the_orientation(run, tmp_path, turn):
+    member = run()["landcover"][0]
+    save_geotiff(turn(member), tmp_path / "a.tif")
+    with rasterio.open(tmp_path / "a.tif") as file:
+        assert file.transform.almost_equals(CORNER) and (file.read(1) == member).all()
+
+
+def test_only_shares_become_percentages(run, tmp_path):
+    with pytest.raises(SettingError, match="0 to 1"):
+        save_geotiff(run()["observed"], tmp_path / "a.tif", percent=True)
+
+
+@pytest.mark.parametrize("save", [lx.save_ensemble, lambda e, path: save_geotiff(e["landcover"][0], path)])
+def test_a_full_disk_leaves_the_older_file(run, tmp_path, save):
+    resource = pytest.importorskip("resource")
+    ensemble, path = run(), tmp_path / "older"
+    save(ensemble, path)
+    older, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(older) - 300, limits[1]))
+    try:
+        with pytest.raises(OutputError, match="too large"):
+            save(ensemble, path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == older and list(tmp_path.iterdir()) == [path]

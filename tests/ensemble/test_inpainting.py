@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 import shapely
 import xarray as xr
+from scipy import ndimage
 
 import lulc_explorer as lx
 from lulc_explorer.ensemble import Cancelled, measure, read_scene, sample
-from lulc_explorer.errors import LulcWarning, MaskError, ModelError, SettingError, TooLargeError
+from lulc_explorer.errors import LulcWarning, MapError, MaskError, ModelError, SettingError, TooLargeError
 from lulc_explorer.legend import NLCD, UNKNOWN
 from lulc_explorer.models import Batch
 
@@ -98,6 +99,43 @@ def test_stream_grows_without_copying_and_ends_where_inpaint_does(on_grid, codes
     assert sizes[-1] == 40 and np.shares_memory(steps[0]["landcover"].values, steps[-1]["landcover"].values)
 
 
+def test_many_gaps_stream_early_and_keep_their_members_whatever_the_count(on_grid, codes, spy):
+    mask, model = np.zeros(codes.shape, bool), spy()
+    mask[5::20, 5::20] = True
+    arguments = on_grid(codes), on_grid(mask)
+    growing = lx.stream(*arguments, model=model, samples=100, seed=3)
+    next(growing)
+    assert sorted(problem.members for problem in model.problems) == [5] * 17 + [100] * 8
+    *_, whole = growing
+    assert len(set(model.seeds)) == len(model.seeds)
+    assert lx.inpaint(*arguments, model=spy(), samples=13, seed=3)["landcover"].equals(
+        whole["landcover"][:13]
+    )
+
+
+def test_a_wide_ensemble_is_lazy_and_measured_near_its_gaps(run, codes, monkeypatch, tmp_path):
+    codes, mask = np.tile(codes, (2, 2)), np.zeros((180, 200), bool)
+    mask[2:9, 30:40] = mask[45:70, 150:160] = mask[150:160, 25:45] = True
+    codes[3, 31] = 250
+    road = np.zeros_like(mask)
+    road[50] = True
+    options = {"nodata": 250, "keep": "water", "paint": {24: road}, "samples": 3}
+    held = run(codes, mask, **options)
+    monkeypatch.setattr("lulc_explorer.ensemble.members.WIDE_PIXELS", 1000)
+    monkeypatch.setattr("lulc_explorer.ensemble.members.BAND", 50)
+    wide = run(codes, mask, **options)
+    assert wide["landcover"].chunks and "within 20 pixels" in wide.attrs["statistics_window"]
+    same = ["landcover", "observed", "mask", "class_area", "filled_class_area", "observed_class_area"]
+    xr.testing.assert_equal(wide[same], held[same])
+    for layer in (lx.probability, lx.most_likely, lx.uncertainty):
+        xr.testing.assert_identical(layer(wide), layer(held))
+    near = ndimage.binary_dilation(held["mask"], np.ones((41, 41))) & (held["observed"].values != 250)
+    for name, values in measure(NLCD.index(np.where(near, held["landcover"], 250))).items():
+        assert (wide[name] == values).all()
+    lx.save_ensemble(wide, tmp_path / "wide.nc")
+    xr.testing.assert_identical(lx.open_ensemble(tmp_path / "wide.nc"), wide.compute())
+
+
 @pytest.mark.parametrize(
     "turn", [lambda a: a[::-1], lambda a: a.transpose("x", "y"), lambda a: a[:, ::-1].transpose("x", "y")]
 )
@@ -172,6 +210,8 @@ def test_bad_requests_are_refused_before_sampling(run, codes, hole, spy):
     model = spy()
     with pytest.raises(TooLargeError, match="1,000,000,000,000 members of 50 x 70 pixels"):
         run(samples=10**12, model=model)
+    with pytest.raises(MapError, match="open_landcover gives, not this str"):
+        lx.inpaint("map.tif", hole, model=model)
     with pytest.raises(SettingError, match="seed"):
         run(seed=-1, model=model)
     with pytest.raises(MaskError, match="empty"):
@@ -182,6 +222,12 @@ def test_bad_requests_are_refused_before_sampling(run, codes, hole, spy):
     with pytest.raises(MaskError, match="No observed land"):
         run(codes, nodata=250, model=model)
     assert not model.problems
+
+
+def test_a_gap_whose_window_is_too_large_for_the_model_is_refused(run, monkeypatch):
+    monkeypatch.setattr("lulc_explorer.ensemble.sampler._BYTES_PER_WINDOW_PIXEL", 10**12)
+    with pytest.raises(TooLargeError, match="The model would need"):
+        run()
 
 
 def test_only_the_window_of_a_national_map_is_read(spy):

@@ -101,3 +101,19 @@ def test_a_moved_scene_keeps_the_rules_and_hides_the_old_mask(on_grid, codes, ho
     assert (moved.truth == scene.truth[part]).all()
     assert (moved.fill == (box(codes.shape, (35, 45), (45, 55)) & (codes != 11))[part]).all()
     assert ((moved.evidence == UNKNOWN) == (moved.fill | hole[part])).all()
+
+
+@pytest.mark.parametrize("turn", [lambda a: a[::-1], lambda a: a.T])
+def test_plain_arrays_lie_as_the_map_does_in_every_rule(on_grid, codes, hole, spy, turn):
+    def run(turn):
+        keep, paint, hide = (turn(box(codes.shape, rows, (0, 60))) for rows in ((0, 12), (20, 22), (30, 40)))
+        rules = {"keep": keep, "paint": {24: paint}, "hide": hide}
+        return lx.inpaint(turn(on_grid(codes)), turn(hole), model=spy(), samples=2, seed=1, **rules)
+
+    xr.testing.assert_equal(run(turn), run(lambda a: a))
+
+
+def test_opening_a_map_first_puts_no_hidden_class_on_offer(on_grid, codes, hole, spy):
+    cover = lx.open_landcover(on_grid(np.where(hole, 7, codes + 100)))
+    ensemble = lx.inpaint(cover, hole, model=spy(), samples=2, unconditional=True)
+    assert not (ensemble["landcover"] == 7).any()

@@ -73,3 +73,12 @@ def test_layers_agree_with_counting(run, codes):
 def test_ties_for_most_likely_favour_no_code(run):
     ensemble = run(samples=2)
     assert (most_likely(ensemble) == ensemble["landcover"][0]).all()
+
+
+def test_an_untagged_255_under_the_mask_is_a_gap_and_no_truth(run, codes, hole):
+    assert run(np.where(hole, 255, codes + 100)).attrs["compared_pixels"] == 0
+
+
+def test_layers_of_a_piece_that_holds_no_mask(run):
+    piece = run().isel(x=slice(10))
+    assert most_likely(piece).equals(piece["observed"]) and not uncertainty(piece).any()

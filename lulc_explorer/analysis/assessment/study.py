@@ -15,7 +15,7 @@ from lulc_explorer.analysis.assessment.land import Landscape, check_pair
 from lulc_explorer.analysis.assessment.sites import polygons_of
 from lulc_explorer.analysis.assessment.trials import Rules
 from lulc_explorer.ensemble import check_count, check_seed, describe_model
-from lulc_explorer.ensemble.reading import Area, Keep, _classes_and_areas
+from lulc_explorer.ensemble.reading import Area, Keep, classes_and_areas
 from lulc_explorer.errors import LegendError, MapError, MaskError, SettingError, TooLargeError
 from lulc_explorer.legend import Legend, Selection
 from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, load_model
@@ -177,7 +177,7 @@ def _is_path(value: Any) -> bool:
 
 def _kept(keep: Keep | None, legend: Legend) -> tuple[tuple[int, ...], list[Area]]:
     """Classes replace water and wetland. Areas are added to them."""
-    classes, areas = _classes_and_areas(keep)
+    classes, areas = classes_and_areas(keep)
     if classes or (keep is not None and not areas):
         return legend.select([part for part in classes if str(part).strip().casefold() != "none"]), areas
     if "water" not in legend.groups:
