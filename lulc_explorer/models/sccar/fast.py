@@ -11,7 +11,13 @@ import numpy as np
 from lulc_explorer.models.protocol import Batch, batches
 from lulc_explorer.models.sccar.base import BaseSCCAR, check_count
 from lulc_explorer.models.sccar.chain import Cancelled, Chain
-from lulc_explorer.models.sccar.convergence import Record, diagnose, judge_completions, mixing
+from lulc_explorer.models.sccar.convergence import (
+    MIN_EFFECTIVE_DRAWS,
+    Record,
+    diagnose,
+    judge_completions,
+    mixing,
+)
 from lulc_explorer.models.sccar.density import observe
 from lulc_explorer.models.sccar.window import Window
 
@@ -20,7 +26,10 @@ DRAWS = 240
 SPACING = 12
 """The fewest draws between two members from one chain."""
 
-PATIENCE = 8
+HUNDRED = 100 * SPACING // CHAINS
+"""The fewest draws per chain that give a hundred members."""
+
+PATIENCE = 10
 """How many times its least length a run may grow while it waits for the completions to settle."""
 
 
@@ -61,7 +70,7 @@ class Fit:
     def batches(self, members: int, draws: int = DRAWS) -> Iterator[Batch]:
         self._on_each_chain(lambda chain, _: chain.warm_up())
         # However long the completions took to settle, the first hundred members span all of that run.
-        stride = math.ceil(self._settle(draws) * CHAINS / (100 * SPACING))
+        stride = math.ceil(self._settle(draws) / HUNDRED)
         for indices in batches(members, first=20, largest=200):
             places = [(index % CHAINS, (index // CHAINS + 1) * stride) for index in indices]
             self._run_to(places[-1][1] * SPACING)
@@ -70,13 +79,17 @@ class Fit:
             diagnostics = {"sampler": "multigrid HMC", **judge(self.records, mixing)}
             yield Batch(self.window.members(completions), diagnostics)
 
-    def _settle(self, least: int) -> int:
-        draws = least
-        self._run_to(draws)
-        while draws < PATIENCE * least and "warning" in judge_completions(self.records, mixing):
-            draws = min(draws * 5 // 4, PATIENCE * least)
+    def _settle(self, draws: int) -> int:
+        most = PATIENCE * draws
+        while True:
             self._run_to(draws)
-        return draws
+            found = judge_completions(self.records, mixing)
+            # Members cannot be taken back, so an early verdict must be a clear one.
+            clear = draws >= HUNDRED or float(found["effective_sample_size"]) >= 3 * MIN_EFFECTIVE_DRAWS
+            if draws == most or (clear and "warning" not in found):
+                return draws
+            step = HUNDRED // 5 if draws < HUNDRED else HUNDRED
+            draws = min((draws // step + 1) * step, most)
 
     def _run_to(self, draws: int) -> None:
         def extend(chain: Chain, record: Record) -> None:
