@@ -157,13 +157,17 @@ def test_a_national_map_zooms_down_to_its_pixels(serve, page, drag, tmp_path, ad
         )
     cover = lx.open_landcover(path, legend="nlcd")
     page.goto(serve(lambda: App(cover, models=["quick"], samples=20)))
-    box = page.locator(".map").bounding_box()
-    page.wait_for_function(f"{MAP}?.fitted")
-    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
-    while view_of(page)[4] > 10:
+    page.wait_for_function(f"window.Bokeh?.documents[0] && {MAP}?.fitted")
+    x, y = transform @ (80_000, 52_500)  # the middle of the only land
+    while (view := view_of(page))[4] > 10:
+        box = page.locator(".map").bounding_box()
+        page.mouse.move(box["x"] + (x - view[0]) / view[4], box["y"] + (view[3] - y) / view[5])
         page.mouse.wheel(0, -500)
         page.wait_for_timeout(50)
     hover(page, 0.5, 0.5, re.compile("Observed: (Deciduous Forest|Cultivated Crops)"))
     expect(page.locator(".legend span")).to_have_text(["Deciduous Forest", "Cultivated Crops"])
+    page.wait_for_function(
+        f"Math.abs({MAP}.inner_height - {page.locator('.map').bounding_box()['height']}) < 3"
+    )
     drag("Box", (0.4, 0.4), (0.6, 0.6))
     status(page, "quick", "done")

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 import requests
+from playwright.sync_api import expect
 
 import lulc_explorer as lx
 from lulc_explorer.dashboard import start_server
@@ -47,7 +48,7 @@ def test_panel_serve_opens_the_named_map(tmp_path, page):
     where = "--address", "127.0.0.1", "--port", port, "--allow-websocket-origin", f"127.0.0.1:{port}"
     with serving("-m", "panel", "serve", app, *where, "--args", tmp_path / "county.tif") as (_, url):
         page.goto(url)
-        assert "county.tif" in page.locator("#source").inner_text()
+        expect(page.locator("#source")).to_contain_text("county.tif")
         page.close()
 
 

@@ -1,8 +1,10 @@
 """Each view alone, with no browser."""
 
+import gc
 import re
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import panel as pn
@@ -128,6 +130,19 @@ def test_the_explorer_hands_its_ensemble_to_python(add_model):
     explorer = lx.Explorer(lx.open_sample(), sample_mask(), models=["quick"], samples=7)
     assert explorer.wait().ensemble.sizes["realization"] == 7
     assert lx.Explorer(lx.open_sample()).wait().ensemble is None
+
+
+def test_a_closed_page_leaves_its_maps_in_no_global_table(add_model):
+    explorer = lx.Explorer(lx.open_sample(), sample_mask(), models=["quick"], samples=4).wait()
+    view = pn.panel(explorer.map)
+    root = view.get_root(Document())
+    view._cleanup(root)  # as the server does when a session ends
+    del pn.state._views[root.ref["id"]]
+    state = weakref.ref(explorer.state)
+    del explorer, view, root
+    for _ in range(3):
+        gc.collect()
+    assert state() is None
 
 
 def test_importing_the_dashboard_restyles_nothing_and_loads_no_model():

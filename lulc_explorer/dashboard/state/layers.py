@@ -89,7 +89,7 @@ class LayerState(CheckState):
                 return Layer(
                     kind,
                     f"Number {member + 1} of {source}",
-                    ensemble["landcover"][member],
+                    ensemble["landcover"][member].compute(),
                     legend=legend,
                     **common,
                 )

@@ -2,11 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
 from threading import Event, Lock
 from typing import Any
+from weakref import WeakMethod
 
 import holoviews as hv
 import numpy as np
@@ -66,6 +67,9 @@ export default ({plot, ground, focus}, _, __, {index}) => {
   const view = index.find_one(plot)
   const {width, height} = view?.frame?.bbox ?? {}
   if (!(width > 0 && height > 0)) return
+  // Bokeh misses a change of size that comes from a neighbour, such as a legend that grows by a line.
+  view.resizes ??= new ResizeObserver(() => requestAnimationFrame(() => view.root.invalidate_layout()))
+  if (!plot.fitted) view.resizes.observe(view.el)
   const {x_range: x, y_range: y} = plot
   const now = () => [x.start, y.start, x.end, y.end]
   const unmoved = plot.fitted == null || String(plot.fitted) == String(now())
@@ -105,21 +109,17 @@ class Canvas(param.Parameterized):
         land, layer, lines = (
             hv.DynamicMap(lambda data: data, streams=[pipe]) for pipe in self._pipes.values()
         )
-        self._streams = {
-            self._moved: hv.streams.RangeXY(source=land),
-            self._boxed: hv.streams.BoundsXY(source=land),
-            self._lassoed: hv.streams.Lasso(source=land),
-            self._tapped: hv.streams.Tap(source=land),
-        }
-        for handler, stream in self._streams.items():
-            stream.add_subscriber(handler)
+        hv.streams.RangeXY(source=land).add_subscriber(_weakly(self._moved))
+        hv.streams.BoundsXY(source=land).add_subscriber(_weakly(self._boxed))
+        hv.streams.Lasso(source=land).add_subscriber(_weakly(self._lassoed))
+        hv.streams.Tap(source=land).add_subscriber(_weakly(self._tapped))
         self.pane = pn.pane.HoloViews(backend="bokeh", margin=0, css_classes=["map"], styles=SHRINKS, **FULL)
         on(self._open, state.param.cover)
         on(self._draw_layer, state.param.shown)
         on(self._draw_lines, state.param.outline, state.param.overlays)
         on(self._steer, state.param.tool, state.param.shown)
         on(self._focus, state.param.focus)
-        self.pane.object = (land * layer * lines).opts(hooks=[self._equip], backend="bokeh", **_PLOT)
+        self.pane.object = (land * layer * lines).opts(hooks=[_weakly(self._equip)], backend="bokeh", **_PLOT)
 
     @pn.io.hold()
     def _moved(self, x_range: Any, y_range: Any) -> None:
@@ -150,10 +150,8 @@ class Canvas(param.Parameterized):
             self._read_view()
 
     def _read_view(self) -> None:
-        grid, read = (
-            self.state.grid,
-            partial(class_frame, self.state.cover, self.state.legend, self._viewport),
-        )
+        grid = self.state.grid
+        read = partial(class_frame, self.state.cover, self.state.legend, self._viewport)
 
         def pixels(bounds: Any) -> int:
             return math.prod(grid[grid.window(bounds)].shape)
@@ -257,6 +255,17 @@ class Canvas(param.Parameterized):
         plot.x_range.js_on_change("end", models.CustomJS(args=links, code=_SCALE))
         self._focus()
         self._steer()
+
+
+def _weakly(method: Callable[..., None]) -> Callable[..., None]:
+    """HoloViews holds callbacks in global tables, which would keep a closed page's maps in memory."""
+    reference = WeakMethod(method)
+
+    def call(*arguments: Any, **named: Any) -> None:
+        if alive := reference():
+            alive(*arguments, **named)
+
+    return call
 
 
 def _is_large(array: Any) -> bool:

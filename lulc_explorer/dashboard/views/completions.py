@@ -76,7 +76,7 @@ class Completions(View):
                 if run.ensemble is None or member >= run.members
                 else _tile(
                     run.ensemble,
-                    run.ensemble["landcover"].values[member],
+                    run.ensemble["landcover"][member].values,
                     f"member {member} {run.model}",
                     f"Completion {member + 1} by {run.model}",
                     member == shown,

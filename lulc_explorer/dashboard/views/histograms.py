@@ -78,7 +78,7 @@ class Histogram:
         plot.add_layout(self.label)
         plot.grid.visible = plot.yaxis.visible = False
         plot.xaxis.ticker.desired_num_ticks = 3
-        plot.xaxis.formatter = NumeralTickFormatter(format="0,0.[0000]")
+        plot.xaxis.formatter = NumeralTickFormatter(format="0,0.[000000]")
         plot.xaxis[0].update(
             axis_line_color=LINE,
             major_tick_line_color=LINE,
