@@ -72,7 +72,7 @@ class NeighborhoodTask:
             names, count = identify(problem.legend, self._known), len(problem.legend)
             scene = lay_out(problem, names=names)
             # Teaches it to take a class that it never saw, such as ice, from its texture.
-            names[(rng.random(count) < NAME_DROPOUT) & (scene.traits[:, 0] > 0)] = ANONYMOUS
+            names[(rng.random(count) < NAME_DROPOUT) & (scene.shares > 0)] = ANONYMOUS
             answers = truth.ravel()[scene.source]
             wanted = np.zeros(len(answers), bool)
             # Favour pixels near a guide. That depends on no answer, so what is learned stays unbiased.

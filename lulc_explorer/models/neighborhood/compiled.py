@@ -156,7 +156,7 @@ def draw(
     scene: Scene, layers: Layers, character: Floats, variation: Variation, stop: NDArray
 ) -> NDArray[np.uint8]:
     """The class of each numbered pixel, for each member. It gives up once ``stop[0]`` is set."""
-    temperatures, tilts, chances = variation
+    temperatures, tilts, chances, pulls = variation
     members = np.zeros(chances.shape, np.uint8)
     scratch, touched = make_scratch(len(scene.kinds)), np.empty(8, np.int64)
     for member in range(len(members)):
@@ -168,7 +168,7 @@ def draw(
             describe(scene, walk, pixel, scratch.own, scratch.shared)
             score(layers, character, scratch)
             for row in range(len(scene.kinds)):
-                scratch.logits[row] += tilts[member, row]
+                scratch.logits[row] += tilts[member, row] + pulls[pixel, scene.kinds[row]]
             left = chances[member, pixel] * _weigh(scratch.logits, scene.allowed, temperatures[member])
             chosen = 0
             for row in range(len(scene.kinds)):

@@ -42,6 +42,8 @@ class Scene(NamedTuple):
     affinity: NDArray[np.float32]
     kinds: NDArray[np.uint8]
     allowed: NDArray[np.bool_]
+    shares: NDArray[np.float64]
+    """Per class, its share of the visible land around the hole."""
     frontier: NDArray[np.int64]
     """The pixels that touch visible development or water, in order."""
     traits: NDArray[np.float32]
@@ -86,6 +88,7 @@ def lay_out(problem: Problem, *, names: NDArray[np.int64]) -> Scene:
     number[position] = np.arange(len(position))
     traced = ((land != PLAIN) & (land != HIDDEN)).ravel()
 
+    visible = np.bincount(nearby.ravel(), minlength=256)[:count]
     texture, affinity = landscape.texture(nearby, count)
     wide = landscape.wide_view(np.ascontiguousarray(problem.classes), count)
     coarseness = np.clip(np.log((problem.pixel_size or 30) / 30) / np.log(3), 0, 1)
@@ -106,6 +109,7 @@ def lay_out(problem: Problem, *, names: NDArray[np.int64]) -> Scene:
         affinity=affinity,
         kinds=kinds,
         allowed=np.array(problem.allowed, bool),
+        shares=visible / max(visible.sum(), 1),
         frontier=np.flatnonzero(traced[position + probes[:8, None]].any(0)),
         traits=traits.astype(np.float32),
     )

@@ -37,7 +37,7 @@ class Walks:
         self.slot, self.slot_size = put(stencil.SLOT, torch.long), put(stencil.SLOT_SIZE)
         self.cell, self.depth = put(scene.cell, torch.long), put(scene.depth)
         self.wide, self.guides, self.affinity = put(scene.wide), put(scene.guides), put(scene.affinity)
-        self.traced = put(scene.kinds != PLAIN)
+        self.kinds, self.traced = put(scene.kinds, torch.long), put(scene.kinds != PLAIN)
         self.of_kind = put(scene.kinds == np.c_[[stencil.DEVELOPED, stencil.WATER]], torch.float32)
         # One spare pixel stands for everything outside the hole, and is never drawn.
         self.number = put(np.where(scene.number < 0, self.pixels, scene.number), torch.long)
@@ -74,12 +74,12 @@ class Walks:
 
     def draw(self, variation: Variation, cancel: Event) -> NDArray[np.uint8]:
         """The same as `compiled.draw`, up to rounding."""
-        temperatures, tilts, chances = (torch.tensor(part, device=self.device) for part in variation)
+        temperatures, tilts, chances, pulls = (torch.tensor(part, device=self.device) for part in variation)
         last_allowed = int(self.allowed.nonzero().max())
 
         def step() -> None:
             pixel, logits = self.look()
-            logits = logits + tilts
+            logits = logits + tilts + pulls[pixel][:, self.kinds]
             below_best = (logits - logits.amax(1, keepdim=True)).double()
             cumulative = (below_best / temperatures[:, None]).softmax(1).cumsum(1)
             chosen = (cumulative <= chances.gather(1, pixel[:, None])).sum(1)

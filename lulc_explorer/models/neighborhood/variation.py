@@ -1,8 +1,8 @@
-"""What differs from member to member, besides the luck of each pixel.
+"""What sampling adds to the network's logits, and how that differs from member to member.
 
 The network is trained a pixel at a time on true maps, so over a whole hole its own small errors add up:
-members come out a little too fragmented, and a little too alike. These few constants undo that. They
-were chosen on held-out blocks of the training maps.
+members come out a little too fragmented and too alike, and their roads stray. These few constants undo
+that. They were chosen on the training maps.
 """
 
 from typing import NamedTuple
@@ -11,35 +11,45 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from lulc_explorer.models.neighborhood.guides import BRIDGES
 from lulc_explorer.models.neighborhood.scene import Scene
 from lulc_explorer.models.neighborhood.stencil import DEVELOPED
 
-COOLING = 0.0
-TEMPERATURE_SPREAD = 0.0
-CLASS_SPREAD = 0.0
-DEVELOPED_SPREAD = 0.0
+# The mean and the standard deviation of the log of a member's temperature.
+WARMTH, WARMTH_SPREAD = -0.018, 0.025
+# The same for what a member adds to the logit of every class that is rare around the hole.
+NOVELTY, NOVELTY_SPREAD = 0.05, 0.17
+RARE_SHARE = 0.1
+# The standard deviations of what it adds for each class alone, and for all developed classes together.
+CLASS_SPREAD, DEVELOPED_SPREAD = 0.05, 0.045
+# What all members add for a road or river, per unit by which a bridge's hint passes the second figure.
+PULL, PULL_FROM = 2.0, 0.6
 
 
 class Variation(NamedTuple):
-    """A row for each member."""
+    """All but `pulls` have a row for each member."""
 
     temperatures: NDArray[np.float64]
     tilts: NDArray[np.float32]
     """Added to each class's logit."""
     chances: NDArray[np.float64]
     """Uniform on [0, 1), one for each pixel."""
+    pulls: NDArray[np.float32]
+    """Added to the logits of each kind of class at each pixel."""
 
 
 def vary(scene: Scene, members: range, seed: int, temperature: float) -> Variation:
     """Each member reads its own stretch of one random stream, so it depends on its index alone."""
-    normals = len(scene.kinds) + 2
+    normals = len(scene.kinds) + 3
     length = normals + len(scene.position)
     stream = np.random.Generator(np.random.PCG64(seed).advance(members.start * length))
     uniform = stream.random((len(members), length))
-    heat, growth, classes = np.hsplit(ndtri(uniform[:, :normals].clip(min=1e-12)), [1, 2])
+    heat, novelty, growth, classes = np.hsplit(ndtri(uniform[:, :normals].clip(min=1e-12)), [1, 2, 3])
     tilts = CLASS_SPREAD * classes + DEVELOPED_SPREAD * growth * (scene.kinds == DEVELOPED)
+    tilts += (NOVELTY + NOVELTY_SPREAD * novelty) * (1 - np.sqrt(scene.shares / RARE_SHARE)).clip(min=0)
     return Variation(
-        temperature * np.exp(TEMPERATURE_SPREAD * heat[:, 0] - COOLING),
+        temperature * np.exp(WARMTH + WARMTH_SPREAD * heat[:, 0]),
         tilts.astype(np.float32),
         uniform[:, normals:].copy(),
+        np.pad(PULL * (scene.guides[..., BRIDGES[0]] - PULL_FROM).clip(min=0), ((0, 0), (1, 0))),
     )
