@@ -21,10 +21,10 @@ def plum_island(tmp_path):
         lx.save_geotiff(cover := lx.open_sample("plum_island", year=year)[WINDOW], tmp_path / f"{year}.tif")
     lx.save_geotiff(open_sample_drivers()["slope"], tmp_path / "slope.tif")
     grid = Grid.from_array(cover)
-    halves = [shapely.box(*grid[:, part].bounds) for part in (slice(55), slice(55, None))]
+    halves = [shapely.box(*grid[part, :].bounds) for part in (slice(55), slice(55, None))]
     tracts = gpd.GeoDataFrame({"id": ["01", "02"]}, geometry=halves, crs=grid.crs)
     tracts.to_file(tmp_path / "tracts.gpkg")
-    tracts[:1].to_file(tmp_path / "west.gpkg")
+    gpd.GeoSeries([shapely.box(*grid[:, :55].bounds)], crs=grid.crs).to_file(tmp_path / "west.gpkg")
     (tmp_path / "census.csv").write_text("id,1990,2000\n01,10,30\n02,30,10\n")
 
 
