@@ -48,11 +48,11 @@ def site_images(
 
     step = (size + _GAP) // rows
     sheet = Image.new("RGB", (columns * step - _GAP, rows * step - _GAP), "white")
-    for number, codes in enumerate(ensemble["landcover"].values[: rows * columns]):
+    for number, codes in enumerate(ensemble["landcover"][: rows * columns].values):
         tile = _square(class_image(codes, legend, mask=mask, size=step - _GAP))
         sheet.paste(tile, (number % columns * step, number // columns * step))
 
-    steps = np.nan_to_num(probability(ensemble, classes).values * (len(_STEPS) - 1), nan=-1).round()
+    steps = np.where(mask, probability(ensemble, classes).values * (len(_STEPS) - 1), -1).round()
     return _square(site), sheet, _square(class_image(steps.astype(int), _STEPS, mask=mask, size=size))
 
 
@@ -85,6 +85,6 @@ def site_figure(ensemble: xr.Dataset, classes: Selection = "developed") -> Image
 
 def _square(image: Image.Image) -> Image.Image:
     side = max(image.size)
-    square = Image.new("RGB", (side, side), "#f1f3f5")
+    square = Image.new("RGB", (side, side), "#dde2e6")
     square.paste(image, ((side - image.width) // 2, (side - image.height) // 2), image)
     return square

@@ -14,7 +14,7 @@ CENTRE = sample_mask().centroid
 
 @pytest.fixture
 def parks(tmp_path):
-    shapes = [CENTRE.buffer(100), CENTRE.buffer(400)]
+    shapes = [CENTRE.buffer(100), CENTRE.buffer(170)]
     parks = gpd.GeoDataFrame({"name": [HOSTILE, "Around"]}, geometry=shapes, crs=lx.open_sample().rio.crs)
     parks.to_crs(4326).to_file(tmp_path / "parks.geojson")
     return tmp_path / "parks.geojson"
@@ -24,7 +24,7 @@ def test_a_click_picks_the_smallest_outline_and_the_rest_is_hidden(state, parks,
     tool = SiteState(state)
     tool.upload(parks)
     state.wait(PATIENCE)
-    state.tapped = CENTRE.x + 300, CENTRE.y
+    state.tapped = CENTRE.x + 140, CENTRE.y
     assert tool.site_name == "Around"
     state.tapped = CENTRE.x, CENTRE.y
     assert tool.site_name == HOSTILE

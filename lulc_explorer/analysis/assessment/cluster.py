@@ -1,8 +1,10 @@
 """Running jobs here or on a Dask cluster. A job carries all its inputs, so where it runs changes nothing."""
 
 import logging
+import pickle
+import zlib
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -18,11 +20,15 @@ FEW_SITES = 8
 """Under this, a local cluster takes longer to start than it saves."""
 
 _PATIENCE = 60  # seconds for a first worker to join
+_DASK_SETTINGS = {
+    "distributed.admin.large-graph-warning-threshold": "1 GB",
+    "distributed.worker.profile.enabled": False,
+}
 
 
 @dataclass(frozen=True)
 class Workers:
-    executor: Executor
+    submit: Callable[[Callable[[], Any]], Future]
     threads: Callable[[], int]
     cancel: Event | None
     """An event that jobs can watch, if they run in this process."""
@@ -33,7 +39,7 @@ class Workers:
         running: dict[Future, str] = {}
         while not cancel.is_set():
             for key, job in islice(jobs, max(3 * self.threads() + 2 - len(running), 0)):
-                running[self.executor.submit(partial(_guarded, job, __version__))] = key
+                running[self.submit(job)] = key
             if not running:
                 return
             for future in wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done:
@@ -46,7 +52,7 @@ def start_workers(scheduler: str | None, *, sites: int, processes: bool) -> Iter
     if scheduler is None and sites < FEW_SITES:
         stop, executor = Event(), ThreadPoolExecutor(2)
         try:
-            yield Workers(executor, lambda: 2, stop)
+            yield Workers(partial(executor.submit, _guarded), lambda: 2, stop)
         finally:
             stop.set()
             executor.shutdown(cancel_futures=True)
@@ -55,9 +61,10 @@ def start_workers(scheduler: str | None, *, sites: int, processes: bool) -> Iter
     import dask
     from dask.system import CPU_COUNT
     from distributed import Client, LocalCluster
+    from distributed.protocol.pickle import dumps
 
     with ExitStack() as stack:
-        stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 GB"}))
+        stack.enter_context(dask.config.set(_DASK_SETTINGS))
         address: Any = scheduler or stack.enter_context(
             LocalCluster(
                 n_workers=min(CPU_COUNT, sites) if processes else 1,
@@ -83,12 +90,21 @@ def start_workers(scheduler: str | None, *, sites: int, processes: bool) -> Iter
             except (OSError, AttributeError) as error:  # a client that lost its scheduler forgets it
                 raise _lost(error) from error
 
-        yield Workers(client.get_executor(pure=False), threads, None)
+        def submit(job: Callable[[], Any]) -> Future:
+            # Maps shrink tenfold, which matters because Dask keeps the last thousand messages on each link.
+            return remote.submit(_unpacked, zlib.compress(dumps(job), 1), __version__)
+
+        remote = client.get_executor(pure=False)
+        yield Workers(submit, threads, None)
 
 
-def _guarded(job: Callable[[], Any], version: str) -> Any:
+def _unpacked(job: bytes, version: str) -> Any:
     if version != __version__:
         raise RuntimeError(f"a worker has LULC Explorer {__version__}, not {version}")
+    return _guarded(pickle.loads(zlib.decompress(job)))
+
+
+def _guarded(job: Callable[[], Any]) -> Any:
     try:
         return job()
     except LulcError as error:

@@ -68,7 +68,8 @@ def _write_probability(result: Assessment, run: Run, path: Path) -> None:
         "compress": "deflate",
     }
     profile = {"crs": grid.crs, "transform": grid.transform, "dtype": "float32", "nodata": np.nan, **layout}
-    with rasterio.open(path, "w", "GTiff", *grid.shape[::-1], 1, **profile) as file:
+    memory = rasterio.MemoryFile()  # on a full disk, GDAL would cut a file short and raise nothing
+    with memory.open("GTiff", *grid.shape[::-1], 1, **profile) as file:
         file.set_band_description(1, f"Probability of {result.groups[0]}")
         for _, tile in pd.DataFrame(tiles).groupby([0, 1]):
             here, (top, left) = tile.index, tile.iloc[0] * _TILE
@@ -79,6 +80,8 @@ def _write_probability(result: Assessment, run: Run, path: Path) -> None:
             block = np.divide(total, weight, out=np.full(_TILE**2, np.nan), where=weight > 0)
             block = block.reshape(_TILE, _TILE)[: grid.shape[0] - top, : grid.shape[1] - left]
             file.write(block, 1, window=Window(left, top, *block.shape[::-1]))
+    with memory:
+        path.write_bytes(memory.getbuffer())
 
 
 def _write_report(result: Assessment, run: Run, path: Path) -> None:

@@ -16,7 +16,7 @@ from lulc_explorer.errors import LegendError, MapError
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.store import Grid, as_landcover, legend_of
 
-_BLOCK = 256  # windows grow to multiples of this, so that neighbouring sites share a read
+_BLOCK = 1024  # windows grow to multiples of this, so that neighbouring sites share a read
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +104,7 @@ class Landscape:
     ) -> None:
         self.cover, self.before, self.keep_areas = cover, before, keep_areas
         self.grid, self._protected = Grid.from_array(cover), shapely.STRtree(protected)
-        self._read_blocks = lru_cache(maxsize=4)(self._read)
+        self._read_blocks = lru_cache(maxsize=6)(self._read)
 
     def read(self, window: Window) -> Land:
         rows, columns = (

@@ -19,7 +19,7 @@ CANDIDATES = 2000
 NEAREST_REACH, FARTHEST_REACH = 170, 1000
 
 CALIPER = 0.15
-"""How far rings' developed shares may differ, as angles: 0% matches up to 2%, 20% from 10 to 33%."""
+"""How far ring shares may differ, as angles: 0% matches up to 2%, and 20% from 10% to 33%."""
 
 _UNUSABLE, _KEPT, _OPEN, _DEVELOPED = range(4)
 
@@ -50,7 +50,8 @@ def place(
     usable, drawn, ring, mismatch = sum(_survey(site, landscape, keep, shifts, reach) for site in sites)
     ring /= np.maximum(usable, 1e-12)
     fits = usable >= usable[0] * (1 - 1e-9 if alone else 0.6)
-    fits &= (drawn >= drawn[0] * 0.4) & (np.abs(angle(ring) - angle(ring[0])) <= CALIPER)
+    fits &= (drawn >= drawn[0] * 0.4) & (drawn[0] > 0)
+    fits &= np.abs(angle(ring) - angle(ring[0])) <= CALIPER
     mismatch = (mismatch + 0.3 * np.abs(drawn - drawn[0] * usable / usable[0])) / np.maximum(usable, 1e-12)
     ranked = np.flatnonzero(fits)[np.argsort(mismatch[fits], kind="stable")]
     pixels = np.concatenate([site.pixels[site.hectares >= site.hectares.max() / 2] for site in sites])

@@ -53,7 +53,7 @@ class Study:
         self.samples = _at_most(check_count(samples, "sample count", least=2), MAX_SAMPLES, "samples")
         self.placebos = _at_most(check_count(placebos, "placebo count", least=0), MAX_PLACEBOS, "placebos")
         self.seed, self.coarsen = check_seed(seed), coarsen
-        self.native = as_landcover(cover)
+        given, self.native = cover, as_landcover(cover)
         cover, self.legend = store.coarsen(self.native, coarsen), legend_of(self.native)
         grid, source = Grid.from_array(cover), str(cover.attrs.get("source", "array"))
         if grid.pixel_size is None:
@@ -79,7 +79,7 @@ class Study:
 
         kept, areas = _kept(keep, self.legend)
         self.paths = list(filter(_is_path, (sites, protected, model, *areas)))
-        masks = [open_mask(area, like=cover) for area in areas]
+        masks = [open_mask(area, like=given if coarsen == 1 else cover) for area in areas]
         self.landscape = Landscape(cover, before, [shape for shape in hidden if shape], masks)
         inpainter = load_model(model) if before is None else None
         attrs = describe_model(model, inpainter) if inpainter else {"model": "matched growth rates"}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lulc_explorer.ensemble import check_seed, inpaint, interval
+from lulc_explorer.ensemble import check_seed, inpaint, interval, masked_members
 from lulc_explorer.ensemble.reading import Area
 from lulc_explorer.errors import MapError, SettingError
 from lulc_explorer.legend import Selection
@@ -64,7 +64,7 @@ def compare(baseline: xr.Dataset, scenario: xr.Dataset) -> pd.DataFrame:
     grouped = {code for codes in legend.groups.values() for code in codes}
     groups = {name.capitalize(): codes for name, codes in legend.groups.items()}
     groups |= {entry.name: (entry.code,) for entry in legend.classes if entry.code not in grouped}
-    members, rows = [ensemble["landcover"].values[:, mask] for ensemble in (baseline, scenario)], {}
+    members, rows = [masked_members(ensemble) for ensemble in (baseline, scenario)], {}
     for name, codes in groups.items():
         flags = [np.isin(drawn, codes) for drawn in members]
         if not any(part.any() for part in flags):

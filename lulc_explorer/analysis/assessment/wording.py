@@ -40,8 +40,8 @@ def sentence(row: Any, group: str, two_dates: bool, name: str | None) -> str:
         return f"{subject} {be} all kept land, such as water or wetland, so there is nothing to estimate."
 
     def amount(value: float) -> str:
-        # A bound that rounds to zero must not pass for zero.
-        shown = next((at for at in range(places, 4) if round(value, at)), places)
+        # A bound that is merely small must not pass for zero.
+        shown = next((at for at in range(places, 7) if round(value, at)), 0)
         return f"{abs(value):,.{shown}f} ha" + (" less" if value > 0 else " more" if value < 0 else "")
 
     finding = amount(difference) if difference else "no less"
@@ -53,10 +53,11 @@ def sentence(row: Any, group: str, two_dates: bool, name: str | None) -> str:
         basis = "the growth of like land nearby suggests" if two_dates else f"{its} surroundings suggest"
         claim = f"{subject} {have} {finding} {group} than {basis}"
     text = f"{claim} (90% interval: {amount(low)} to {amount(high)})."
+    if two_dates and group == "developed" and difference > 0:
+        text += " That is the estimate of development avoided."
     if low <= 0 <= high:
-        return f"{text} The interval includes zero, so ordinary land could differ as much."
-    avoided = two_dates and group == "developed" and difference > 0
-    return f"{text} That is the estimate of development avoided." if avoided else text
+        text += " The interval includes zero, so ordinary land could differ as much."
+    return text
 
 
 def notes(total: Any, group: str, settings: dict[str, Any]) -> list[str]:
@@ -70,9 +71,11 @@ def notes(total: Any, group: str, settings: dict[str, Any]) -> list[str]:
         f"{ha('expected_ha')} ha were expected. {ha('kept_ha')} ha are kept as they were observed."
     ]
     if "earlier_map" in settings and group == "developed":
+        new, expected = (total[f"{name}_ha"] - total["observed_kept_ha"] for name in ("observed", "expected"))
         lines.append(
-            f"Both figures include the {ha('observed_kept_ha')} ha that already stood on "
-            f"{settings['earlier_map']} or that lie on other kept land."
+            f"Both figures include {ha('observed_kept_ha')} ha that already stood on "
+            f"{settings['earlier_map']} or lie on other kept land, so {new:z,.{digits(total)}f} ha are new, "
+            f"where {expected:z,.{digits(total)}f} ha were expected."
         )
     if "difference_22_24_ha" in total:
         lines.append(
@@ -114,8 +117,8 @@ def placebo_check(rows: pd.DataFrame) -> list[str]:
     if count and len(rows) == 1:
         row = rows.iloc[0]
         lines.append(
-            f"The real difference is larger than {count + 1 - row['placebo_rank']} of the {count} placebos', "
-            f"which average {row['placebo_mean_ha']:+z,.{digits(row)}f} ha."
+            f"The real difference exceeds {count + 1 - row['placebo_rank']} of the {count} placebo "
+            f"differences, which average {row['placebo_mean_ha']:+z,.{digits(row)}f} ha."
         )
     remarks = {
         POOLED: "so those of similar sites were pooled",

@@ -21,7 +21,7 @@ def test_only_development_since_the_first_date_is_counted(cover, later, as_map, 
     row, stood = result.sites.iloc[0], np.isin(cover[inside], [21, 23])
     assert row["observed_ha"] == row["observed_kept_ha"] == pytest.approx(0.09 * stood.sum())
     assert row["difference_ha"] == pytest.approx(avoided, rel=0.3)
-    assert "development avoided" in result.sentence
+    assert "development avoided" in result.sentence and "so 0 ha are new" in result.notes[1]
 
     ensemble = lx.open_ensemble(next(tmp_path.glob("ensembles/*.nc")))
     changed = (ensemble["landcover"] != ensemble["observed"]).values
