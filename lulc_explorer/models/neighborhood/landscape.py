@@ -11,6 +11,7 @@ from lulc_explorer.models.neighborhood.stencil import DEVELOPED, WIDE_SCALES
 CELL = 8
 LAGS = (1, 3, 8)
 TEXTURE = 2 + 9 + len(LAGS)
+ALIKE_BESIDE = TEXTURE - len(LAGS)  # the column for a lag of 1
 STYLE = 2 * TEXTURE + 2
 
 # A rare class is pulled towards the texture of all classes by this many imagined pixels.

@@ -44,6 +44,8 @@ class Scene(NamedTuple):
     allowed: NDArray[np.bool_]
     shares: NDArray[np.float64]
     """Per class, its share of the visible land around the hole."""
+    roughness: float
+    """The share of that land's pixel edges that lie between different classes."""
     frontier: NDArray[np.int64]
     """The pixels that touch visible development or water, in order."""
     traits: NDArray[np.float32]
@@ -89,6 +91,7 @@ def lay_out(problem: Problem, *, names: NDArray[np.int64]) -> Scene:
     traced = ((land != PLAIN) & (land != HIDDEN)).ravel()
 
     visible = np.bincount(nearby.ravel(), minlength=256)[:count]
+    shares = visible / max(visible.sum(), 1)
     texture, affinity = landscape.texture(nearby, count)
     wide = landscape.wide_view(np.ascontiguousarray(problem.classes), count)
     coarseness = np.clip(np.log((problem.pixel_size or 30) / 30) / np.log(3), 0, 1)
@@ -109,7 +112,8 @@ def lay_out(problem: Problem, *, names: NDArray[np.int64]) -> Scene:
         affinity=affinity,
         kinds=kinds,
         allowed=np.array(problem.allowed, bool),
-        shares=visible / max(visible.sum(), 1),
+        shares=shares,
+        roughness=float(1 - shares @ texture[:, landscape.ALIKE_BESIDE]),
         frontier=np.flatnonzero(traced[position + probes[:8, None]].any(0)),
         traits=traits.astype(np.float32),
     )

@@ -15,9 +15,9 @@ from lulc_explorer.models.neighborhood.guides import BRIDGES
 from lulc_explorer.models.neighborhood.scene import Scene
 from lulc_explorer.models.neighborhood.stencil import DEVELOPED
 
-# The mean and the standard deviation of the log of a member's temperature.
-WARMTH, WARMTH_SPREAD = -0.018, 0.025
-# The same for what a member adds to the logit of every class that is rare around the hole.
+# The mean log of a member's temperature on smooth land and on rough, and its standard deviation.
+ROUGHNESS, WARMTH, WARMTH_SPREAD = (0.15, 0.5), (-0.025, -0.007), 0.025
+# The mean and standard deviation of what a member adds to the logit of every class that is rare around the hole.
 NOVELTY, NOVELTY_SPREAD = 0.05, 0.17
 RARE_SHARE = 0.1
 # The standard deviations of what it adds for each class alone, and for all developed classes together.
@@ -48,7 +48,7 @@ def vary(scene: Scene, members: range, seed: int, temperature: float) -> Variati
     tilts = CLASS_SPREAD * classes + DEVELOPED_SPREAD * growth * (scene.kinds == DEVELOPED)
     tilts += (NOVELTY + NOVELTY_SPREAD * novelty) * (1 - np.sqrt(scene.shares / RARE_SHARE)).clip(min=0)
     return Variation(
-        temperature * np.exp(WARMTH + WARMTH_SPREAD * heat[:, 0]),
+        temperature * np.exp(np.interp(scene.roughness, ROUGHNESS, WARMTH) + WARMTH_SPREAD * heat[:, 0]),
         tilts.astype(np.float32),
         uniform[:, normals:].copy(),
         np.pad(PULL * (scene.guides[..., BRIDGES[0]] - PULL_FROM).clip(min=0), ((0, 0), (1, 0))),
