@@ -17,7 +17,7 @@ from lulc_explorer.models.neighborhood.stencil import DEVELOPED
 
 # The mean log of a member's temperature on smooth land and on rough, and its standard deviation.
 ROUGHNESS, WARMTH, WARMTH_SPREAD = (0.15, 0.5), (-0.025, -0.007), 0.025
-# The mean and standard deviation of what a member adds to the logit of every class that is rare around the hole.
+# The mean and standard deviation of what a member adds to the logit of each class that is rare nearby.
 NOVELTY, NOVELTY_SPREAD = 0.05, 0.17
 RARE_SHARE = 0.1
 # The standard deviations of what it adds for each class alone, and for all developed classes together.

@@ -1,0 +1,26 @@
+site_name: LULC Explorer
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  anchors: warn
+  omitted_files: warn
+markdown_extensions: [tables, fenced_code]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            heading_level: 3
+nav:
+  - index.md
+  - tutorial.md
+  - Your data: [maps.md, outlines.md, nlcd.md]
+  - Jobs: [dashboard.md, notebooks.md, inpainting.md, evaluation.md, likelihood.md, assessment.md, change.md, training.md]
+  - Models: [models.md, neighborhood.md, pixelcnn.md, sccar.md]
+  - Reference: [api.md, cli.md, formats.md, benchmarks.md, architecture.md]
