@@ -45,7 +45,7 @@ class Chain:
         self.diverged = False
         # The mean squared gradient of a coordinate equals its mean curvature. These are first guesses.
         by_level = (3 + 0.1 * 4.0 ** np.arange(len(self.levels))).astype(np.float32)
-        self.curvature = (
+        self.curvature: tuple[NDArray, NDArray] = (
             np.repeat(by_level, self.levels[:, 1] - self.levels[:, 0]),
             np.full_like(self.position[1], height * width / 20 + 1),
         )
@@ -53,8 +53,12 @@ class Chain:
     def warm_up(self) -> None:
         """Travel from the start to the bulk of the posterior, and tune there."""
         # The fields start flat, which would drag free parameters far astray.
-        for _ in range(4):
-            self._adapt_step(self._move(lenient=True, frozen=True), 0.5)
+        accepted = 0.0
+        for _ in range(40):
+            chance = self._move(lenient=True, frozen=True)
+            self._adapt_step(chance, 0.5)
+            if (accepted := accepted + chance) > 3.5:
+                break
         for iterations in (4, 4, 8, 8, 16, 16):
             self._adapt_scales(iterations, lenient=True)
         self._adapt_scales(40)
