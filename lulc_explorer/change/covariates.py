@@ -19,16 +19,18 @@ from scipy.spatial import KDTree
 from lulc_explorer.change.evidence import distance_from, ground_spacing
 from lulc_explorer.change.maps import grid_of, regridded, resampled
 from lulc_explorer.change.tables import find_column, joined, numbers
-from lulc_explorer.errors import MapError, SettingError
+from lulc_explorer.errors import MapError, SettingError, TooLargeError
 from lulc_explorer.files import StrPath
 from lulc_explorer.store import Grid, Question, read_outlines
 from lulc_explorer.store.conventions import single_layer, tagged_nodata
 from lulc_explorer.store.outlines import vector_members
-from lulc_explorer.store.rasters import pick
+from lulc_explorer.store.rasters import Contents, pick
 from lulc_explorer.store.sources import layers_of, source_name
 
 Covariates = Mapping[Any, xr.DataArray]
 """Layers by name. An `xarray.Dataset` will do."""
+
+MAX_COVARIATES = 50
 
 _BLOCK = 8
 _FARTHEST = 10  # widths of the map; a feature farther off has the wrong CRS
@@ -65,19 +67,20 @@ def as_categories(layer: xr.DataArray) -> xr.DataArray:
 
 
 def open_bands(
-    path: StrPath, *, like: xr.DataArray, band: int | str | None = None
+    path: StrPath | Contents, *, like: xr.DataArray, band: int | str | None = None
 ) -> dict[str, xr.DataArray]:
     """A raster's bands on the grid of `like`, by nearest neighbour, under their names or numbers.
 
     `band` picks one, by name or by number from 1.
     """
-    grid, layers = grid_of(like), layers_of(path)
+    grid = grid_of(like)
+    name, layers = path if isinstance(path, Contents) else (source_name(path), layers_of(path))
     if band is not None or not layers:
-        layers = [
-            pick(
-                [replace(layer, is_colour=False) for layer in layers], source_name(path), band=band, year=None
-            )
-        ]
+        layers = [pick([replace(layer, is_colour=False) for layer in layers], name, band=band, year=None)]
+    if len(layers) > MAX_COVARIATES:
+        raise TooLargeError(
+            f"{name} has {len(layers):,} bands, and the limit is {MAX_COVARIATES} covariates."
+        )
     rasters = {layer.label.removeprefix("band "): layer.open() for layer in layers}
     return {
         label: grid.wrap(_with_gaps(resampled(r.pixels, r.crs, r.transform, grid, np.nan), r.nodata))

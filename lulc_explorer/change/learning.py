@@ -4,6 +4,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from lulc_explorer.change.bayes import (
     score,
 )
 from lulc_explorer.change.bins import MAX_STATES, Bins
-from lulc_explorer.change.covariates import Covariates, on_grid
+from lulc_explorer.change.covariates import MAX_COVARIATES, Covariates, on_grid
 from lulc_explorer.change.evidence import map_layers, share_classes
 from lulc_explorer.change.maps import aligned, has_data, joint_legend, loaded, name_of
 from lulc_explorer.change.model import KINDS, ChangeModel, kinds_of_change
@@ -31,7 +32,7 @@ from lulc_explorer.change.rates import with_persistence, with_rates
 from lulc_explorer.ensemble import check_count, check_memory, check_seed
 from lulc_explorer.errors import LegendError, LulcWarning, MapError, SettingError, TooLargeError
 from lulc_explorer.legend import NLCD, UNKNOWN, Legend, Selection
-from lulc_explorer.store import Grid
+from lulc_explorer.store import Grid, as_landcover
 
 
 class Preset(NamedTuple):
@@ -42,7 +43,6 @@ class Preset(NamedTuple):
 
 PRESETS = {"default": Preset("tree", "conditional", 16), "publication": Preset("mmhc", "bayes", 2)}
 PARAMETERS = ("conditional", "bayes", "mle")
-MAX_COVARIATES = 50
 
 _RESERVED = re.compile(r"|old|new|change|target_(distance|adjacent|region)|same_adjacent|share_-?\d+")
 _ROWS_PER_OUTCOME, _ROWS = 40_000, 160_000
@@ -183,11 +183,20 @@ def _classes(
         )
     if len(legend) < 2:
         raise MapError(f"There is nothing to tell apart in {name_of(after)}: it has fewer than two classes.")
-    return Grid.from_array(after), legend, old, new
+    grid = Grid.from_array(after)
+    if before is not None and not Grid.from_array(as_landcover(before)).matches(grid):
+        warnings.warn(
+            f"The grids differ, so {name_of(before, 'the earlier map')} was moved onto the later map's by "
+            "nearest neighbour, and any misfit between their pixels counts as change.",
+            LulcWarning,
+            stacklevel=3,
+        )
+    return grid, legend, old, new
 
 
 def _target(legend: Legend, chosen: Selection | None, transitions: NDArray) -> NDArray[np.bool_]:
-    known = NLCD if legend.is_nlcd else legend  # a code that neither map holds may still be named
+    # A code that neither map holds may still be named.
+    known = replace(NLCD, groups=legend.groups) if legend.is_nlcd else legend
     is_target = np.isin(
         legend.codes, legend.groups.get("developed", ()) if chosen is None else known.select(chosen)
     )

@@ -153,7 +153,12 @@ def change(
             model, later, present, progress=lambda n: bar.update(task, completed=n), **amounts
         )
     out.print(f"The network's nodes are {', '.join(model.network.states)}.", soft_wrap=True)
-    out.print(api.describe(result), soft_wrap=True)
+    if "old" in model.network.states:
+        out.print(api.describe(result), soft_wrap=True)
+    else:
+        out.print(
+            "Without the old cover, the result classifies land and forecasts no change.", soft_wrap=True
+        )
     out.print(f"Drew {samples:,} maps with seed {drawing['seed']}.", soft_wrap=True)
 
     if hold_out and earlier is not None:

@@ -91,6 +91,11 @@ def test_with_no_legend_the_class_that_grew_most_is_the_target(town):
         assert change.learn(*maps, bins=2).target == (2,)
 
 
+def test_a_group_as_the_target_means_what_the_user_made_it(town):
+    maps = (lx.open_landcover(cover, developed="22-24") for cover in (town.first, town.second))
+    assert change.learn(*maps, target="developed", bins=2).target == (22,)
+
+
 @pytest.mark.parametrize("regrid", ["shifted", "finer", "reprojected"])
 def test_an_earlier_map_on_another_grid_is_aligned(town, model, regrid):
     first = town.first.rio.write_nodata(250)
@@ -99,7 +104,8 @@ def test_an_earlier_map_on_another_grid_is_aligned(town, model, regrid):
         "finer": lambda: first.rio.reproject(first.rio.crs, resolution=10),
         "reprojected": lambda: first.rio.reproject(32617, resolution=7),
     }[regrid]()
-    rates = change.learn(moved, town.second, bins=2).network.tables["change"]
+    with pytest.warns(LulcWarning, match="any misfit between their pixels counts as change"):
+        rates = change.learn(moved, town.second, bins=2).network.tables["change"]
     np.testing.assert_allclose(rates, model.network.tables["change"], atol=0.03 * (regrid == "reprojected"))
 
 

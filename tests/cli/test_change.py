@@ -3,6 +3,7 @@ import json
 import geopandas as gpd
 import numpy as np
 import pytest
+import rasterio
 import shapely
 from PIL import Image
 
@@ -35,6 +36,33 @@ def test_two_maps_alone_give_what_python_gives(lulc):
     expected = change.project(change.learn(before, after), after, samples=2, seed=3)
     assert change.open_projection("out.nc").reset_coords(drop=True).equals(expected.reset_coords(drop=True))
     assert f"(Built) is expected to gain {expected.gain_hectares:,.0f} ha" in run.out
+
+
+def write_bands(path, bands):
+    with rasterio.open("1985.tif") as like:
+        profile = {**like.meta, "count": len(bands)}
+    with rasterio.open(path, "w", **profile) as file:
+        file.write(np.stack(bands))
+
+
+@pytest.mark.filterwarnings("always::lulc_explorer.errors.LulcWarning")
+def test_plain_bands_with_no_legend_work_and_the_assumed_target_is_named(lulc):
+    write_bands("plain.tif", [lx.open_landcover(f"{year}.tif").values for year in (1985, 1991)])
+    run = lulc("change", "--before", "plain.tif:1", "--after", "plain.tif:2", "--samples", 1, "-o", "out.nc")
+    assert run.code == 0
+    assert "the target is Class 2, which grew most" in run.err
+    assert change.open_projection("out.nc").probability["class"].values.tolist() == [1, 2, 3]
+
+
+def test_too_many_bands_are_refused_by_the_files_name(lulc):
+    write_bands("stack.tif", [lx.open_landcover("1985.tif").values] * 51)
+    assert "stack.tif has 51 bands" in lulc(*MAPS, "--covariate", "a=stack.tif", "-o", "out.nc").err
+
+
+def test_a_classification_is_not_called_a_forecast(lulc):
+    run = lulc("change", "--after", "1991.tif", "--without-old", "--covariate", "a=slope.tif", "-o", "out.nc")
+    assert "forecasts no change" in run.out
+    assert "expected to gain" not in run.out
 
 
 def test_every_kind_of_covariate_a_validation_and_a_saved_network(lulc):
