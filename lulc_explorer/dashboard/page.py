@@ -1,5 +1,6 @@
 """What the state of every page has: messages, background work and a folder for its files."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -10,8 +11,11 @@ from typing import Any, Self
 import panel as pn
 import param
 
+from lulc_explorer import store
 from lulc_explorer.dashboard.jobs import Job, Jobs, Producer
-from lulc_explorer.errors import LulcError
+from lulc_explorer.errors import LulcError, SettingError
+
+EXAMPLES = {"crs": "EPSG:4326 for longitude and latitude", "buffer": "Metres, such as 30"}
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,32 @@ class PageState(param.Parameterized):
             job, lambda cancel: [function(cancel=cancel, progress=partial(self.jobs.report, job))]
         )
 
+    def attempt(
+        self, key: str, read: Callable[..., Any], done: Callable[[Any, Any], object], *, label: str
+    ) -> None:
+        """Call `read` in a thread, then `done` with its result and with `read` as it finally worked.
+
+        An error that names a missing option becomes a question, and its answer a further attempt.
+        """
+
+        def failed(error: LulcError) -> None:
+            if isinstance(error, store.Question):
+                retry = partial(answered, read, error.option)
+                self._ask(
+                    key, error, lambda answer: self.attempt(key, partial(retry, answer), done, label=label)
+                )
+            else:
+                self.fail(error)
+
+        self.dismiss()
+        self.work(key, read, lambda result: done(result, read), label=label, failed=failed)
+
+    def _ask(self, key: str, error: store.Question, answer: Callable[[str], object]) -> None:
+        choices = {choice: choice for choice in error.choices} or None
+        self.question = Question(
+            self.public(str(error)), answer, choices, example=EXAMPLES.get(error.option, "")
+        )
+
     def stop(self) -> None:
         """Cancel the work that `busy` tells of."""
         self.jobs.cancel(*[key for key, job in self.jobs.active.items() if job.label])
@@ -125,3 +155,12 @@ class PageState(param.Parameterized):
 
     def _show_busy(self) -> None:
         self.busy = ", ".join(job.label + job.progress for job in self.jobs.active.values() if job.label)
+
+
+def answered(read: Callable[..., Any], option: str, answer: str, **options: Any) -> Any:
+    # Other spellings of a CRS can name a file or an address, which a visitor may not.
+    if option == "crs" and not re.fullmatch(r"(?i)((EPSG|ESRI):)?\d+", answer := answer.replace(" ", "")):
+        raise SettingError(
+            f"Give the coordinate system by its code, such as EPSG:4326, and not as {answer!r}."
+        )
+    return read(**{option: answer, **options})

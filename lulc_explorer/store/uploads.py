@@ -49,7 +49,7 @@ _SIDECARS = (".prj", ".tfw", ".tifw", ".wld", ".aux.xml", ".ige", ".clr", ".dbf"
 _SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
 
 
-def open_upload(path: StrPath, kind: Literal["map", "outline", "legend"], **options: Any) -> Any:
+def open_upload(path: StrPath, kind: Literal["map", "outline", "legend", "raster"], **options: Any) -> Any:
     """Open a file that is not trusted.
 
     Parameters
@@ -59,7 +59,8 @@ def open_upload(path: StrPath, kind: Literal["map", "outline", "legend"], **opti
         reads from that copy, so keep the folder for as long as the result is in use.
     kind
         ``"map"`` gives what `open_landcover` does and ``"legend"`` what `read_legend` does. ``"outline"``
-        gives what `read_outlines` does or, with ``like=``, what `open_mask` does.
+        gives what `read_outlines` does or, with ``like=``, what `open_mask` does. ``"raster"`` gives
+        what the function ``read=`` makes of the checked `Contents`.
     **options
         For that function. Pass ``legend`` as a `Legend`, for a string may name a file.
     """
@@ -69,8 +70,8 @@ def open_upload(path: StrPath, kind: Literal["map", "outline", "legend"], **opti
     _check_size(file.name, file.stat().st_size, MAX_UPLOAD_BYTES, "is")
     if kind == "legend":
         return read_legend(file)
-    if kind not in ("map", "outline"):
-        raise SettingError(f"An upload is a map, an outline or a legend, not {kind!r}.")
+    if kind not in ("map", "outline", "raster"):
+        raise SettingError(f"An upload is a map, an outline, a legend or a raster, not {kind!r}.")
     _check_crs(options.get("crs"), file.name)
     folder = Path(tempfile.mkdtemp(prefix="upload-", dir=file.parent)).resolve()
     result = None
@@ -122,7 +123,7 @@ def _check_netcdf(path: Path) -> None:
 
 
 def _open_copy(file: Path, folder: Path, kind: str, options: dict[str, Any]) -> Any:
-    takes_rasters = kind == "map" or "like" in options
+    takes_rasters = kind != "outline" or "like" in options
     wanted = (_MAPS if takes_rasters else ()) + (_OUTLINES if kind == "outline" else ())
     folder.mkdir()
     if file.suffix.lower() == ".zip":
@@ -142,7 +143,7 @@ def _open_copy(file: Path, folder: Path, kind: str, options: dict[str, Any]) -> 
         return open_mask(outlines, **options) if "like" in options else outlines
     if rasters := raster_members(members):
         layers = joined({member: _vetted_layers(folder / member, folder, file.name) for member in rasters})
-        opener: Callable = open_landcover if kind == "map" else open_mask
+        opener: Callable = options.pop("read", open_landcover if kind == "map" else open_mask)
         return opener(Contents(file.name, layers), **options)
     raise FormatError(
         f"{file.name} is no {kind} that can be uploaded, so use {', '.join(wanted)} or a zip of one."

@@ -1,7 +1,11 @@
 """The Change page: its state alone, and served to Chromium."""
 
+from threading import Event
+
 import geopandas as gpd
+import numpy as np
 import pytest
+import rasterio
 import shapely
 from playwright.sync_api import expect
 
@@ -9,7 +13,9 @@ import lulc_explorer as lx
 from lulc_explorer import change
 from lulc_explorer.dashboard import App
 from lulc_explorer.dashboard.change import ChangePage
+from lulc_explorer.dashboard.change.page import ChangeMap, Controls
 from lulc_explorer.figures.change import network_svg
+from lulc_explorer.store import open_sample_drivers
 
 PATIENCE = 600
 LAYER = """() => {
@@ -31,7 +37,69 @@ def test_a_cycle_is_refused_in_a_sentence_and_taken_back(corner):
     fit = corner.fit
     corner.constrain("required", ("change", "old"))
     assert "form a cycle" in corner.wait(PATIENCE).error
-    assert (corner.fit, corner.required) == (fit, [])
+    assert (corner.fit, corner.required, corner.outdated) == (fit, [], False)
+
+
+def test_results_of_earlier_settings_say_so(corner):
+    made = Controls(corner)._made
+    corner.hectares = 1e9
+    assert "does not fit" in corner.wait(PATIENCE).error
+    assert "earlier settings" in made()
+    corner.hectares = 20
+    corner.wait(PATIENCE)
+    assert "earlier settings" not in made()
+    assert "gain 20 ha" in made()
+    assert "the one that you set" in made()
+
+
+def test_the_ramp_of_a_rare_change_does_not_end_at_zero(corner):
+    corner.hectares = 0.5
+    top = float(corner.wait(PATIENCE).shown.array.max())
+    assert 0.005 < top < 0.5
+    assert f"</i>{round(top, 2):g}<" in ChangeMap(corner)._key()
+
+
+def test_a_burst_of_settings_fits_once(corner, monkeypatch):
+    fits, learn, entered, gate = [], change.learn, Event(), Event()
+
+    def slowly(*maps, **options):
+        fits.append(options)
+        entered.set()
+        gate.wait(PATIENCE)
+        return learn(*maps, **options)
+
+    monkeypatch.setattr(change, "learn", slowly)
+    corner.run()
+    entered.wait(PATIENCE)
+    for steps in (4, 3, 2):
+        corner.steps = steps
+    gate.set()
+    assert (corner.wait(PATIENCE).fit.projection.steps, len(fits)) == (2, 2)
+
+
+def test_an_uploaded_raster_is_a_covariate(corner):
+    slope = open_sample_drivers()["slope"]
+    lx.save_geotiff(slope, path := corner.new_path("slope.tif"))
+    corner.upload_raster(path)
+    assert corner.wait(PATIENCE).fit.model.covariates == ("slope",)
+    np.testing.assert_array_equal(corner.covariates["slope"], slope[150:240, 150:240])
+
+
+@pytest.mark.filterwarnings("ignore::lulc_explorer.errors.LulcWarning")
+def test_bands_are_asked_for_and_a_guessed_target_is_not_called_developed(corner, monkeypatch):
+    profile = {"crs": corner.grid.crs, "transform": corner.grid.transform, "dtype": "uint8"}
+    profile["nodata"] = corner.cover.rio.nodata
+    with rasterio.open(path := corner.new_path("both.tif"), "w", "GTiff", 90, 90, 2, **profile) as file:
+        file.write(np.stack([corner.maps["before"], corner.maps["after"]]))
+    scored = []
+    monkeypatch.setattr(change, "hold_out", lambda *_, target, **__: scored.append(target))
+    for date, band in (("before", "band 1"), ("after", "band 2")):
+        corner.upload_map(date, path)
+        corner.wait(PATIENCE).question.answer(band)
+        corner.wait(PATIENCE)
+    assert (corner.error, corner.cover.source) == ("", "both.tif, band 2")
+    assert scored == [corner.fit.model.target]
+    assert next(iter(Controls(corner)._targets())) == "The class that grew most"
 
 
 def test_drawn_land_is_excluded_and_every_layer_shows(corner):

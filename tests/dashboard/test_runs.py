@@ -183,3 +183,12 @@ def test_the_calibration_check_flags_a_model_that_ignores_pattern(state):
     assert "gives no likelihood" in str(state.wait().check_error)
     state.check_remedy.apply()
     assert (state.checked_model, state.evaluation) == ("neighborhood", None)
+
+
+@pytest.mark.parametrize("setting", [{"temperature": 0.5}, {"protocol": "sites"}])
+def test_a_new_setting_clears_the_calibration_check(state, setting):
+    state.param.update(checked_model="quick", holes=2)
+    state.check_calibration()
+    assert state.wait(180).evaluation is not None
+    state.param.update(setting)
+    assert state.evaluation is None

@@ -32,6 +32,7 @@ from lulc_explorer.dashboard.parts import (
     sidebar,
     text,
 )
+from lulc_explorer.dashboard.state.maps import class_labels
 from lulc_explorer.dashboard.style import PAPER
 from lulc_explorer.dashboard.views import MapView
 from lulc_explorer.ensemble import save_geotiff
@@ -133,7 +134,13 @@ class Controls(View):
             for date in DATES
         ]
         features = Upload(
-            state, state.upload_features, name="upload-features", hint="Roads, parks or other features"
+            state,
+            state.upload_features,
+            name="upload-features",
+            hint="Roads or parks, for the distance to them",
+        )
+        raster = Upload(
+            state, state.upload_raster, name="upload-raster", hint="A raster of amounts, such as slope"
         )
         used = pn.widgets.CheckBoxGroup(options=list(state.covariates), value=state.used, **WIDE)
         used.param.watch(
@@ -161,31 +168,40 @@ class Controls(View):
         )
         return sidebar(
             section("Maps", html(self._maps, state.param.maps), fold("Your own maps", *uploads)),
-            section("Covariates", used, fold("Add a distance", features)),
+            section("Covariates", used, fold("Add a covariate", raster, features)),
             section("Model", *menus, target, amounts),
             footer=[
-                html(self._made, state.param.fit),
+                html(self._made, state.param.fit, state.param.outdated),
                 button("Fit", state.run, color="primary", **WIDE),
                 *self._exports(),
             ],
         )
 
     def _targets(self) -> dict[str, str]:
-        return {"Developed land": ""} | {
-            f"{c.name} ({c.code})": str(c.code) for c in self.state.legend.classes
-        }
+        legend = self.state.legend
+        default = "Developed land" if legend.groups.get("developed") else "The class that grew most"
+        return {default: ""} | {label: str(code) for label, code in class_labels(legend).items()}
 
     def _maps(self) -> Markup:
-        maps = self.state.maps
-        lines = ((_ROLES[date], maps[date].attrs.get("source", "Your map")) for date in DATES if date in maps)
-        return join(text("<p><small>{}</small> {}</p>", *line) for line in lines)
+        state, line = self.state, "<p><small>{}</small> {} <small>{}</small></p>"
+        facts = {_ROLES[date]: state.maps[date].attrs for date in DATES if date in state.maps}
+        return join(
+            text(line, role, attrs.get("source", "Your map"), state.public(attrs.get("note", "")))
+            for role, attrs in facts.items()
+        )
 
     def _made(self) -> str:
         if not (fit := self.state.fit):
             return ""
         covariates = ", ".join(fit.model.covariates) or "no covariates"
         made = f"The {fit.model.preset} recipe, structure by {fit.algorithm}, with {covariates}."
-        return text('<p id="expected">{}</p><p class="hint">{}</p>', change.describe(fit.projection), made)
+        if fit.model.preset == "default" and fit.settings["hectares"] is not None:
+            made += " The gain is the one that you set."
+        if fit.settings["outline"] is not None:
+            made += " The outlined land is excluded."
+        warning = text('<p class="warning">These results are of earlier settings.</p>') * self.state.outdated
+        template = '{}<p id="expected">{}</p><p class="hint">{}</p>'
+        return text(template, warning, change.describe(fit.projection), made)
 
     def _exports(self) -> list[Any]:
         state = self.state

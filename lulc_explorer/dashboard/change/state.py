@@ -1,9 +1,10 @@
 """What the Change page knows: the maps, the settings, and the last fit."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from threading import Event, Lock
 from typing import Any
 
 import param
@@ -31,9 +32,10 @@ _REPLICATES = 20
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A model and its projection, with the maps and the arguments of `learn` that made them."""
+    """A model and its projection, with the maps, page's settings and arguments of `learn` that made them."""
 
     maps: Mapping[str, xr.DataArray]
+    settings: Mapping[str, Any]
     options: Mapping[str, Any]
     model: change.ChangeModel
     projection: xr.Dataset
@@ -48,9 +50,9 @@ class Fit:
     def score(self, transition: str) -> change.Validation:
         if "later" in self.maps:
             return change.validate(self.projection, self.maps["later"], **self.sides(transition))
-        return change.hold_out(
-            self.maps["before"], self.maps["after"], **self.options, **self.sides(transition)
-        )
+        # On half of the blocks, another class may have grown most.
+        options = {**self.options, "target": self.model.target, **self.sides(transition)}
+        return change.hold_out(self.maps["before"], self.maps["after"], **options)
 
 
 class ChangeState(PageState):
@@ -68,6 +70,7 @@ class ChangeState(PageState):
     outline = param.Parameter(None, doc="Where nothing may change.")
 
     fit = param.ClassSelector(class_=Fit)
+    outdated = param.Boolean(False, doc="Whether `fit` was made with other settings than these.")
     report = param.ClassSelector(class_=change.Validation)
     strength = param.Parameter(None, doc="The bootstrap's table of arcs, once it is asked for.")
     transition = param.Selector(objects={"Gain": "gain", "Loss": "loss"})
@@ -86,8 +89,9 @@ class ChangeState(PageState):
     ) -> None:
         super().__init__(**settings)
         self._uploaded: dict[str, xr.DataArray] = {}
+        self._turns = {"fit": Lock(), "score": Lock()}
         self._adopt(maps, covariates)
-        self.param.watch(lambda *_: self.run(), ["maps", *_SETTINGS])
+        self.param.watch(lambda *_: self.run(), ["maps", "covariates", *_SETTINGS])
 
     def _adopt(self, maps: Mapping[str, xr.DataArray], covariates: Mapping[str, xr.DataArray]) -> None:
         maps = {date: _checked(cover) for date, cover in maps.items()}
@@ -96,6 +100,7 @@ class ChangeState(PageState):
             "required": [],
             "forbidden": [],
             "target": "",
+            "hectares": None,
             "outline": None,
             "fit": None,
             "report": None,
@@ -106,7 +111,7 @@ class ChangeState(PageState):
     def upload_map(self, date: str, path: Path) -> None:
         """The sample stays until both the earlier and the later map have come."""
 
-        def opened(cover: xr.DataArray) -> None:
+        def opened(cover: xr.DataArray, _: Any) -> None:
             self._uploaded[date] = cover
             if missing := {"before", "after"} - self._uploaded.keys():
                 self.note = f"Now add the {'earlier' if 'before' in missing else 'later'} map."
@@ -115,18 +120,33 @@ class ChangeState(PageState):
             else:
                 self._adopt(self._uploaded, {})
 
-        self.work(date, lambda: _checked(open_upload(path, "map")), opened, label="Opening the map")
+        def read(**answers: Any) -> xr.DataArray:
+            return _checked(open_upload(path, "map", **answers))
+
+        self.attempt(date, read, opened, label="Opening the map")
 
     def upload_features(self, path: Path) -> None:
         """Add the distance to roads, parks or any other features as a covariate."""
-        name = f"distance to {path.name.partition('.')[0]}"
+        name, cover = f"distance to {path.name.partition('.')[0]}", self.cover
 
-        def add(layer: xr.DataArray) -> None:
-            self.param.update(covariates={**self.covariates, name: layer}, used=[*self.used, name])
+        def read(**answers: Any) -> dict[str, xr.DataArray]:
+            return {name: change.distance_to(open_upload(path, "outline", **answers), like=cover)}
 
-        cover = self.cover
-        self.work(
-            name, lambda: change.distance_to(open_upload(path, "outline"), like=cover), add, label="Measuring"
+        self.attempt(name, read, self._add_covariates, label="Measuring")
+
+    def upload_raster(self, path: Path) -> None:
+        """Add each band of a raster as a covariate."""
+        name, cover = path.name.partition(".")[0], self.cover
+
+        def read() -> dict[str, xr.DataArray]:
+            bands = open_upload(path, "raster", read=change.open_bands, like=cover)
+            return {name if len(bands) == 1 else f"{name}_{band}": layer for band, layer in bands.items()}
+
+        self.work(f"raster {name}", read, self._add_covariates, label="Opening the raster")
+
+    def _add_covariates(self, layers: dict[str, xr.DataArray], *_: Any) -> None:
+        self.param.update(
+            covariates=self.covariates | layers, used=list(dict.fromkeys([*self.used, *layers]))
         )
 
     def draw(self, shape: shapely.Geometry) -> None:
@@ -141,7 +161,7 @@ class ChangeState(PageState):
         self.param.update(rules)
 
     def run(self) -> None:
-        maps = self.maps
+        maps, settings = self.maps, self._settings()
         covariates = {name: layer for name, layer in self.covariates.items() if name in self.used}
         options = {"covariates": covariates, "preset": self.preset, "structure": self.structure or None}
         options["target"] = self.target if self.target and self.preset == "default" else None
@@ -154,13 +174,25 @@ class ChangeState(PageState):
 
         def fitted() -> Fit:
             model = change.learn(maps["before"], maps["after"], **options)
-            return Fit(
-                maps, options, model, change.project(model, maps["after"], covariates, seed=0, **amounts)
-            )
+            projection = change.project(model, maps["after"], covariates, seed=0, **amounts)
+            return Fit(maps, settings, options, model, projection)
 
         self.dismiss()
         self.jobs.cancel("score", "strength")
-        self.work("fit", fitted, self._fitted, label="Fitting the network", failed=self._refused)
+        self.outdated = True
+        self._in_turn("fit", fitted, self._fitted, label="Fitting the network", failed=self._refused)
+
+    def _settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _SETTINGS}
+
+    def _in_turn(self, key: str, function: Callable[[], Any], done: Any, **options: Any) -> None:
+        """A fit cannot be interrupted, so the next waits for it, and is skipped if it is stale by then."""
+
+        def produce(cancel: Event) -> list[Any]:
+            with self._turns[key]:
+                return [] if cancel.is_set() else [function()]
+
+        self.follow(key, produce, done, **options)
 
     def measure_strength(self) -> None:
         if fit := self.fit:
@@ -192,7 +224,7 @@ class ChangeState(PageState):
         defaults = {"node": outcome, "parent": outcome, "child": [*states][2 % len(states)]}
         kept = {name: node for name, node in defaults.items() if getattr(self, name) not in states}
         evidence = {node: state for node, state in self.evidence.items() if state in states.get(node, ())}
-        self.param.update(fit=fit, report=None, strength=None, evidence=evidence, **kept)
+        self.param.update(fit=fit, outdated=False, report=None, strength=None, evidence=evidence, **kept)
 
     def _refused(self, error: LulcError) -> None:
         """Take back the arcs that were not in the last good fit, so that the graph on show is the truth."""
@@ -200,6 +232,10 @@ class ChangeState(PageState):
             for rule in _RULES:
                 good = self.fit.options[rule] if self.fit else []
                 setattr(self, rule, [arc for arc in getattr(self, rule) if arc in good])
+        if self.fit:
+            given = self.fit.options["covariates"].items()
+            replaced = any(self.covariates[name] is not layer for name, layer in given)
+            self.outdated = replaced or self._settings() != self.fit.settings
         self.fail(error)
 
     @param.depends("fit", "transition", watch=True)
@@ -208,7 +244,7 @@ class ChangeState(PageState):
         self.jobs.cancel("score")
         if self.fit:
             score = partial(self.fit.score, self.transition)
-            self.work("score", score, lambda report: self.param.update(report=report), label="Validating")
+            self._in_turn("score", score, lambda report: self.param.update(report=report), label="Validating")
 
     @param.depends("fit", "report", "layer", "transition", watch=True)
     def _choose_layer(self) -> None:

@@ -56,6 +56,16 @@ class CheckState(RunState):
         done, failed = (partial(setattr, self, name) for name in (result, "check_error"))
         self.track(result, work, done, label=label, failed=failed)
 
+    @param.depends("temperature", "automatic_temperature", "protocol", "holes", watch=True)
+    def _forget_calibration(self) -> None:
+        self.jobs.cancel("evaluation")
+        self.evaluation = None
+
+    @param.depends("hectares", watch=True)
+    def _forget_sites(self) -> None:
+        if self.protocol == "sites":
+            self._forget_calibration()
+
     @param.depends("cover", "checked_model", watch=True)
     def _forget_checks(self) -> None:
         self.jobs.cancel("evaluation", "likelihood")

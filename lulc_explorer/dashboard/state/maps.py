@@ -11,7 +11,7 @@ import param
 import xarray as xr
 
 from lulc_explorer import store
-from lulc_explorer.dashboard.page import PageState, Question
+from lulc_explorer.dashboard.page import EXAMPLES, PageState, Question, answered
 from lulc_explorer.ensemble import Cancelled
 from lulc_explorer.errors import LulcError, SettingError
 from lulc_explorer.legend import Legend
@@ -24,8 +24,6 @@ from lulc_explorer.store import (
     open_landcover,
     open_upload,
 )
-
-_EXAMPLES = {"crs": "EPSG:4326 for longitude and latitude", "buffer": "Metres, such as 30"}
 
 
 class MapState(PageState):
@@ -86,30 +84,11 @@ class MapState(PageState):
             label="Reading the legend",
         )
 
-    def attempt(
-        self, key: str, read: Callable[..., Any], done: Callable[[Any, Any], object], *, label: str
-    ) -> None:
-        """Call `read` in a thread, then `done` with its result and with `read` as it finally worked.
-
-        An error that names a missing option becomes a question, and its answer a further attempt.
-        """
-
-        def failed(error: LulcError) -> None:
-            if not isinstance(error, store.Question):
-                self.fail(error)
-            elif key != "map" and isinstance(error, store.MapQuestion):  # about the open map, not this file
-                self.ask_crs()
-            else:
-                retry = partial(_answered, read, error.option)
-                self.question = Question(
-                    self.public(str(error)),
-                    lambda answer: self.attempt(key, partial(retry, answer), done, label=label),
-                    {choice: choice for choice in error.choices} or None,
-                    example=_EXAMPLES.get(error.option, ""),
-                )
-
-        self.dismiss()
-        self.work(key, read, lambda result: done(result, read), label=label, failed=failed)
+    def _ask(self, key: str, error: store.Question, answer: Callable[[str], object]) -> None:
+        if key != "map" and isinstance(error, store.MapQuestion):  # about the open map, not this file
+            self.ask_crs()
+        else:
+            super()._ask(key, error, answer)
 
     def ask_crs(self) -> None:
         def placed(cover: xr.DataArray, read: Callable[..., xr.DataArray]) -> None:
@@ -120,11 +99,11 @@ class MapState(PageState):
                 self._show(cover, read)
 
         def answer(crs: str) -> None:
-            read = partial(_answered, self._read_again, "crs", crs, legend=legend_of(self.native))
+            read = partial(answered, self._read_again, "crs", crs, legend=legend_of(self.native))
             self.attempt("map", read, placed, label="Placing the map")
 
         text = "This map has no coordinate system, which hectares and outline files need. Which one is it in?"
-        self.question = Question(text, answer, example=_EXAMPLES["crs"])
+        self.question = Question(text, answer, example=EXAMPLES["crs"])
 
     def ask_groups(self) -> None:
         """Ask which classes are developed, and then which are water."""
@@ -193,15 +172,6 @@ def class_labels(legend: Legend) -> dict[str, int]:
         entry.name if entry.name == f"Class {entry.code}" else f"{entry.name} ({entry.code})": entry.code
         for entry in legend.classes
     }
-
-
-def _answered(read: Callable[..., Any], option: str, answer: str, **options: Any) -> Any:
-    # Other spellings of a CRS can name a file or an address, which a visitor may not.
-    if option == "crs" and not re.fullmatch(r"(?i)((EPSG|ESRI):)?\d+", answer := answer.replace(" ", "")):
-        raise SettingError(
-            f"Give the coordinate system by its code, such as EPSG:4326, and not as {answer!r}."
-        )
-    return read(**{option: answer, **options})
 
 
 def parse_place(text: str) -> tuple[float, float]:

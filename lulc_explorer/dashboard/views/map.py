@@ -95,7 +95,7 @@ class MapView(View):
         ramp = Markup()
         if layer.legend is None:
             colors = value_colors(layer.array)
-            low, high = (f"{limit:,.0f}" for limit in colors["clim"])
+            low, high = (f"{round(limit, 0 if abs(limit) >= 10 else 2):,g}" for limit in colors["clim"])
             stops = ",".join(np.array(colors["cmap"])[::51])
             ramp = text('{}<i style="background:linear-gradient(90deg,{})"></i>{}', low, stops, high)
         warning = text('<p class="warning">{}</p>', layer.warning) if layer.warning else ""
