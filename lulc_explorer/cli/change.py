@@ -156,9 +156,7 @@ def change(
     if "old" in model.network.states:
         out.print(api.describe(result), soft_wrap=True)
     else:
-        out.print(
-            "Without the old cover, the result classifies land and forecasts no change.", soft_wrap=True
-        )
+        out.print("Without the old cover, this is a classification and not a forecast.", soft_wrap=True)
     out.print(f"Drew {samples:,} maps with seed {drawing['seed']}.", soft_wrap=True)
 
     if hold_out and earlier is not None:

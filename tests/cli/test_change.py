@@ -61,7 +61,7 @@ def test_too_many_bands_are_refused_by_the_files_name(lulc):
 
 def test_a_classification_is_not_called_a_forecast(lulc):
     run = lulc("change", "--after", "1991.tif", "--without-old", "--covariate", "a=slope.tif", "-o", "out.nc")
-    assert "forecasts no change" in run.out
+    assert "not a forecast" in run.out
     assert "expected to gain" not in run.out
 
 
