@@ -18,7 +18,8 @@ def check_output(path: StrPath, *, inputs: Iterable[StrPath | None] = ()) -> Pat
         if target.is_dir():
             raise OutputError(f"Cannot write {path}: it is a folder, so name a file inside it.")
         if target.exists():
-            if any(source and Path(source).exists() and target.samefile(source) for source in inputs):
+            sources = (Path(source).expanduser() for source in inputs if source)
+            if any(source.exists() and target.samefile(source) for source in sources):
                 raise OutputError(f"Cannot write {path}: it is also an input, so choose another name.")
             if not target.is_file() or not os.access(target, os.W_OK):
                 raise OutputError(f"Cannot write {path}: it is read-only or not an ordinary file.")

@@ -31,8 +31,10 @@ def test_a_failed_write_leaves_the_older_file_and_nothing_else(tmp_path, failure
         ("x" * 300, "too long"),
     ],
 )
-def test_an_unwritable_output_is_refused_by_cause(tmp_path, name, cause):
+def test_an_unwritable_output_is_refused_by_cause(tmp_path, monkeypatch, name, cause):
+    for home in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(home, str(tmp_path))
     (tmp_path / "map.tif").touch()
     (tmp_path / "link.tif").hardlink_to(tmp_path / "map.tif")
     with pytest.raises(OutputError, match=cause):
-        check_output(tmp_path / name, inputs=[None, tmp_path / "map.tif"])
+        check_output(tmp_path / name, inputs=[None, "~/map.tif"])

@@ -37,8 +37,10 @@ class Weights:
             weights = cls(header["model"], {**json.loads(header["config"])}, tensors)
         except (SafetensorError, OSError, KeyError, TypeError, json.JSONDecodeError) as error:
             raise FormatError(f"{path} is damaged, or is not a safetensors weights file.") from error
-        if not all(tensor.isfinite().all() for tensor in tensors.values()):
-            raise FormatError(f"{path} holds weights that are not finite numbers.")
+        if not all(
+            each.dtype in (torch.float32, torch.int64) and each.isfinite().all() for each in tensors.values()
+        ):
+            raise FormatError(f"{path} holds weights that are not finite 32-bit numbers.")
         return weights
 
     def write(self, path: StrPath) -> None:
@@ -69,5 +71,5 @@ class Weights:
         """The first 16 hexadecimal digits of a SHA-256 over the config and the tensors."""
         digest = hashlib.sha256(json.dumps(self.config, sort_keys=True).encode())
         for name in sorted(self.tensors):
-            digest.update(name.encode() + self.tensors[name].numpy().tobytes())
+            digest.update(name.encode() + self.tensors[name].cpu().numpy().tobytes())
         return digest.hexdigest()[:16]

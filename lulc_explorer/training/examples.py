@@ -20,9 +20,9 @@ LARGEST_SMOOTHED = 160**2
 def random_problem(land: Land, rng: np.random.Generator) -> tuple[Problem, NDArray[np.uint8]]:
     """A problem with something to fill, and the truth."""
     while True:
-        _, smallest, largest, margin = SIZES[rng.choice(len(SIZES), p=[size[0] for size in SIZES])]
-        side, margin = rng.integers(smallest, largest + 1), rng.integers(margin // 4, margin + 1)
-        window = land.window(rng, int(side + 2 * margin))
+        _, smallest, largest, widest = SIZES[rng.choice(len(SIZES), p=[size[0] for size in SIZES])]
+        side, margin = int(rng.integers(smallest, largest + 1)), int(rng.integers(widest // 4, widest + 1))
+        window = land.window(rng, side + 2 * margin)
         if not land.held_out and rng.random() < PLANTED:
             window = _plant_line(window, side, rng)
         if not land.held_out and rng.random() < DISGUISED:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import distributed
 
-from lulc_explorer.errors import SettingError
+from lulc_explorer.errors import ModelError, SettingError
 from lulc_explorer.files import StrPath, check_output
 from lulc_explorer.training.checkpoint import Checkpoint
 from lulc_explorer.training.places import Land, Place
@@ -63,6 +63,7 @@ def fit(
         before = held_out_bits(task, held_out, device)
         resumed_at = checkpoint.resume()
         if distributed.is_initialized():
+            _check_in_step(resumed_at, checkpoint)
             network = torch.nn.parallel.DistributedDataParallel(network)
 
         network.train()
@@ -104,15 +105,23 @@ def _descend(
     batch: Sequence[torch.Tensor],
 ) -> float:
     # bfloat16 has the range of float32, so it needs no loss scaling.
-    mixed = batch[0].is_cuda and torch.cuda.is_bf16_supported()
+    mixed = batch[0].is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
     with torch.autocast(batch[0].device.type, torch.bfloat16, enabled=mixed):
         loss, nats = task.loss(network, *batch)
     network.zero_grad()
     loss.backward()
-    torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, error_if_nonfinite=True, foreach=True)
+    if not torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True).isfinite():
+        raise ModelError("Training diverged, so try another seed or start from other weights.")
     for optimizer in optimizers:
         optimizer.step()
     return nats.item()
+
+
+def _check_in_step(resumed_at: int, checkpoint: Checkpoint) -> None:
+    everyone: list[int | None] = [None] * distributed.get_world_size()
+    distributed.all_gather_object(everyone, resumed_at)
+    if len(set(everyone)) > 1:
+        raise SettingError(f"Not every machine sees {checkpoint.path}, so copy it to each of them.")
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lulc_explorer.errors import SettingError
 from lulc_explorer.legend import Legend
-from lulc_explorer.models.neighborhood.model import SHIPPED_WEIGHTS
+from lulc_explorer.models.neighborhood.model import SHIPPED_WEIGHTS, known_classes
 from lulc_explorer.models.neighborhood.network import IDENTITIES, Network
 from lulc_explorer.models.neighborhood.scene import ANONYMOUS, TRAITS, class_keys, identify, lay_out
 from lulc_explorer.models.neighborhood.stencil import ROW
@@ -44,7 +44,7 @@ class NeighborhoodTask:
             start = start or Weights.read(SHIPPED_WEIGHTS)
         self.steps, self._rate = PRESETS[preset].steps, PRESETS[preset].rate
         self.network = start.restore(lambda _config: Network()) if start else Network()
-        self._known: list[str] = list(start.config["classes"]) if start else []
+        self._known: list[str] = known_classes(start) if start else []
 
     def admit(self, legend: Legend, pixel_size: float | None) -> Sequence[int]:
         before = len(self._known)
@@ -92,7 +92,8 @@ class NeighborhoodTask:
         return nats, nats
 
     def optimizers(self) -> Sequence[torch.optim.Optimizer]:
-        matrices, rest = [], []
+        matrices: list[Tensor] = []
+        rest: list[Tensor] = []
         for name, parameter in self.network.named_parameters():
             is_matrix = parameter.ndim == 2 and len(parameter) > 1 and name != "identity"
             (matrices if is_matrix else rest).append(parameter)

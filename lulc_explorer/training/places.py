@@ -67,7 +67,7 @@ class Land:
             known = np.count_nonzero(classes != UNKNOWN)
             water = sum(np.count_nonzero(classes == index) for index in level.water)
             if known >= (size**2 if whole else 1) and water <= known / 2:
-                classes = np.rot90(classes, rng.integers(4))[:: rng.choice([1, -1])]
+                classes = np.rot90(classes, int(rng.integers(4)))[:: rng.choice([1, -1])]
                 return Window(np.ascontiguousarray(classes), level.legend, level.pixel_size)
         raise MapError(f"The maps hold too few {size} x {size} pixel tiles of land to train and validate on.")
 

@@ -48,10 +48,18 @@ def test_foreign_weights_are_refused_by_cause(tmp_path, header, cause):
         load_model(tmp_path / "weights")
 
 
-def test_weights_that_are_not_numbers_are_refused(shipped, tmp_path):
-    shipped.tensors["score.weight"][0, 0] = torch.nan
+@pytest.mark.parametrize("spoil", [lambda tensor: tensor * torch.nan, torch.Tensor.bfloat16])
+def test_weights_that_are_not_plain_numbers_are_refused(shipped, tmp_path, spoil):
+    shipped.tensors["score.weight"] = spoil(shipped.tensors["score.weight"])
     shipped.write(tmp_path / "weights")
     with pytest.raises(FormatError, match="finite"):
+        load_model(tmp_path / "weights")
+
+
+def test_a_damaged_list_of_classes_is_refused(shipped, tmp_path):
+    shipped.config["classes"] = [["NLCD/11"]]
+    shipped.write(tmp_path / "weights")
+    with pytest.raises(FormatError, match="list of classes"):
         load_model(tmp_path / "weights")
 
 

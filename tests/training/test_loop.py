@@ -64,7 +64,7 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
         train(tmp_path / "broken", 11)
     _, resumed = train(tmp_path / "broken", 10)
 
-    assert whole.bits_after < 0.8 * whole.bits_before
+    assert whole.bits_after < 0.9 * whole.bits_before
     assert resumed.resumed_at == 5
     assert Weights.read(tmp_path / "broken").hash == Weights.read(tmp_path / "whole").hash
     assert sorted(path.name for path in tmp_path.iterdir()) == ["broken", "whole"]

@@ -46,7 +46,7 @@ class Scratch(NamedTuple):
 
 @torch.no_grad()
 def flatten(network: Network) -> Layers:
-    blocks = [(block.report, block.reflect, block.reply, block.refine) for block in network.blocks]
+    blocks: list[tuple] = [(block.report, block.reflect, block.reply, block.refine) for block in network.blocks]
     tensors = (
         network.own.weight.T,
         network.shared.weight.T,
@@ -161,7 +161,7 @@ def draw(
     scratch, touched = make_scratch(len(scene.kinds)), np.empty(8, np.int64)
     for member in range(len(members)):
         walk, queue = begin(scene)
-        for _ in range(members.shape[1]):
+        for _ in range(len(scene.position)):
             if stop[0]:
                 return members
             pixel = advance(walk.claimed, walk.status, queue)

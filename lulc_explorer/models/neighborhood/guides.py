@@ -61,7 +61,7 @@ def find_guides(land: NDArray[np.uint8], number: NDArray[np.int32], pixels: int)
 
 
 @kernel
-def _entries(land: NDArray[np.uint8], number: NDArray[np.int32]) -> list[tuple[complex, complex, float, int]]:
+def _entries(land: NDArray[np.uint8], number: NDArray[np.int32]) -> list[tuple]:
     """The rim pixels that end a line, from north to south: place, heading, strength from 0 to 1, and kind."""
     headings = np.exp(2j * np.pi * np.arange(HEADINGS) / HEADINGS)
     strengths = np.empty(HEADINGS)

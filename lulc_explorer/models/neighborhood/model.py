@@ -14,10 +14,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from lulc_explorer.errors import FormatError
 from lulc_explorer.files import StrPath
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models.neighborhood import compiled
-from lulc_explorer.models.neighborhood.network import Network
+from lulc_explorer.models.neighborhood.network import IDENTITIES, Network
 from lulc_explorer.models.neighborhood.scene import Scene, identify, lay_out
 from lulc_explorer.models.neighborhood.tensors import Walks
 from lulc_explorer.models.neighborhood.variation import Variation, vary
@@ -31,6 +32,19 @@ CPU_BATCH_PIXELS = 4_000
 
 # A GPU draws one pixel of every member at a time, so it gains nothing on a very large hole.
 GPU_HOLE_PIXELS, GPU_CANVAS_PIXELS, GPU_BATCH_PIXELS = 50_000, 1_000_000, 2**27
+GPU_FIRST_BATCH = 64
+
+
+def known_classes(weights: Weights) -> list[str]:
+    """The classes that have an identity in these weights."""
+    known = weights.config.get("classes")
+    if (
+        not isinstance(known, list)
+        or len(known) >= IDENTITIES
+        or not all(isinstance(key, str) for key in known)
+    ):
+        raise FormatError("The list of classes stored with these neighborhood weights is damaged.")
+    return known
 
 
 class Neighborhood:
@@ -52,7 +66,7 @@ class Neighborhood:
         stored = Weights.read(weights)
         self.weights_hash = stored.hash
         self._network = stored.restore(lambda _config: Network()).requires_grad_(False)
-        self._known = stored.config.get("classes", [])
+        self._known = known_classes(stored)
         self._layers = compiled.flatten(self._network)
         device = device or ("cuda" if torch.cuda.is_available() else None)
         self._on_device = copy.deepcopy(self._network).to(device) if device else None
@@ -110,14 +124,16 @@ class Neighborhood:
 
     def _draw_in_torch(self, run: "_Run") -> Iterator[NDArray[np.uint8]]:
         assert self._on_device
+        largest = min(GPU_BATCH_PIXELS // len(run.scene.canvas), 1024)
         # Whole batches even for a few members, since rounding can depend on a batch's shape.
-        size = min(GPU_BATCH_PIXELS // len(run.scene.canvas), 512 if self._on_device.identity.is_cuda else 32)
-        for start in range(0, run.members, size):
-            walks = Walks(run.scene, self._on_device, run.character, size)
-            drawn = walks.draw(run.vary(range(start, start + size)), run.cancel)
+        for batch in batches(run.members + largest, first=GPU_FIRST_BATCH, largest=largest):
+            if batch.start >= run.members:
+                return
+            walks = Walks(run.scene, self._on_device, run.character, len(batch))
+            drawn = walks.draw(run.vary(batch), run.cancel)
             if run.cancel.is_set():
                 return
-            yield drawn[: run.members - start]
+            yield drawn[: run.members - batch.start]
 
 
 class _Run(NamedTuple):

@@ -13,6 +13,12 @@ POOLING = 0.5
 KEY_GAIN = WIDTH**-0.5
 
 
+def _pool(tokens: Tensor, pixel: Tensor, like: Tensor, dense: bool) -> Tensor:
+    if dense:  # a GPU's index_add_ sums in any order, and a seed would not repeat
+        return tokens.view(len(like), -1, WIDTH).sum(1)
+    return torch.zeros_like(like).index_add_(0, pixel, tokens)
+
+
 class Block(nn.Module):
     """The nearby classes report to the pixel's own state, and then hear back from it."""
 
@@ -23,9 +29,11 @@ class Block(nn.Module):
         self.reply = nn.Linear(WIDTH, WIDTH)
         self.refine = nn.Linear(WIDTH, WIDTH, bias=False)
 
-    def forward(self, tokens: Tensor, state: Tensor, pixel: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, tokens: Tensor, state: Tensor, pixel: Tensor, weight: Tensor, dense: bool
+    ) -> tuple[Tensor, Tensor]:
         active = relu(tokens)
-        pooled = torch.zeros_like(state).index_add_(0, pixel, (active * weight).to(state.dtype))
+        pooled = _pool((active * weight).to(state.dtype), pixel, state, dense)
         state = state + self.report(pooled) + self.reflect(relu(state))
         return tokens + self.refine(active) + self.reply(relu(state)).index_select(0, pixel), state
 
@@ -71,7 +79,7 @@ class Network(nn.Module):
         start = start.flatten(0, 1).index_select(0, pixel // pixels * classes + pairs % classes)
         tokens = self.own(rows.index_select(0, pairs)) + state.index_select(0, pixel) + start
         for block in self.blocks:
-            tokens, state = block(tokens, state, pixel, weight)
+            tokens, state = block(tokens, state, pixel, weight, dense)
         state = relu(state).view(holes, pixels, WIDTH)
 
         light = self.light_own(rows[:, NEAR:]).view(*shape, LIGHT) + light[:, None]

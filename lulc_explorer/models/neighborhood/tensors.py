@@ -90,8 +90,8 @@ class Walks:
             if cancel.is_set():
                 break
             if done == WARM_UP_STEPS and self.device.type == "cuda":
-                graph = torch.cuda.CUDAGraph()
-                with _capturing, torch.cuda.graph(graph, capture_error_mode="thread_local"):
+                graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream(self.device)
+                with _capturing, torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
                     step()  # recorded, not run
                 take_step = graph.replay
             take_step()
