@@ -128,7 +128,7 @@ class Auxiliary(nn.Module):
 
 
 class PixelConstrainedCNN(nn.Module):
-    """`seen` marks the classes that training has met. The logits of any other mean nothing."""
+    """`seen` is 1 for the classes that training has met. The logits of any other mean nothing."""
 
     seen: Tensor
 
@@ -137,7 +137,7 @@ class PixelConstrainedCNN(nn.Module):
         self.size = size
         self.autoregressive = Autoregressive(size)
         self.auxiliary = Auxiliary(size)
-        self.register_buffer("seen", torch.zeros(size.classes, dtype=torch.bool))
+        self.register_buffer("seen", torch.zeros(size.classes, dtype=torch.int64))
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:

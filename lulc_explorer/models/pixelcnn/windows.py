@@ -29,7 +29,7 @@ def plan_windows(fill: NDArray[np.bool_], visible: NDArray[np.bool_]) -> list[Wi
     Those nearest to visible land come first, so the land on every side of a large mask is carried inwards.
     """
     depth = ndimage.distance_transform_cdt(~visible)
-    spans = itertools.product(_spans(fill.any(axis=1)), _spans(fill.any(axis=0)))
+    spans = itertools.product(_spans(fill), _spans(fill.T))
     windows = []
     for (rows, core_rows), (columns, core_columns) in spans:
         core = np.zeros((TILE, TILE), bool)
@@ -39,15 +39,15 @@ def plan_windows(fill: NDArray[np.bool_], visible: NDArray[np.bool_]) -> list[Wi
     return sorted(windows, key=lambda window: depth[window.rows, window.columns][window.fill].mean())
 
 
-def _spans(wanted: NDArray[np.bool_]) -> list[tuple[slice, slice]]:
-    """Along one axis: each window on the map, and its core within the window."""
-    found = np.flatnonzero(wanted)
+def _spans(fill: NDArray[np.bool_]) -> list[tuple[slice, slice]]:
+    """Along the first axis: each window on the map, and its core within the window."""
+    found = np.flatnonzero(fill.any(axis=1))
     if not found.size:
         return []
     first, last = found[0], found[-1] + 1
-    count = 1 if len(wanted) == TILE else math.ceil((last - first) / CORE)
+    count = 1 if len(fill) == TILE else math.ceil((last - first) / CORE)
     spans = []
     for start, stop in itertools.pairwise(np.linspace(first, last, count + 1).round().astype(int).tolist()):
-        corner = min(max((start + stop - TILE) // 2, 0), len(wanted) - TILE)
+        corner = min(max((start + stop - TILE) // 2, 0), len(fill) - TILE)
         spans.append((slice(corner, corner + TILE), slice(start - corner, stop - corner)))
     return spans
