@@ -18,6 +18,7 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 docs: $(INSTALLED)
+	$(BIN)/typer lulc_explorer.cli utils docs --name lulc --title "Command line" --output docs/cli.md
 	$(BIN)/mkdocs build --strict
 
 # The tests prefer a Chromium on PATH. Without one, try Playwright's own build, and then Debian's.

@@ -1,0 +1,57 @@
+"""What an earlier release stored still opens, whole."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import lulc_explorer as lx
+from lulc_explorer import change
+from lulc_explorer.ensemble import settings_of
+from lulc_explorer.errors import FormatError
+from lulc_explorer.models import load_model
+from lulc_explorer.store import sample_mask
+
+STORED = Path(__file__).with_name("samples")
+
+
+def test_ensemble_1():
+    ensemble = lx.open_ensemble(STORED / "ensemble-1.nc")
+    assert ensemble["landcover"].shape == (3, 49, 48)
+    assert ensemble["landcover"].sum() == 29_942
+    assert ensemble.rio.crs == lx.open_sample("raleigh").rio.crs
+    assert lx.summarize(ensemble).loc["patch_count", "high"] == 35
+    assert settings_of(ensemble)["seed"] == 0
+
+
+def test_network_1_still_gives_projection_1():
+    stored = change.open_projection(STORED / "projection-1.nc")
+    cover = lx.open_sample("plum_island", year=1991)[150:180, 200:230]
+    again = change.project(change.open_model(STORED / "network-1.bif"), cover, samples=2, seed=0)
+    for projection in (stored, again):
+        assert projection["landcover"].shape == (2, 30, 30)
+        assert projection["probability"].sum(("y", "x")).values == pytest.approx(
+            [472.26, 287.00, 140.74], abs=0.01
+        )
+
+
+def test_assessment_1(tmp_path):
+    folder = shutil.copytree(STORED / "assessment-1", tmp_path / "assessment")
+    assert pd.read_csv(folder / "sites.csv")["area_ha"].item() == pytest.approx(4.5166, abs=1e-3)
+    assert lx.open_ensemble(folder / "ensembles" / "0001_site_0.nc").sizes["realization"] == 3
+
+    def run_again():
+        site = sample_mask("raleigh").centroid.buffer(120)
+        return lx.assess(lx.open_sample("raleigh"), [site], samples=3, placebos=0, output=folder)
+
+    assert run_again()["area_ha"].item() == pytest.approx(4.5166, abs=1e-3)
+    (folder / "assessment.json").write_text(json.dumps({"format_version": 2}))
+    with pytest.raises(FormatError, match="assessment format 2"):
+        run_again()
+
+
+@pytest.mark.parametrize("model", ["neighborhood", "pixelcnn"])
+def test_weights_1(model):
+    assert load_model(STORED / f"{model}-1.safetensors").name == model
