@@ -16,7 +16,7 @@ from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models.pixelcnn import cached
 from lulc_explorer.models.pixelcnn.domain import OTHER_WAYS, Domain
 from lulc_explorer.models.pixelcnn.network import TILE, PixelConstrainedCNN
-from lulc_explorer.models.pixelcnn.windows import plan_windows
+from lulc_explorer.models.pixelcnn.windows import FLIPS, flip, grounded_flips, plan_windows
 from lulc_explorer.models.protocol import Batch, Problem, batches
 from lulc_explorer.models.weights import Weights
 
@@ -129,7 +129,7 @@ class _Filler:
         self._windows = plan_windows(np.pad(fill, padding), self._classes != UNKNOWN)
         # All members see the same first window, so the auxiliary network reads it once, in each flip.
         self._first = [
-            self._auxiliary(_flip(self._classes[None, window.rows, window.columns], np.arange(4)))
+            self._auxiliary(flip(self._classes[None, window.rows, window.columns], FLIPS))
             for window in self._windows[:1]
         ]
 
@@ -140,22 +140,16 @@ class _Filler:
         for number, window in enumerate(self._windows):
             if self._cancel.is_set():
                 break
-            flips = rng.integers(4, size=GROUP)
-            tiles = _flip(members[:, window.rows, window.columns], flips)
+            tiles = members[:, window.rows, window.columns]
+            flips = rng.choice(grounded_flips(window.fill, tiles[0] != UNKNOWN), GROUP)
+            tiles = flip(tiles, flips)
             logits = self._auxiliary(tiles) if number else self._first[0][flips]
-            fill = _flip(window.fill[None], flips)
+            fill = flip(window.fill[None], flips)
             cached.draw(self._model.layers, tiles, fill, logits, rng.random(tiles.shape), self._temperature)
-            members[:, window.rows, window.columns] = _flip(tiles, flips)
+            members[:, window.rows, window.columns] = flip(tiles, flips)
         return members[:, *self._map]
 
     @torch.inference_mode()
     def _auxiliary(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
         logits = self._model.network.auxiliary(torch.from_numpy(tiles))
         return logits.permute(0, 2, 3, 1).contiguous().numpy() + self._barrier
-
-
-def _flip(tiles: NDArray, flips: NDArray[np.integer]) -> NDArray:
-    """Mirror each tile top to bottom if bit 0 of its flip is set, and left to right if bit 1 is."""
-    flips = flips[:, None, None]
-    tiles = np.where(flips & 1, tiles[:, ::-1], tiles)
-    return np.ascontiguousarray(np.where(flips & 2, tiles[:, :, ::-1], tiles))

@@ -1,4 +1,4 @@
-"""Cutting a mask of any size and shape into tile-sized windows."""
+"""Cutting a mask of any size and shape into tile-sized windows, and choosing which way to read each."""
 
 import itertools
 import math
@@ -12,6 +12,8 @@ from lulc_explorer.models.pixelcnn.network import TILE
 
 CORE = 24
 """The most that one window fills along a side, which leaves 8 pixels of context at both ends."""
+
+FLIPS = np.arange(4)
 
 
 @dataclass(frozen=True)
@@ -51,3 +53,20 @@ def _spans(fill: NDArray[np.bool_]) -> list[tuple[slice, slice]]:
         corner = min(max((start + stop - TILE) // 2, 0), len(fill) - TILE)
         spans.append((slice(corner, corner + TILE), slice(start - corner, stop - corner)))
     return spans
+
+
+def flip(tiles: NDArray, flips: NDArray[np.integer]) -> NDArray:
+    """Mirror each tile top to bottom if bit 0 of its flip is set, and left to right if bit 1 is."""
+    flips = flips[:, None, None]
+    tiles = np.where(flips & 1, tiles[:, ::-1], tiles)
+    return np.ascontiguousarray(np.where(flips & 2, tiles[:, :, ::-1], tiles))
+
+
+def grounded_flips(fill: NDArray[np.bool_], known: NDArray[np.bool_]) -> NDArray[np.integer]:
+    """The flips under which reading enters the hole from known land, or as nearly so as any.
+
+    Started far from known land, the autoregressive network invents a landscape and then keeps to it.
+    """
+    fill, known = flip(fill[None], FLIPS), flip(known[None], FLIPS)
+    entries = (fill[:, 1:] & known[:, :-1]).sum((1, 2)) + (fill[..., 1:] & known[..., :-1]).sum((1, 2))
+    return FLIPS[entries >= 0.9 * entries.max()]  # a speck of nodata rules out no flip

@@ -67,6 +67,14 @@ def test_completions_continue_the_land_on_each_side(complete, turns):
     assert (members[:, 15:35, 50:55] == 82).mean() > 0.6
 
 
+@pytest.mark.parametrize("turns", range(4))
+def test_no_member_ignores_the_land_beside_a_hole_at_the_edge(complete, turns):
+    codes, fill = scene(hole=np.s_[:20])
+    codes[:] = 82
+    members = np.rot90(complete(codes, np.rot90(fill, turns), members=16), -turns, (1, 2))
+    assert (members[:, 19] == 82).mean(1).min() > 0.3
+
+
 def test_flips_leave_no_side_favoured(complete):
     codes, fill = scene()
     codes[:] = 41

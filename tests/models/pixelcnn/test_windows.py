@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lulc_explorer.models.pixelcnn.windows import plan_windows
+from lulc_explorer.models.pixelcnn.windows import grounded_flips, plan_windows
 
 
 @given(st.integers(40, 130), st.integers(40, 130), st.sampled_from([0, 0.001, 0.3, 1]), st.integers(0, 99))
@@ -30,3 +31,22 @@ def test_windows_work_away_from_the_visible_land():
     tops = [window.rows.start for window in plan_windows(fill, ~fill)]
     assert len(tops) == 5
     assert tops == sorted(tops, reverse=True)
+
+
+@pytest.mark.parametrize(
+    ("hole", "flips"),
+    [
+        (np.s_[10:30, 10:30], [0, 1, 2, 3]),
+        (np.s_[:], [0, 1, 2, 3]),
+        (np.s_[20:], [0, 2]),
+        (np.s_[:20], [1, 3]),
+        (np.s_[:, :20], [2, 3]),
+        (np.s_[:3, :3], [3]),
+    ],
+)
+def test_reading_starts_from_known_land(hole, flips):
+    fill = np.zeros((40, 40), bool)
+    fill[hole] = True
+    known = ~fill
+    known[9, 12] = False
+    assert grounded_flips(fill, known).tolist() == flips
