@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from threading import Event
 from typing import Any
@@ -52,7 +51,7 @@ def start_workers(scheduler: str | None, *, sites: int, processes: bool) -> Iter
     if scheduler is None and sites < FEW_SITES:
         stop, executor = Event(), ThreadPoolExecutor(2)
         try:
-            yield Workers(partial(executor.submit, _guarded), lambda: 2, stop)
+            yield Workers(lambda job: executor.submit(_guarded, job), lambda: 2, stop)
         finally:
             stop.set()
             executor.shutdown(cancel_futures=True)

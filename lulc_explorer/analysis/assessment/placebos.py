@@ -26,7 +26,7 @@ _UNUSABLE, _KEPT, _OPEN, _DEVELOPED = range(4)
 
 @dataclass(frozen=True)
 class Placement:
-    """Shifts in rows and columns, in random order, and the developed share of the ring at each and at home."""
+    """Shifts in rows and columns, in random order, and the ring share at each and at home."""
 
     shifts: Pixels
     rings: NDArray[np.float64]
@@ -47,7 +47,8 @@ def place(
     shifts = rng.integers(-limits, limits + 1, (CANDIDATES + 1, 2), np.int32)
     shifts[0] = 0
 
-    usable, drawn, ring, mismatch = sum(_survey(site, landscape, keep, shifts, reach) for site in sites)
+    surveys = (_survey(site, landscape, keep, shifts, reach) for site in sites)
+    usable, drawn, ring, mismatch = sum(surveys, np.zeros((4, len(shifts))))
     ring /= np.maximum(usable, 1e-12)
     fits = usable >= usable[0] * (1 - 1e-9 if alone else 0.6)
     fits &= (drawn >= drawn[0] * 0.4) & (drawn[0] > 0)

@@ -80,8 +80,9 @@ class Run:
         for parcel in self.parcels:
             parcel.problem = parcel.problem or self._failures.get(parcel.key, "")
             if not parcel.problem:
-                real = self.cache.load(parcel.key, "values", "limits")
-                parcel.estimate = self._estimate(*real, parcel.placement, self._moved(parcel.placebo_key))
+                values, limits = self.cache.load(parcel.key, "values", "limits")
+                moved = self._moved(parcel.placebo_key)
+                parcel.estimate = self._estimate(values, limits, parcel.placement, moved)
         estimates = [parcel.estimate for parcel in self.parcels if parcel.estimate]
         if not estimates:
             raise MaskError(f"No site can be assessed. {self.study.names[0]}: {self.parcels[0].problem}")
@@ -179,7 +180,7 @@ class Run:
         placebo_values, placebo_limits = moved
         done = ~np.isnan(placebo_values[:, 0, 0, 0])
         placement = replace(placement, shifts=placement.shifts[done], rings=placement.rings[done])
-        used = min(self.study.placebos, np.count_nonzero(done))
+        used = min(self.study.placebos, int(done.sum()))
         return Estimate(values, limits, placement, placebo_values[done], placebo_limits[done], used)
 
     def _moved(self, key: str) -> tuple[NDArray, ...] | None:

@@ -126,4 +126,4 @@ def box_of(pixels: Pixels) -> Window:
 
 
 def within(pixels: Pixels, shape: tuple[int, ...]) -> NDArray[np.bool_]:
-    return ((pixels >= 0) & (pixels < shape)).all(1)
+    return (pixels.min(1) >= 0) & (pixels[:, 0] < shape[0]) & (pixels[:, 1] < shape[1])

@@ -78,7 +78,7 @@ class Study:
         hidden = [*self.shapes, *([] if others is None else others.geometry)]
 
         kept, areas = _kept(keep, self.legend)
-        self.paths = list(filter(_is_path, (sites, protected, model, *areas)))
+        self.paths = [str(part) for part in (sites, protected, model, *areas) if _is_path(part)]
         masks = [open_mask(area, like=given if coarsen == 1 else cover) for area in areas]
         self.landscape = Landscape(cover, before, [shape for shape in hidden if shape], masks)
         inpainter = load_model(model) if before is None else None

@@ -109,10 +109,9 @@ class _Trials:
         hide[*neighbours[within(neighbours, hide.shape)].T] = True
         mask = np.zeros_like(hide)
         mask[*(pixels[usable] - corner).T] = True
-        if self.rules.model is None:
+        keep, keep_area = self.rules.keep, land[window].keep_area
+        if self.rules.model is None:  # the first date decides what stays
             keep, keep_area = (), self.kept[window]
-        else:
-            keep, keep_area = self.rules.keep, land[window].keep_area
         scene = Scene(land.truth[window], mask, land.legend, self.side, keep, keep_area=keep_area, hide=hide)
         return scene, window, site.hectares[usable]
 

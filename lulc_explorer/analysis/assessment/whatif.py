@@ -69,7 +69,8 @@ def compare(baseline: xr.Dataset, scenario: xr.Dataset) -> pd.DataFrame:
         flags = [np.isin(drawn, codes) for drawn in members]
         if not any(part.any() for part in flags):
             continue
-        areas, row = [np.array([hectares[member].sum() for member in part]) for part in flags], {}
+        areas = [np.array([hectares[member].sum() for member in part]) for part in flags]
+        row: dict[str, float] = {}
         for side, values in zip(("baseline", "scenario"), areas, strict=True):
             low, high = interval(values)
             row |= {f"{side}_ha": values.mean(), f"{side}_low_ha": low, f"{side}_high_ha": high}
