@@ -48,7 +48,7 @@ def random_problem(land: Land, rng: np.random.Generator) -> tuple[Problem, NDArr
 
 
 def _plant_line(window: Window, side: int, rng: np.random.Generator) -> Window:
-    """Lay a highway or a river across the window. Real ones that plainly cross a hole are too rare to learn."""
+    """Lay a highway or a river across the window. Real ones cross a hole too rarely to be learned."""
     river = rng.random() < 0.25
     members = window.legend.index(window.legend.groups.get("water" if river else "developed", ()))
     if not len(members):

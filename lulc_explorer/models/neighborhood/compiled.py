@@ -46,7 +46,9 @@ class Scratch(NamedTuple):
 
 @torch.no_grad()
 def flatten(network: Network) -> Layers:
-    blocks: list[tuple] = [(block.report, block.reflect, block.reply, block.refine) for block in network.blocks]
+    blocks: list[tuple] = [
+        (block.report, block.reflect, block.reply, block.refine) for block in network.blocks
+    ]
     tensors = (
         network.own.weight.T,
         network.shared.weight.T,
