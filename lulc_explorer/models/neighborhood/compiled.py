@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from lulc_explorer.models.neighborhood.kernels import inner_kernel, kernel
 from lulc_explorer.models.neighborhood.network import DEPTH, KEY_GAIN, LIGHT, POOLING, WIDTH, Network
 from lulc_explorer.models.neighborhood.scene import Scene
 from lulc_explorer.models.neighborhood.simd import add_layer
 from lulc_explorer.models.neighborhood.stencil import NEAR, ROW, SHARED
 from lulc_explorer.models.neighborhood.variation import Variation
-from lulc_explorer.models.neighborhood.walk import advance, begin, describe, inner_kernel, kernel, settle
+from lulc_explorer.models.neighborhood.walk import advance, begin, describe, settle
 
 Floats = NDArray[np.float32]
 

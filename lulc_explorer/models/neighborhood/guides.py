@@ -4,10 +4,10 @@ Each line that reaches the rim is carried straight on, and joined by a curve to 
 These are only hints: the network has learned from real holes how far to trust them.
 """
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from lulc_explorer.models.neighborhood.kernels import kernel
 from lulc_explorer.models.neighborhood.stencil import GUIDE_SLOTS, PLAIN
 
 HIDDEN = 3
@@ -21,8 +21,6 @@ RAY_LENGTH, LONGEST_BRIDGE = 80, 300
 # Half-widths in pixels: two for rays, then three for bridges.
 WIDTHS = np.array([1.2, 3.5, 1.2, 3.0, 7.0])
 RAYS, BRIDGES = (0, 2), (2, GUIDE_SLOTS)
-
-kernel = numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
 
 
 @kernel

@@ -8,17 +8,13 @@ pixels already drawn, so the product of the steps' probabilities is the exact pr
 import heapq
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from lulc_explorer.models.neighborhood import stencil
+from lulc_explorer.models.neighborhood.kernels import inner_kernel, kernel
 from lulc_explorer.models.neighborhood.scene import DEEPEST, Scene
 from lulc_explorer.models.neighborhood.stencil import BINS, KNOWN, NEAR, PLAIN, ROW, SLOT, SLOT_SIZE, VOID
-
-kernel = numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
-# Allocates nothing, so it can skip reference counts, which threads would fight over.
-inner_kernel = numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy", _nrt=False)
 
 # Imagined pixels that steady a class's share and clumping early in a hole.
 EARLY_PIXELS, EARLY_EDGES = 30, 4
