@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 Model = Annotated[str, Option(metavar="NAME|FILE", help="neighborhood, pixelcnn, sccar, or trained weights.")]
 
 _LAYERS = ("member", "most_likely", "developed")
-_SHARES = ("entropy", "modal_share")
 
 
+@options.opens_maps()
 def inpaint(
     source: Annotated[str, Argument(metavar="MAP", help="A land-cover raster.")],
     mask: Annotated[str, Option(metavar="SHAPES", help="The area to complete: outlines, or a raster.")],
@@ -49,37 +49,20 @@ def inpaint(
             help="Also write OUT_member.tif, OUT_most_likely.tif and OUT_developed.tif (percent).",
         ),
     ] = False,
-    coarsen: options.Coarsen = 1,
-    legend: options.LegendFile = None,
-    band: options.Band = None,
-    year: options.Year = None,
-    crs: options.Crs = None,
-    developed: options.Developed = None,
-    water: options.Water = None,
-    merge: options.Merge = None,
     layer: options.Layer = None,
     where: options.Where = None,
     buffer: options.Buffer = None,
     mask_crs: options.MaskCrs = None,
+    **opening: Any,
 ) -> None:
     """Draw plausible completions of the land inside an outline."""
     layers = {name: output.parent / f"{output.stem}_{name}.tif" for name in _LAYERS if geotiffs}
     for path in (output, *layers.values()):
-        check_output(path, inputs=(source, mask, model, legend, *(keep or ())))
+        check_output(path, inputs=(source, mask, model, opening["legend"], *(keep or ())))
 
     from lulc_explorer import ensemble, store
 
-    cover = store.open_landcover(
-        source,
-        coarsen=coarsen,
-        legend=legend,
-        band=band,
-        year=year,
-        crs=crs,
-        developed=developed,
-        water=water,
-        merge=merge,
-    )
+    cover = store.open_landcover(source, **opening)
     hole = store.open_mask(mask, like=cover, layer=layer, where=where, buffer=buffer, crs=mask_crs)
     growing = ensemble.stream(
         cover,
@@ -128,7 +111,7 @@ def _show_summary(result: "xr.Dataset") -> None:
     for column in table.columns[1:]:
         column.justify = "right"
     for row in summarize(result).itertuples():
-        digits = 3 if row.Index in _SHARES else 1 if row.Index.endswith("_ha") else 0
+        digits = 1 if row.Index not in result else 3 if result[row.Index].dtype.kind == "f" else 0
         truth, mean, low, high = (
             "-" if math.isnan(value) else f"{value:,.{digits}f}"
             for value in (row.truth, row.mean, row.low, row.high)

@@ -3,7 +3,9 @@
 Each is passed on as it is, to the argument of `open_landcover` or `open_mask` that it is named after.
 """
 
-from typing import Annotated
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -51,3 +53,30 @@ Buffer = Annotated[
 MaskCrs = Annotated[
     str | None, Option("--mask-crs", metavar="CRS", help="The outline's CRS, if its file lacks one.")
 ]
+
+_MAP_OPTIONS = {
+    "coarsen": (Coarsen, 1),
+    "legend": (LegendFile, None),
+    "band": (Band, None),
+    "year": (Year, None),
+    "crs": (Crs, None),
+    "developed": (Developed, None),
+    "water": (Water, None),
+    "merge": (Merge, None),
+}
+
+
+def opens_maps(*, without: tuple[str, ...] = ()) -> Callable[[Callable], Callable]:
+    """Give a command the options of `open_landcover`. They arrive in its last parameter, ``**opening``."""
+
+    def decorate(command: Any) -> Callable:
+        *own, _opening = inspect.signature(command).parameters.values()
+        shared = (
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=default)
+            for name, (kind, default) in _MAP_OPTIONS.items()
+            if name not in without
+        )
+        command.__signature__ = inspect.Signature([*own, *shared])
+        return command
+
+    return decorate

@@ -1,7 +1,7 @@
 """`lulc train`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 LOG_LINES = 40
 
 
+@options.opens_maps()
 def train(
     maps: Annotated[list[str], Argument(metavar="MAP...", help="Rasters, or folders of them.")],
     output: Annotated[
@@ -28,14 +29,7 @@ def train(
         int | None, Option(metavar="N", help="The length of the run, if not the preset's.")
     ] = None,
     seed: Annotated[int, Option(metavar="S", help="Seeds the network and the practice holes.")] = 0,
-    coarsen: options.Coarsen = 1,
-    legend: options.LegendFile = None,
-    band: options.Band = None,
-    year: options.Year = None,
-    crs: options.Crs = None,
-    developed: options.Developed = None,
-    water: options.Water = None,
-    merge: options.Merge = None,
+    **opening: Any,
 ) -> None:
     """Train a model on your own maps. Repeat the command to resume after a kill."""
     from lulc_explorer.analysis import training
@@ -58,14 +52,7 @@ def train(
             steps=steps,
             seed=seed,
             progress=show,
-            coarsen=coarsen,
-            legend=legend,
-            band=band,
-            year=year,
-            crs=crs,
-            developed=developed,
-            water=water,
-            merge=merge,
+            **opening,
         )
     if outcome.resumed_at:
         out.print(f"Resumed at step {outcome.resumed_at:,}.")

@@ -1,9 +1,14 @@
 """Single maps as GeoTIFFs, which unlike NetCDF carry colours into GIS programs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
 import numpy as np
 import rasterio
 import xarray as xr
 from numpy.typing import NDArray
+from rasterio.io import DatasetWriter
 
 from lulc_explorer.errors import SettingError
 from lulc_explorer.files import StrPath, replacing
@@ -40,16 +45,22 @@ def save_geotiff(array: xr.DataArray, path: StrPath, *, percent: bool = False) -
     else:
         values, nodata = array.values.astype(np.float32), np.nan
 
-    grid = Grid.from_array(array)
-    profile = {"crs": grid.crs, "transform": grid.transform, "nodata": nodata, "dtype": values.dtype}
+    with new_geotiff(path, Grid.from_array(array), dtype=values.dtype, nodata=nodata) as file:
+        if palette:
+            file.write_colormap(1, palette)
+        file.write(values, 1)
+        file.update_tags(**tags)
+        file.set_band_description(1, array.attrs.get("long_name", ""))
+
+
+@contextmanager
+def new_geotiff(path: StrPath, grid: Grid, **profile: Any) -> Iterator[DatasetWriter]:
+    """Yield a compressed file of one band on `grid`, which reaches `path` whole or not at all."""
+    profile = {"crs": grid.crs, "transform": grid.transform, "compress": "deflate", **profile}
     # The file is made in memory, because GDAL leaves half of one without an error when a disk fills up.
     with replacing(path) as scratch, rasterio.MemoryFile() as memory:
-        with memory.open("GTiff", *values.shape[::-1], 1, compress="deflate", **profile) as file:
-            if palette:
-                file.write_colormap(1, palette)
-            file.write(values, 1)
-            file.update_tags(**tags)
-            file.set_band_description(1, array.attrs.get("long_name", ""))
+        with memory.open("GTiff", *grid.shape[::-1], 1, **profile) as file:
+            yield file
         scratch.write_bytes(memory.getbuffer())
 
 
