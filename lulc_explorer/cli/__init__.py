@@ -1,7 +1,10 @@
 """The `lulc` command. Each subcommand imports its libraries when it runs, so that help is instant."""
 
+import runpy
 import sys
 import warnings
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
@@ -24,6 +27,23 @@ app.command()(likelihood.likelihood)
 app.command()(train.train)
 app.command()(assess.assess)
 app.command()(change.change)
+
+
+@app.callback()
+def run_plugins(
+    plugin: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE.py",
+            envvar="LULC_PLUGINS",
+            exists=True,
+            dir_okay=False,
+            help="First run this file, which registers models or statistics. May be repeated.",
+        ),
+    ] = None,
+) -> None:
+    for path in plugin or ():
+        runpy.run_path(str(path))  # it is no module, so Dask sends its classes whole to the workers
 
 
 def main() -> None:

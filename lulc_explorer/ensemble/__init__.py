@@ -1,7 +1,7 @@
 """Ensembles of completions: drawing them, measuring them, scoring them and saving them."""
 
-from lulc_explorer.ensemble.dataset import settings_of
-from lulc_explorer.ensemble.geotiff import save_geotiff
+from lulc_explorer.ensemble.dataset import settings_of, statistics_of
+from lulc_explorer.ensemble.geotiff import new_geotiff, save_geotiff
 from lulc_explorer.ensemble.inpainting import (
     Temperature,
     check_count,
@@ -18,7 +18,7 @@ from lulc_explorer.ensemble.reading import read_scene
 from lulc_explorer.ensemble.sampler import Cancelled, derive_seed, offered_legend, sample
 from lulc_explorer.ensemble.scene import MARGIN, Scene, grow
 from lulc_explorer.ensemble.scores import brier, class_votes, crps, rank_range, rank_share
-from lulc_explorer.ensemble.statistics import STATISTICS, measure, tally
+from lulc_explorer.ensemble.statistics import PAPER_STATISTICS, STATISTICS, measure, register_statistic, tally
 from lulc_explorer.ensemble.summary import (
     MEMBERS_FOR_90,
     caveats,
@@ -33,6 +33,7 @@ from lulc_explorer.ensemble.summary import (
 __all__ = [
     "MARGIN",
     "MEMBERS_FOR_90",
+    "PAPER_STATISTICS",
     "PRACTICE_REACH",
     "STATISTICS",
     "Cancelled",
@@ -55,17 +56,20 @@ __all__ = [
     "masked_members",
     "measure",
     "most_likely",
+    "new_geotiff",
     "offered_legend",
     "open_ensemble",
     "probability",
     "rank_range",
     "rank_share",
     "read_scene",
+    "register_statistic",
     "sample",
     "save_ensemble",
     "save_ensembles",
     "save_geotiff",
     "settings_of",
+    "statistics_of",
     "stream",
     "summarize",
     "tally",

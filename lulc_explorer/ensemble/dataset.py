@@ -106,8 +106,9 @@ class Recorder:
         count = len(drawn)
         for start in range(self.recorded, count, self.step):
             part = slice(start, min(start + self.step, count))
-            for name, values in self._measure(self.measured.complete(drawn[part])).items():
-                self.measures[name][part] = values
+            found = self._measure(self.measured.complete(drawn[part]))
+            for name, values in self.measures.items():
+                values[part] = found[name]
         self.recorded = count
 
         described = {"long_name": "Completed land cover", **self.class_attrs}
@@ -129,7 +130,7 @@ class Recorder:
         filled = self._areas(flat)
         flat[:, self.left_out] = UNKNOWN
         compared = self._areas(flat) if self.left_out.size else filled
-        statistics = measure(maps, connectivity=self.connectivity)
+        statistics = measure(maps, self.measured.legend, connectivity=self.connectivity)
         return {**statistics, "class_area": compared, "filled_class_area": filled}
 
     def _areas(self, flat: NDArray[np.uint8]) -> NDArray:
@@ -137,6 +138,15 @@ class Recorder:
         if not self.has_hectares:
             return np.full((len(flat), classes), np.nan)
         return tally(flat[:, self.pixels], classes, self.hectares)
+
+
+def statistics_of(ensemble: xr.Dataset) -> dict[str, str]:
+    """The labels of the statistics that an ensemble holds, by name. They need not be registered here."""
+    return {
+        str(name): variable.attrs.get("long_name", name)
+        for name, variable in ensemble.variables.items()
+        if variable.dims == ("realization",) and f"observed_{name}" in ensemble
+    }
 
 
 def settings_of(ensemble: xr.Dataset) -> dict[str, Any]:

@@ -7,7 +7,8 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
-from lulc_explorer.ensemble.statistics import STATISTICS, tally
+from lulc_explorer.ensemble.dataset import statistics_of
+from lulc_explorer.ensemble.statistics import tally
 from lulc_explorer.legend import UNKNOWN, Selection
 from lulc_explorer.store import legend_of
 
@@ -30,15 +31,14 @@ def summarize(ensemble: xr.Dataset) -> pd.DataFrame:
     Returns
     -------
     pandas.DataFrame
-        A row for each of `STATISTICS` and for ``developed_ha``, with the columns ``label``, ``truth``,
+        A row for each statistic and for ``developed_ha``, with the columns ``label``, ``truth``,
         ``mean``, ``low`` and ``high`` (the 90% interval) and ``inside``, which is None when there is no
         truth or too few members. Where part of the mask is nodata, ``filled_developed_ha`` takes that part
         in too. Hectares are left out when they are not known. `caveats` gives the reasons.
     """
     rows = {
-        name: _row(statistic.label, ensemble[name].values, float(ensemble[f"observed_{name}"]))
-        for name, statistic in STATISTICS.items()
-        if name in ensemble
+        name: _row(label, ensemble[name].values, float(ensemble[f"observed_{name}"]))
+        for name, label in statistics_of(ensemble).items()
     }
     legend = legend_of(ensemble)
     if "developed" in legend.groups and _has_hectares(ensemble):

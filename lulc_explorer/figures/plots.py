@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
-from lulc_explorer.ensemble import STATISTICS
+from lulc_explorer.ensemble import statistics_of
 
 Ensembles = xr.Dataset | Mapping[str, xr.Dataset]
 
@@ -48,14 +48,17 @@ def statistic_histograms(ensembles: Ensembles) -> hv.Layout:
     """
     named = by_name(ensembles)
     plots: list[hv.Overlay] = []
-    for name, statistic in STATISTICS.items():
-        truth = float(next(iter(named.values()))[f"observed_{name}"])
+    first = next(iter(named.values()))
+    for name, label in statistics_of(first).items():
+        if not all(name in ensemble for ensemble in named.values()):
+            continue
+        truth = float(first[f"observed_{name}"])
         edges = shared_edges((ensemble[name] for ensemble in named.values()), truth)
         counts = {title: np.histogram(ensemble[name], edges)[0] for title, ensemble in named.items()}
         layers = [
-            hv.Histogram(
-                (edges, heights), kdims=[(name, statistic.label)], vdims=["Members"], label=title
-            ).opts(color=model_color(position), alpha=0.6, line_color=None, backend="bokeh")
+            hv.Histogram((edges, heights), kdims=[(name, label)], vdims=["Members"], label=title).opts(
+                color=model_color(position), alpha=0.6, line_color=None, backend="bokeh"
+            )
             for position, (title, heights) in enumerate(counts.items())
         ]
         line = hv.Curve([(truth, 0), (truth, 1.1 * np.max([*counts.values()]))], label="Truth")

@@ -27,7 +27,7 @@ _factories: dict[str, str | Callable[[], Inpainter]] = {
 
 
 def register_model(name: str, factory: Callable[[], Inpainter]) -> None:
-    """Offer a model under `name`, in Python and in every dashboard opened afterwards."""
+    """Offer a model under `name`, wherever a model is named and in every dashboard opened afterwards."""
     _factories[name] = factory
 
 

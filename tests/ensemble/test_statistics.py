@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from skimage.measure import label
 
 from lulc_explorer import open_landcover
-from lulc_explorer.ensemble import measure
+from lulc_explorer.ensemble import STATISTICS, measure, register_statistic, summarize
+from lulc_explorer.errors import SettingError
 from lulc_explorer.legend import UNKNOWN
 from lulc_explorer.store import legend_of
 
@@ -49,3 +52,33 @@ def test_agrees_with_fragstats(test_data, name):
     assert found["patch_count"] == reference["NP"]
     assert found["entropy"] == pytest.approx(reference["SHDI"], abs=5e-5)
     assert 100 * found["adjacency"] / (4 * cover.size) == pytest.approx(reference["PLADJ"], abs=5e-5)
+
+
+@pytest.fixture
+def register():
+    with patch.dict(STATISTICS):
+        yield register_statistic
+
+
+def test_a_registered_statistic_changes_nothing_else(run, register):
+    def vandal(maps, legend):
+        water = (maps == legend.index(11)).sum((1, 2))
+        maps[:] = 0
+        return water
+
+    plain = run(temperature="auto")
+    register("water", "Water", vandal)
+    extended = run(temperature="auto")
+    assert (extended["water"] == (plain["landcover"] == 11).sum(("y", "x"))).all()
+    assert extended.drop_vars(["water", "observed_water"]).identical(plain)
+
+
+def test_a_statistic_cannot_take_a_used_name_or_give_the_wrong_shape(run, register):
+    ensemble = run(hide=np.eye(90, 100, dtype=bool))
+    for name in (*ensemble.variables, *summarize(ensemble).index, "a/b", ""):
+        with pytest.raises(SettingError, match="unused name"):
+            register(name, "Label", len)
+    for faulty in (lambda maps, _: maps.mean(), lambda maps, _: [np.nan] * len(maps)):
+        register("faulty", "Label", faulty)
+        with pytest.raises(SettingError, match="'faulty' must give one finite number"):
+            run()
