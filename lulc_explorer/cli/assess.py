@@ -1,8 +1,7 @@
 """`lulc assess`: how much less developed are these sites than their surroundings suggest?"""
 
-from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -11,6 +10,7 @@ from lulc_explorer.cli.console import err, out, progress_bar, show_warning
 from lulc_explorer.cli.inpaint import Model
 
 
+@options.opens_maps()
 def assess(
     source: Annotated[str, Argument(metavar="MAP", help="A land-cover raster.")],
     sites: Annotated[str, Option(metavar="FILE", help="Outlines. Each feature is a site.")],
@@ -22,6 +22,7 @@ def assess(
     protected: Annotated[
         str | None, Option(metavar="FILE", help="Other protected land, which is no evidence.")
     ] = None,
+    protected_layer: Annotated[str | None, Option(metavar="NAME", help="Which layer of that file.")] = None,
     before: Annotated[
         str | None, Option(metavar="MAP", help="An earlier map, to estimate the development avoided since.")
     ] = None,
@@ -46,17 +47,10 @@ def assess(
         str | None, Option(metavar="ADDRESS", help="A Dask scheduler. By default, this machine's cores.")
     ] = None,
     model: Model = "neighborhood",
-    coarsen: options.Coarsen = 1,
-    legend: options.LegendFile = None,
-    band: options.Band = None,
-    year: options.Year = None,
-    crs: options.Crs = None,
-    developed: options.Developed = None,
-    water: options.Water = None,
-    merge: options.Merge = None,
     layer: options.Layer = None,
     where: options.Where = None,
     mask_crs: options.MaskCrs = None,
+    **opening: Any,
 ) -> None:
     """Compare sites with what their surroundings suggest, check that on placebos, and write a report."""
     from lulc_explorer import store
@@ -67,12 +61,21 @@ def assess(
         raise SettingError(
             "--before-year and --before-band choose from the map that --before names, so give it."
         )
-    read = partial(
-        store.open_landcover, legend=legend, crs=crs, developed=developed, water=water, merge=merge
-    )
-    cover = read(source, band=band, year=year)
-    earlier = None if before is None else read(before, band=before_band, year=before_year)
+    if protected is None and protected_layer is not None:
+        raise SettingError("--protected-layer chooses from the file that --protected names, so give it.")
+    coarsen = opening.pop("coarsen")  # the assessment does it, to know the native hectares too
+    cover = store.open_landcover(source, **opening)
+    earlier = None
+    if before is not None:
+        earlier = store.open_landcover(before, **opening | {"band": before_band, "year": before_year})
     outlines = store.read_outlines(sites, layer=layer, where=where, crs=mask_crs)
+    others = None if protected is None else store.read_outlines(protected, layer=protected_layer)
+    if where:
+        outlines.attrs["source"] += f" where {where}"
+        if protected is None:
+            show_warning(
+                "What --where leaves out counts as unprotected land. To hide it, add --protected FILE."
+            )
     tenths = 0
     with progress_bar() as bar:
         task = bar.add_task("Sites and placebos", total=None)
@@ -90,7 +93,7 @@ def assess(
             output=output,
             name_field=name_field,
             group_by=group_by,
-            protected=protected,
+            protected=others,
             before=earlier,
             keep=keep or None,
             classes=classes,
@@ -101,11 +104,8 @@ def assess(
             coarsen=coarsen,
             scheduler=scheduler,
             processes=True,
-            inputs=[path for path in (source, sites, before, legend) if path],
+            inputs=[path for path in (source, sites, before, protected, opening["legend"]) if path],
             progress=progress,
         )
-    for line in (result.sentence, *result.notes, *result.placebo_check, result.assumptions):
-        out.print(line, soft_wrap=True)
-    if failed := len(result.sites) - len(result.assessed):
-        show_warning(f"{failed:,} of {len(result.sites):,} sites were not assessed; sites.csv says why.")
+    out.print(str(result), soft_wrap=True)
     out.print(f"Wrote {output / 'report.html'}, with the tables and maps beside it.", soft_wrap=True)

@@ -1,7 +1,7 @@
 """`lulc evaluate`: check a model's intervals on your own maps."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from rich import box
 from rich.table import Table
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from lulc_explorer.analysis import Evaluation
 
 
+@options.opens_maps()
 def evaluate(
     sources: Annotated[list[str], Argument(metavar="MAP...", help="Land-cover rasters, or folders of them.")],
     output: Annotated[
@@ -38,34 +39,14 @@ def evaluate(
         Option(metavar="T|auto", help="May be repeated. By default 0.25, 0.5, 1, 1.1, 1.25 and 1.5."),
     ] = None,
     seed: Annotated[int, Option(metavar="S", help="Fixes the holes and the completions.")] = 0,
-    coarsen: options.Coarsen = 1,
-    legend: options.LegendFile = None,
-    band: options.Band = None,
-    year: options.Year = None,
-    crs: options.Crs = None,
-    developed: options.Developed = None,
-    water: options.Water = None,
-    merge: options.Merge = None,
+    **opening: Any,
 ) -> None:
     """Hide land whose truth is known, and see how often a model's intervals hold it."""
     from lulc_explorer import analysis, store
 
     for path in analysis.Evaluation.outputs(output):
-        check_output(path, inputs=(*sources, model, legend))
-    covers = [
-        store.open_landcover(
-            source,
-            coarsen=coarsen,
-            legend=legend,
-            band=band,
-            year=year,
-            crs=crs,
-            developed=developed,
-            water=water,
-            merge=merge,
-        )
-        for source in store.find_maps(sources)
-    ]
+        check_output(path, inputs=(*sources, model, opening["legend"]))
+    covers = [store.open_landcover(source, **opening) for source in store.find_maps(sources)]
     with progress_bar() as bar:
         task = bar.add_task("Ensembles", total=None)
         result = analysis.evaluate(

@@ -1,7 +1,7 @@
 """`lulc likelihood`: map how likely a model finds each part of a landscape."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from rich import box
 from rich.table import Table
@@ -12,6 +12,7 @@ from lulc_explorer.cli.console import out, progress_bar
 from lulc_explorer.files import check_output
 
 
+@options.opens_maps(without=("developed", "water"))
 def likelihood(
     source: Annotated[str, Argument(metavar="MAP", help="A land-cover raster.")],
     output: Annotated[Path, Option("--output", "-o", metavar="OUT.tif", help="The GeoTIFF to write.")],
@@ -19,21 +20,14 @@ def likelihood(
         str, Option(metavar="NAME|FILE", help="neighborhood, pixelcnn, or trained weights.")
     ] = "neighborhood",
     tiles: Annotated[int, Option(metavar="N", help="The most tiles to score.")] = 1000,
-    coarsen: options.Coarsen = 1,
-    legend: options.LegendFile = None,
-    band: options.Band = None,
-    year: options.Year = None,
-    crs: options.Crs = None,
-    merge: options.Merge = None,
+    **opening: Any,
 ) -> None:
     """Map the log-likelihood of 40 x 40 tiles under a model."""
-    check_output(output, inputs=(source, model, legend))
+    check_output(output, inputs=(source, model, opening["legend"]))
 
     from lulc_explorer import analysis, ensemble, store
 
-    cover = store.open_landcover(
-        source, coarsen=coarsen, legend=legend, band=band, year=year, crs=crs, merge=merge
-    )
+    cover = store.open_landcover(source, **opening)
     with progress_bar() as bar:
         task = bar.add_task("Tiles", total=None)
         result = analysis.likelihood_map(

@@ -1,4 +1,13 @@
-"""Site assessments with placebos, and what-if comparisons."""
+"""Site assessments with placebos, and what-if comparisons.
+
+`api` calls the other modules in this order:
+
+Reading      `study` checks the inputs, `land` reads windows of the map, `sites` turns an outline into pixels.
+Running      `run` plans the `jobs`, `placebos` chooses where to move outlines, `workers` do the jobs.
+             A job draws members (with `growth`, given two dates) and takes their `measures`.
+Statistics   `intervals` has the formulas, and `estimates` applies them to sites and totals.
+Results      `result` makes the tables, `wording` the sentences, and `export` the files of the `folder`.
+"""
 
 from lulc_explorer.analysis.assessment.api import assess, run_assessment
 from lulc_explorer.analysis.assessment.result import Assessment

@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from lulc_explorer.analysis.assessment.cluster import start_workers
 from lulc_explorer.analysis.assessment.export import write_results
 from lulc_explorer.analysis.assessment.folder import open_folder, publishing
 from lulc_explorer.analysis.assessment.result import Assessment
 from lulc_explorer.analysis.assessment.run import Run
 from lulc_explorer.analysis.assessment.study import Study
+from lulc_explorer.analysis.assessment.workers import start_workers
 from lulc_explorer.ensemble.reading import Area
 from lulc_explorer.files import StrPath
 

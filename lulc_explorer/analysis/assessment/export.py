@@ -6,9 +6,9 @@ from typing import Any
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-import rasterio
 import shapely
 from matplotlib.ticker import MaxNLocator
+from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio.windows import Window
 
 from lulc_explorer.analysis.assessment import wording
@@ -19,6 +19,7 @@ from lulc_explorer.analysis.assessment.run import Run
 from lulc_explorer.analysis.assessment.sites import RING, box_of
 from lulc_explorer.analysis.report import write_report
 from lulc_explorer.analysis.tables import write_csv
+from lulc_explorer.ensemble import new_geotiff
 from lulc_explorer.figures import PROBABILITY_COLORS
 
 MAX_PICTURED = 500
@@ -49,7 +50,10 @@ def _write_outlines(result: Assessment, path: Path) -> None:
         features = gpd.GeoDataFrame(
             table.reset_index(drop=True), geometry=outlines, crs=grid.crs and grid.crs.wkt
         )
-        features.to_file(path, layer=layer, geometry_type="MultiPolygon", promote_to_multi=True)
+        try:
+            features.to_file(path, layer=layer, geometry_type="MultiPolygon", promote_to_multi=True)
+        except (DataLayerError, DataSourceError) as error:
+            raise OSError(f"{path.name} is incomplete, perhaps for lack of space") from error
 
 
 def _write_probability(result: Assessment, run: Run, path: Path) -> None:
@@ -60,16 +64,8 @@ def _write_probability(result: Assessment, run: Run, path: Path) -> None:
     shares = np.concatenate([run.flags(parcel)[0, 1:].mean(0) for parcel in parcels])
     grid = result.study.landscape.grid[box_of(pixels)]
     tiles, inside = np.divmod(pixels - pixels.min(0), _TILE)
-    layout = {
-        "tiled": True,
-        "blockxsize": _TILE,
-        "blockysize": _TILE,
-        "sparse_ok": True,
-        "compress": "deflate",
-    }
-    profile = {"crs": grid.crs, "transform": grid.transform, "dtype": "float32", "nodata": np.nan, **layout}
-    memory = rasterio.MemoryFile()  # on a full disk, GDAL would cut a file short and raise nothing
-    with memory.open("GTiff", *grid.shape[::-1], 1, **profile) as file:
+    layout = {"tiled": True, "blockxsize": _TILE, "blockysize": _TILE, "sparse_ok": True}
+    with new_geotiff(path, grid, dtype="float32", nodata=np.nan, **layout) as file:
         file.set_band_description(1, f"Probability of {result.groups[0]}")
         for _, tile in pd.DataFrame(tiles).groupby([0, 1]):
             here, (top, left) = tile.index, tile.iloc[0] * _TILE
@@ -80,8 +76,6 @@ def _write_probability(result: Assessment, run: Run, path: Path) -> None:
             block = np.divide(total, weight, out=np.full(_TILE**2, np.nan), where=weight > 0)
             block = block.reshape(_TILE, _TILE)[: grid.shape[0] - top, : grid.shape[1] - left]
             file.write(block, 1, window=Window(left, top, *block.shape[::-1]))
-    with memory:
-        path.write_bytes(memory.getbuffer())
 
 
 def _write_report(result: Assessment, run: Run, path: Path) -> None:
@@ -114,7 +108,6 @@ def _write_report(result: Assessment, run: Run, path: Path) -> None:
         group=group,
         rows=rows,
         totals=result.totals.to_dict("records"),
-        total_check=wording.placebo_check(result.totals[:1]),
         total_differences=placebos.get(("total", 1), []),
         failed=sites.drop(ranked.index).to_dict("records"),
         settings=study.settings,

@@ -21,6 +21,8 @@ FORMAT_VERSION = 1
 MANIFEST, CACHE, ENSEMBLES = "assessment.json", "cache", "ensembles"
 TABLES = ("sites", "totals", "measures", "members", "placebos")
 FILES = (*(f"{name}.csv" for name in TABLES), "sites.gpkg", "probability.tif", "report.html")
+# What a GIS leaves beside a file would show the old result over the new one.
+_SIDECARS = ("sites.gpkg-wal", "sites.gpkg-shm", "probability.tif.aux.xml", "probability.tif.ovr")
 
 
 class Cache:
@@ -37,7 +39,7 @@ class Cache:
         return fresh
 
     def save(self, key: str, arrays: Mapping[str, Any]) -> None:
-        with replacing(self._path(key)) as scratch:
+        with _writing(self.folder.parent), replacing(self._path(key)) as scratch:
             np.savez_compressed(scratch, **arrays)
 
     def load(self, key: str, *names: str) -> tuple[NDArray, ...]:
@@ -69,56 +71,72 @@ def open_folder(output: StrPath | None, inputs: Iterable[StrPath]) -> Iterator[C
             yield Cache(Path(temporary))
         return
     folder = Path(output).expanduser()
-    try:
+    with _writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise OutputError(f"Cannot make the folder {output}: {error.strerror}.") from error
-    for name in (*FILES, MANIFEST):
-        check_output(folder / name, inputs=inputs)
-    if (folder / MANIFEST).exists():
-        _check_manifest(folder / MANIFEST)
-    elif taken := [name for name in (*FILES, CACHE, ENSEMBLES) if (folder / name).exists()]:
-        raise OutputError(f"{output} holds a {taken[0]} that no assessment wrote, so choose another folder.")
-    else:
-        _write_manifest(folder, complete=False)
-    (folder / CACHE).mkdir(exist_ok=True)
-    try:
-        with FileLock(folder / CACHE / "lock", timeout=0):
-            for leftover in (folder / CACHE).glob(".partial-*"):
-                shutil.rmtree(leftover)
-            yield Cache(folder / CACHE)
-    except Timeout as error:
-        raise OutputError(f"Another assessment is writing to {output}, so wait or choose another.") from error
+        _check_folder(folder, inputs)
+        (folder / CACHE).mkdir(exist_ok=True)
+        try:
+            lock = FileLock(folder / CACHE / "lock", timeout=0).acquire()
+        except Timeout as error:
+            raise OutputError(
+                f"Another assessment is writing to {output}, so wait or choose another."
+            ) from error
+    with lock:
+        for leftover in (folder / CACHE).glob(".partial-*"):
+            shutil.rmtree(leftover, ignore_errors=True)
+        yield Cache(folder / CACHE)
 
 
 @contextmanager
 def publishing(cache: Cache, settings: Mapping[str, Any]) -> Iterator[Path]:
     """Yield a scratch folder whose files replace the earlier results. No old file outlasts them."""
     folder = cache.folder.parent
+    with _writing(folder), tempfile.TemporaryDirectory(prefix=".partial-", dir=cache.folder) as temporary:
+        scratch = Path(temporary)
+        (scratch / ENSEMBLES).mkdir()
+        yield scratch
+        # All is on disk before the first old file goes, so a full disk costs no earlier result.
+        _write_manifest(scratch / "unfinished", complete=False)
+        _write_manifest(scratch / MANIFEST, complete=True, settings=settings)
+        (folder / ENSEMBLES).mkdir(exist_ok=True)
+        (scratch / "unfinished").replace(folder / MANIFEST)
+        for old in (
+            *(folder / name for name in (*FILES, *_SIDECARS)),
+            *folder.glob(f"{ENSEMBLES}/[0-9][0-9][0-9][0-9]*.nc"),
+        ):
+            old.unlink(missing_ok=True)
+        for new in (*scratch.glob(f"{ENSEMBLES}/*"), *(scratch / name for name in (*FILES, MANIFEST))):
+            new.replace(folder / new.relative_to(scratch))
+        cache.prune()
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    """Name the folder in an error, and not the scratch file that met it."""
     try:
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=cache.folder) as temporary:
-            scratch = Path(temporary)
-            (scratch / ENSEMBLES).mkdir()
-            yield scratch
-            _write_manifest(folder, complete=False)
-            (folder / ENSEMBLES).mkdir(exist_ok=True)
-            for old in (
-                *(folder / name for name in FILES),
-                *folder.glob(f"{ENSEMBLES}/[0-9][0-9][0-9][0-9]*.nc"),
-            ):
-                old.unlink(missing_ok=True)
-            for new in (*scratch.glob(f"{ENSEMBLES}/*"), *(scratch / name for name in FILES)):
-                new.replace(folder / new.relative_to(scratch))
-    except OSError as error:
+        yield
+    except (OSError, OutputError) as error:
+        cause = error.__cause__ if isinstance(error, OutputError) else error
+        if not isinstance(cause, OSError) or isinstance(cause, Timeout):
+            raise
         raise OutputError(
-            f"Cannot write to {folder}: {error.strerror or error}; run again to resume."
+            f"Cannot write to {folder} ({cause.strerror or cause}), so mend that and run again to resume."
         ) from error
-    _write_manifest(folder, complete=True, settings=settings)
-    cache.prune()
 
 
-def _write_manifest(folder: Path, **facts: Any) -> None:
-    with replacing(folder / MANIFEST) as scratch:
+def _check_folder(folder: Path, inputs: Iterable[StrPath]) -> None:
+    for name in (*FILES, MANIFEST):
+        check_output(folder / name, inputs=inputs)
+    if (folder / MANIFEST).exists():
+        _check_manifest(folder / MANIFEST)
+    elif taken := [name for name in (*FILES, CACHE, ENSEMBLES) if (folder / name).exists()]:
+        raise OutputError(f"{folder} holds a {taken[0]} that no assessment wrote, so choose another folder.")
+    else:
+        _write_manifest(folder / MANIFEST, complete=False)
+
+
+def _write_manifest(path: Path, **facts: Any) -> None:
+    with replacing(path) as scratch:
         scratch.write_text(
             json.dumps({"format_version": FORMAT_VERSION, **facts}, indent=2), encoding="utf-8"
         )
@@ -128,5 +146,5 @@ def _check_manifest(path: Path) -> None:
     try:
         version = json.loads(path.read_bytes()).get("format_version")
     except (ValueError, AttributeError) as error:
-        raise FormatError(f"{path} is damaged, or is not a LULC Explorer assessment.") from error
+        raise FormatError(f"{path} is damaged, or is no assessment's, so choose another folder.") from error
     check_version(version, FORMAT_VERSION, path=path, kind="assessment")

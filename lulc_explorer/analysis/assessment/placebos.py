@@ -44,7 +44,7 @@ def place(
     rng, alone = np.random.default_rng(seed), len(sites) == 1
     reach = int(np.clip(5 * side, NEAREST_REACH, FARTHEST_REACH))
     limits = np.minimum(reach, landscape.grid.shape)
-    shifts = rng.integers(-limits, limits + 1, (CANDIDATES + 1, 2), np.int32)
+    shifts = rng.integers(-limits, limits + 1, (CANDIDATES * bool(count) + 1, 2), np.int32)
     shifts[0] = 0
 
     surveys = (_survey(site, landscape, keep, shifts, reach) for site in sites)

@@ -33,8 +33,12 @@ class Assessment:
         A row for each site, class group and measure.
     members, placebos
         The hectares of every member, and the result of every placebo.
-    sentence, notes, assumptions, placebo_check
-        In words: the total of all sites, what must be said with it, and the evidence for the intervals.
+    sentence, notes, caveats, assumptions
+        In words: the total of all sites, what must be said with it, and what it leaves out or rests on.
+    total_check, placebo_check
+        In words: the evidence for the total's interval, and for those of single sites.
+
+    Printing it gives all these words.
     """
 
     def __init__(self, study: Study, parcels: list[Parcel], totals: list[Total]) -> None:
@@ -44,6 +48,17 @@ class Assessment:
         self.assessed = [(at, parcel.estimate) for at, parcel in enumerate(parcels) if parcel.estimate]
         self.sites = self._site_table()
 
+    def __str__(self) -> str:
+        lines = [self.sentence, *self.caveats, *self.notes]
+        if self.total_check:
+            lines += [
+                " ".join(["The total:", *self.total_check]),
+                " ".join(["Single sites:", *self.placebo_check]),
+            ]
+        else:
+            lines += self.placebo_check
+        return "\n".join([*lines, self.assumptions])
+
     @property
     def sentence(self) -> str:
         total = self.totals.iloc[0]
@@ -52,7 +67,16 @@ class Assessment:
 
     @property
     def notes(self) -> list[str]:
-        return wording.notes(self.totals.iloc[0], self.groups[0], self.study.settings)
+        built = set(self.study.rules.groups[self.groups[0]]) <= set(self.study.legend.groups["developed"])
+        return wording.notes(self.totals.iloc[0], self.groups[0], self.study.settings, built=built)
+
+    @property
+    def caveats(self) -> list[str]:
+        return wording.caveats(self.sites, warned=sum(bool(parcel.warning) for parcel in self.parcels))
+
+    @property
+    def total_check(self) -> list[str]:
+        return wording.placebo_check(self.totals[:1]) if len(self.assessed) > 1 else []
 
     @property
     def assumptions(self) -> str:
@@ -166,10 +190,11 @@ class Assessment:
         missing = 1 - site.hectares.sum() / pixels / grid[grid.window(shape.bounds)].cell_hectares().mean()
         remarks = {
             "smaller than a pixel": pixels < 1,
-            f"{missing:.0%} is off the map or has no data and is left out": missing >= 0.005,
+            f"{missing:.0%} {wording.UNMAPPED}": missing > 0.005,
             "all kept, so nothing to estimate": not estimate.drawn_hectares,
             "too few placebos, so the interval may be too narrow": estimate.correction == TOO_FEW,
             "outline repaired": self.study.attributes.index[at] in self.study.repaired,
+            self.parcels[at].warning.strip(" ."): self.parcels[at].warning,
         }
         return [remark for remark, applies in remarks.items() if applies]
 

@@ -12,19 +12,18 @@ import shapely
 from dask.base import tokenize
 from numpy.typing import NDArray
 
-from lulc_explorer import __version__
-from lulc_explorer.analysis.assessment import trials
-from lulc_explorer.analysis.assessment.cluster import Workers
+from lulc_explorer.analysis.assessment import jobs
 from lulc_explorer.analysis.assessment.estimates import TOO_FEW, Estimate, add_placebos, pool, sum_intervals
 from lulc_explorer.analysis.assessment.folder import Cache
 from lulc_explorer.analysis.assessment.measures import MEASURES
 from lulc_explorer.analysis.assessment.placebos import Placement, place
 from lulc_explorer.analysis.assessment.sites import Site, box_of, locate
 from lulc_explorer.analysis.assessment.study import Study
+from lulc_explorer.analysis.assessment.workers import Workers
 from lulc_explorer.ensemble import MARGIN, MEMBERS_FOR_90, Cancelled, check_memory, derive_seed, grow
 from lulc_explorer.errors import LulcError, MapError, MaskError
 
-Job = tuple[str, Callable[[], trials.Arrays]]
+Job = tuple[str, Callable[[], jobs.Arrays]]
 
 _HELD_OUT, _HELD_OUT_PER_TOTAL = 20, 5
 _FEWEST_MEMBERS = 4
@@ -36,6 +35,7 @@ class Parcel:
 
     shape: shapely.Geometry | None
     problem: str = ""
+    warning: str = ""
     site: Site = field(init=False)
     placement: Placement = field(init=False)
     key: str = ""
@@ -72,21 +72,27 @@ class Run:
         self.progress, self.cancel = progress, cancel or Event()
         self.parcels = [Parcel(shape) for shape in study.shapes]
         self.members = min(study.samples, MEMBERS_FOR_90)
+        self._digest = study.rules.digest()
         self._failures: dict[str, str] = {}
         self._done, self._steps = 0, len(self.parcels) * (3 + bool(study.group_by))
 
     def assess_sites(self) -> None:
         self._work(self._site_jobs())
+        estimates: dict[
+            tuple[int, str], Estimate
+        ] = {}  # an outline that is listed twice lends its placebos once
         for parcel in self.parcels:
             parcel.problem = parcel.problem or self._failures.get(parcel.key, "")
             if not parcel.problem:
-                values, limits = self.cache.load(parcel.key, "values", "limits")
-                moved = self._moved(parcel.placebo_key)
-                parcel.estimate = self._estimate(values, limits, parcel.placement, moved)
-        estimates = [parcel.estimate for parcel in self.parcels if parcel.estimate]
+                values, limits, warning = self.cache.load(parcel.key, "values", "limits", "warning")
+                parcel.warning = warning.item()
+                if failure := self._failures.get(parcel.placebo_key):
+                    parcel.warning += f" Its placebos were lost. {failure}"
+                estimate = self._estimate(values, limits, parcel.placement, self._moved(parcel.placebo_key))
+                parcel.estimate = estimates.setdefault((parcel.site.seed, parcel.key), estimate)
         if not estimates:
             raise MaskError(f"No site can be assessed. {self.study.names[0]}: {self.parcels[0].problem}")
-        pool(estimates)
+        pool([estimates[key] for key in sorted(estimates)])  # so that ties do not follow the file's order
 
     def assess_totals(self) -> list[Total]:
         totals = []
@@ -116,7 +122,7 @@ class Run:
             if number < 20:
                 self._check_order(site)
             parcel.placement = self._place([site], study.placebos + held_out, len(site.pixels))
-            parcel.key, job = self._job(trials.complete, site, 0, study.samples, self.files)
+            parcel.key, job = self._job(jobs.complete, site, 0, study.samples, self.files)
             yield parcel.key, job
             parcel.placebo_key, job = self._move(site, parcel.placement, self.members)
             yield parcel.placebo_key, job
@@ -192,20 +198,18 @@ class Run:
 
     def _move(self, site: Site, placement: Placement, members: int) -> Job:
         reach = int(np.abs(placement.shifts).max(initial=0))
-        return self._job(trials.move, site, reach, members, placement.shifts)
+        return self._job(jobs.move, site, reach, members, placement.shifts)
 
-    def _job(self, function: Callable[..., trials.Arrays], site: Site, reach: int, *arguments: Any) -> Job:
+    def _job(self, function: Callable[..., jobs.Arrays], site: Site, reach: int, *arguments: Any) -> Job:
         """A job's key is a digest of all that it reads, so a stored result is never that of other inputs."""
         landscape, rules = self.study.landscape, self.study.rules
         land = landscape.read(grow(box_of(site.pixels), reach + rules.context, landscape.grid.shape))
-        key = tokenize(
-            __version__, function.__name__, land.digest(), site, replace(rules, model=None), arguments
-        )
+        key = tokenize(self._digest, function.__name__, land.digest(), site, arguments)
         return key, partial(function, land, site, rules, *arguments, self.workers.cancel)
 
-    def _work(self, jobs: Iterable[Job]) -> None:
+    def _work(self, wanted: Iterable[Job]) -> None:
         def unfinished() -> Iterator[Job]:
-            for key, job in jobs:
+            for key, job in wanted:
                 if self.cancel.is_set():
                     raise Cancelled
                 if self.cache.claim(key):

@@ -11,9 +11,9 @@ import shapely
 import xarray as xr
 
 from lulc_explorer import store
+from lulc_explorer.analysis.assessment.jobs import Rules
 from lulc_explorer.analysis.assessment.land import Landscape, check_pair
 from lulc_explorer.analysis.assessment.sites import polygons_of
-from lulc_explorer.analysis.assessment.trials import Rules
 from lulc_explorer.ensemble import check_count, check_seed, describe_model
 from lulc_explorer.ensemble.reading import Area, Keep, classes_and_areas
 from lulc_explorer.errors import LegendError, MapError, MaskError, SettingError, TooLargeError
@@ -199,6 +199,8 @@ def _groups(classes: Selection, legend: Legend, kept: tuple[int, ...]) -> dict[s
         known = {"developed": known["developed"], BUILT_UP: (22, 23, 24), **known}
     if not set(chosen) - set(kept):
         raise SettingError(f"The classes {classes!r} are all kept or empty, so there is nothing to estimate.")
-    label = legend[chosen[0]].name if len(chosen) == 1 else f"classes {', '.join(map(str, chosen))}"
+    # With its code, a class cannot be mistaken for a group of the same name.
+    label = f"classes {', '.join(map(str, chosen))}"
+    label = f"{legend[chosen[0]].name} ({chosen[0]})" if len(chosen) == 1 else label
     label = next((name for name, codes in known.items() if codes == chosen), label)
     return {label: chosen} | {name: codes for name, codes in known.items() if set(codes) - set(kept)}

@@ -12,8 +12,6 @@ ASSUMPTION = (
     "unfit to build on in any way that the map does not show, will look more effective than it was. "
     "Placebos cannot reveal that."
 )
-
-
 ONE_DATE = (
     "One map shows all the development in history, most of it older than any protection, so the figure is "
     "not what protection achieved. That takes a second, earlier map."
@@ -22,6 +20,7 @@ TWO_DATES = (
     "Development that moved next door is not subtracted, and a site that was protected after the first "
     "date is counted for the whole period."
 )
+UNMAPPED = "is off the map or has no data and is left out"
 
 
 def digits(row: Any) -> int:
@@ -60,8 +59,8 @@ def sentence(row: Any, group: str, two_dates: bool, name: str | None) -> str:
     return text
 
 
-def notes(total: Any, group: str, settings: dict[str, Any]) -> list[str]:
-    """What must go with the sentence about a total."""
+def notes(total: Any, group: str, settings: dict[str, Any], *, built: bool) -> list[str]:
+    """What must go with the sentence about a total. `built` is whether its classes are all developed."""
 
     def ha(column: str) -> str:
         return f"{total[column]:z,.{digits(total)}f}"
@@ -70,12 +69,17 @@ def notes(total: Any, group: str, settings: dict[str, Any]) -> list[str]:
         f"Of {ha('area_ha')} ha, {ha('observed_ha')} ha are {group} on {settings['map']}, where "
         f"{ha('expected_ha')} ha were expected. {ha('kept_ha')} ha are kept as they were observed."
     ]
-    if "earlier_map" in settings and group == "developed":
+    if "earlier_map" in settings and built:
         new, expected = (total[f"{name}_ha"] - total["observed_kept_ha"] for name in ("observed", "expected"))
         lines.append(
             f"Both figures include {ha('observed_kept_ha')} ha that already stood on "
             f"{settings['earlier_map']} or lie on other kept land, so {new:z,.{digits(total)}f} ha are new, "
             f"where {expected:z,.{digits(total)}f} ha were expected."
+        )
+    elif "earlier_map" in settings:
+        lines.append(
+            f"The difference is due to new development alone: any other gain or loss of {group} between the "
+            "dates, as by logging or farming, is in both figures."
         )
     if "difference_22_24_ha" in total:
         lines.append(
@@ -90,6 +94,21 @@ def notes(total: Any, group: str, settings: dict[str, Any]) -> list[str]:
             f"The map was coarsened, which loses small patches: at its own pixel size, "
             f"{ha('native_observed_ha')} ha are {group}."
         )
+    return lines
+
+
+def caveats(sites: pd.DataFrame, *, warned: int) -> list[str]:
+    """What a total leaves out, from the table of sites. Of these, `warned` came with a warning."""
+    status = sites["status"][sites["correction"].notna()]
+    failed, partial = len(sites) - len(status), status.str.contains(UNMAPPED).sum()
+    lines = [f"{failed:,} of the {len(sites):,} sites could not be assessed, and no total includes them."]
+    lines *= bool(failed)
+    if len(status) == 1:
+        return lines + [f"{text[0].upper()}{text[1:]}." for text in status if text != "ok"]
+    if partial:
+        lines.append(f"For {partial:,} of the sites, a part {UNMAPPED}.")
+    if warned:
+        lines.append(f"For {warned:,} of the sites, the status holds a warning about the estimate.")
     return lines
 
 

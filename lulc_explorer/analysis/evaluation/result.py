@@ -13,7 +13,7 @@ from scipy.special import bdtr, bdtrc, ndtr
 
 from lulc_explorer.analysis.report import render_report, write_report
 from lulc_explorer.analysis.tables import write_csv
-from lulc_explorer.ensemble import STATISTICS, Temperature, rank_share
+from lulc_explorer.ensemble import PAPER_STATISTICS, STATISTICS, Temperature, rank_share
 from lulc_explorer.errors import SettingError
 from lulc_explorer.files import StrPath
 
@@ -109,7 +109,7 @@ class Evaluation:
         temperature = temperature or self.reference
         errors = [
             abs(self.rows[temperature, name, f"coverage_{level}"].value - level / 100)
-            for name in STATISTICS
+            for name in PAPER_STATISTICS
             for level in self.levels
         ]
         return float(np.mean(errors))

@@ -141,7 +141,7 @@ def _score(scene: Scene, drawn: NDArray[np.uint8]) -> tuple[dict[str, float], ND
     """A hole's scores, and its part of `Evaluation.votes`."""
     truth, legend = scene.truth[scene.fill], scene.legend
     maps = scene.complete(np.vstack([truth, drawn]))
-    statistics = measure(maps)
+    statistics = measure(maps, legend)
     if legend.groups.get("developed"):
         developed = np.isin(np.arange(256), legend.index(legend.groups["developed"]))[maps]
         hole = scene.mask[scene.window]

@@ -92,17 +92,16 @@ class SitePanel(View):
         result = self.tool.result
         if result is None:
             return ""
-        status, settings = result.sites["status"].iloc[0], result.study.settings
         return text(
             '<p id="finding"><b>{}</b></p>{}<p style="margin-block:6px">{}</p><p><b>Placebo check.</b> {}</p>'
             '<p class="warning">{}</p>'
             '<p class="hint">{model} · {samples:,} samples · seed {seed} · {pixel_size}</p>',
             result.sentence,
-            text('<p class="warning">{}.</p>', status.capitalize()) * (status != "ok"),
+            join(text('<p class="warning">{}</p>', caveat) for caveat in result.caveats),
             " ".join(result.notes),
             " ".join(result.placebo_check) or "There is nothing to check.",
             result.assumptions,
-            **settings,
+            **result.study.settings,
         )
 
 

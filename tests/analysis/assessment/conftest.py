@@ -22,6 +22,9 @@ class Scatter:
     def __init__(self):
         self.problems = []
 
+    def __reduce__(self):  # what it has seen is no part of what it is
+        return type(self), ()
+
     def check(self, legend, pixel_size):
         pass
 

@@ -1,11 +1,14 @@
 """The work that is sent to workers. A site and its placebos go through the same code."""
 
+import inspect
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from threading import Event
 
 import numpy as np
+from dask.base import tokenize
 from numpy.typing import NDArray
 
 from lulc_explorer import __version__
@@ -13,13 +16,14 @@ from lulc_explorer.analysis.assessment.growth import Growth
 from lulc_explorer.analysis.assessment.land import Land
 from lulc_explorer.analysis.assessment.measures import MEASURES, limits, measure_group
 from lulc_explorer.analysis.assessment.sites import CONTEXT, Pixels, Site, box_of, within
-from lulc_explorer.ensemble import MARGIN, Scene, derive_seed, grow, sample, save_ensemble
+from lulc_explorer.ensemble import MARGIN, Scene, derive_seed, grow, save_ensemble
 from lulc_explorer.ensemble.dataset import Recorder
+from lulc_explorer.ensemble.sampler import Diagnostics, Sampler
 from lulc_explorer.ensemble.scene import Window
 from lulc_explorer.errors import MaskError
 from lulc_explorer.figures import data_uri, site_images
 from lulc_explorer.legend import UNKNOWN
-from lulc_explorer.models import Inpainter
+from lulc_explorer.models import Inpainter, Trained
 
 Arrays = dict[str, NDArray]
 
@@ -37,6 +41,13 @@ class Rules:
     def context(self) -> int:
         return CONTEXT if self.model is None else max(self.model.context, MARGIN)
 
+    def digest(self) -> str:
+        """`attrs` hold the hash of any weights. A model without them is known by its state and its code."""
+        if self.model is None or isinstance(self.model, Trained):
+            return tokenize(__version__, replace(self, model=None))
+        file = getattr(inspect.getmodule(type(self.model)), "__file__", "")
+        return tokenize(__version__, self, Path(file).read_bytes() if Path(file).is_file() else None)
+
 
 def complete(land: Land, site: Site, rules: Rules, samples: int, files: bool, cancel: Event | None) -> Arrays:
     """Estimate a site where it lies.
@@ -45,23 +56,26 @@ def complete(land: Land, site: Site, rules: Rules, samples: int, files: bool, ca
     -------
     ``values`` (map, group, measure), where the observed map comes before the members; their ``limits``
     (2, group, measure); ``flags`` (group, map, pixel), packed into bits along the maps; which pixels were
-    ``drawn``; and with `files`, the ``ensemble`` as NetCDF and the report's ``images`` and the ``codes``
-    in them.
+    ``drawn``; the model's ``warning``; and with `files`, the ``ensemble`` as NetCDF and the report's
+    ``images`` and the ``codes`` in them.
     """
     trial = _Trials(land, site, rules, cancel)
     scene, window, hectares = trial.scene(np.zeros(2, np.int32))
-    drawn = trial.draw(scene, window, samples, site.seed)
+    drawn, diagnostics = trial.draw(scene, window, samples, site.seed)
     values, bounds, flags = trial.measure(scene, drawn, hectares)
     result = {
         "values": values,
         "limits": bounds,
         "flags": np.packbits(flags, 1),
         "drawn": scene.fill[scene.mask],
+        "warning": np.array(diagnostics.get("warning", "") if drawn.size else ""),
     }
     if files:
         attrs = {**rules.attrs, "seed": site.seed, "temperature": 1.0, "package_version": __version__}
         cover = land[window].as_cover(rules.attrs["source"])
-        ensemble = Recorder(scene, cover, samples=samples, connectivity=4, attrs=attrs).record(drawn, {})
+        ensemble = Recorder(scene, cover, samples=samples, connectivity=4, attrs=attrs).record(
+            drawn, diagnostics
+        )
         with tempfile.TemporaryDirectory() as folder:
             save_ensemble(ensemble, path := Path(folder) / "site.nc")
             result["ensemble"] = np.fromfile(path, np.uint8)
@@ -80,7 +94,7 @@ def move(land: Land, site: Site, rules: Rules, samples: int, shifts: Pixels, can
     for index, shift in enumerate(shifts):
         try:
             scene, window, hectares = trial.scene(shift)
-            drawn = trial.draw(scene, window, samples, derive_seed(site.seed, *(shift % 2**16).tolist()))
+            drawn, _ = trial.draw(scene, window, samples, derive_seed(site.seed, *(shift % 2**16).tolist()))
         except MaskError:
             continue
         values[index], bounds[index], _ = trial.measure(scene, drawn, hectares)
@@ -91,8 +105,10 @@ class _Trials:
     def __init__(self, land: Land, site: Site, rules: Rules, cancel: Event | None) -> None:
         self.land, self.site, self.rules, self.cancel = land, site, rules, cancel
         self.hidden, self.side = ~land.ordinary, land.grid.pixel_size or 0.0
-        if rules.model is None:
-            self.growth, self.kept = Growth(land, rules.keep), land.kept(rules.keep)
+
+    @cached_property
+    def growth(self) -> Growth:
+        return Growth(self.land, self.rules.keep)
 
     def scene(self, shift: Pixels) -> tuple[Scene, Window, NDArray]:
         """The moved outline's scene, its window of the land, and the hectares of each pixel of its mask."""
@@ -111,14 +127,20 @@ class _Trials:
         mask[*(pixels[usable] - corner).T] = True
         keep, keep_area = self.rules.keep, land[window].keep_area
         if self.rules.model is None:  # the first date decides what stays
-            keep, keep_area = (), self.kept[window]
+            keep, keep_area = (), ~self.growth.open[window]
         scene = Scene(land.truth[window], mask, land.legend, self.side, keep, keep_area=keep_area, hide=hide)
         return scene, window, site.hectares[usable]
 
-    def draw(self, scene: Scene, window: Window, samples: int, seed: int) -> NDArray[np.uint8]:
+    def draw(
+        self, scene: Scene, window: Window, samples: int, seed: int
+    ) -> tuple[NDArray[np.uint8], Diagnostics]:
         if self.rules.model is None:
-            return self.growth.sample(scene, window, samples=samples, seed=seed)
-        return sample(scene, self.rules.model, samples=samples, seed=seed, cancel=self.cancel)
+            return self.growth.sample(scene, window, samples=samples, seed=seed), {}
+        sampler = Sampler(
+            scene, self.rules.model, samples=samples, seed=seed, temperature=1.0, cancel=self.cancel
+        )
+        sampler.finish()
+        return sampler.drawn, sampler.diagnostics
 
     def measure(self, scene: Scene, drawn: NDArray[np.uint8], hectares: NDArray) -> tuple[NDArray, ...]:
         pixels, fill = np.argwhere(scene.mask), scene.fill[scene.mask]
