@@ -1,14 +1,25 @@
 """Writing files so that a failure never leaves half of one, and reading their format versions."""
 
 import os
+import re
+import secrets
+import shutil
+import socket
 import tempfile
+import time
+import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 from lulc_explorer.errors import FormatError, OutputError
 
 StrPath = str | os.PathLike[str]
+
+_MACHINE = zlib.crc32(os.fsencode(socket.gethostname()))
+_SCRATCH = re.compile(r"\.partial-(?P<machine>\d+)-(?P<process>\d+)-[0-9a-f]{8}")
+_DAY = 24 * 60 * 60
 
 
 def check_output(path: StrPath, *, inputs: Iterable[StrPath | None] = ()) -> Path:
@@ -35,14 +46,35 @@ def check_output(path: StrPath, *, inputs: Iterable[StrPath | None] = ()) -> Pat
 def replacing(path: StrPath) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only if the block ends without an error."""
     target = check_output(path).resolve()
+    # A folder also catches GDAL's sidecars. tempfile's would, on Windows, make the file private.
+    folder = target.with_name(f".partial-{_MACHINE}-{os.getpid()}-{secrets.token_hex(4)}")
+    scratch = folder / target.name
     try:
-        # A folder also catches the sidecar files that GDAL leaves beside what it writes.
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as folder:
-            scratch = Path(folder) / target.name
-            yield scratch
-            scratch.replace(target)
+        _clear_abandoned(target.parent)
+        folder.mkdir()
+        yield scratch
+        with scratch.open("r+b") as file:
+            os.fsync(file.fileno())  # a network disk may say only now that it is full
+        with suppress(OSError):  # there may be no older file, or no permissions on this disk
+            shutil.copymode(target, scratch)
+        scratch.replace(target)
     except OSError as error:
         raise _unwritable(path, error) from error
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@lru_cache(maxsize=64)  # once, since a job may write many thousands of files to one folder
+def _clear_abandoned(parent: Path) -> None:
+    """Delete what killed writers left. Another machine's writer counts as dead after a day."""
+    for folder in parent.glob(".partial-*"):
+        if owner := _SCRATCH.fullmatch(folder.name):
+            import psutil
+
+            with suppress(OSError):
+                dead = int(owner["machine"]) == _MACHINE and not psutil.pid_exists(int(owner["process"]))
+                if dead or time.time() - folder.stat().st_mtime > _DAY:
+                    shutil.rmtree(folder)
 
 
 def check_version(found: object, newest: int, *, path: StrPath, kind: str) -> int:
