@@ -41,6 +41,8 @@ class Weights:
             each.dtype in (torch.float32, torch.int64) and each.isfinite().all() for each in tensors.values()
         ):
             raise FormatError(f"{path} holds weights that are not finite 32-bit numbers.")
+        if "hash" in header and header["hash"] != weights.hash:
+            raise FormatError(f"{path} is damaged: it does not match its own checksum.")
         return weights
 
     def write(self, path: StrPath) -> None:
@@ -48,6 +50,7 @@ class Weights:
             "format_version": str(FORMAT_VERSION),
             "model": self.model,
             "config": json.dumps(self.config),
+            "hash": self.hash,
         }
         tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in self.tensors.items()}
         with replacing(path) as scratch:
@@ -71,5 +74,6 @@ class Weights:
         """The first 16 hexadecimal digits of a SHA-256 over the config and the tensors."""
         digest = hashlib.sha256(json.dumps(self.config, sort_keys=True).encode())
         for name in sorted(self.tensors):
-            digest.update(name.encode() + self.tensors[name].cpu().numpy().tobytes())
+            values = self.tensors[name].detach().cpu().contiguous().flatten()
+            digest.update(name.encode() + values.view(torch.uint8).numpy().tobytes())
         return digest.hexdigest()[:16]

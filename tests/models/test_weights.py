@@ -2,9 +2,10 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from lulc_explorer.errors import FormatError, SettingError
+from lulc_explorer.errors import FormatError, LulcError, SettingError
 from lulc_explorer.models import load_model
 from lulc_explorer.models.neighborhood.model import SHIPPED_WEIGHTS
+from lulc_explorer.models.pixelcnn.model import SHIPPED
 from lulc_explorer.models.weights import Weights
 
 
@@ -60,6 +61,32 @@ def test_a_damaged_list_of_classes_is_refused(shipped, tmp_path):
     shipped.config["classes"] = [["NLCD/11"]]
     shipped.write(tmp_path / "weights")
     with pytest.raises(FormatError, match="list of classes"):
+        load_model(tmp_path / "weights")
+
+
+def test_a_flipped_bit_is_refused(shipped, tmp_path):
+    shipped.write(path := tmp_path / "weights")
+    content = bytearray(path.read_bytes())
+    content[-4] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(FormatError, match="checksum"):
+        load_model(path)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda config: config.pop("legend"),
+        lambda config: config.pop("pixel_size"),
+        lambda config: config.update(pixel_size=0),
+        lambda config: config["architecture"].update(dilations=[1, 2, -4, 8, 1]),
+    ],
+)
+def test_damaged_pixelcnn_settings_are_refused(tmp_path, spoil):
+    weights = Weights.read(SHIPPED)
+    spoil(weights.config)
+    weights.write(tmp_path / "weights")
+    with pytest.raises(LulcError, match="damaged"):
         load_model(tmp_path / "weights")
 
 

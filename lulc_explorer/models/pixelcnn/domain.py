@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lulc_explorer.errors import ModelError
+from lulc_explorer.errors import FormatError, ModelError
 from lulc_explorer.legend import UNKNOWN, Legend
 
 TOLERANCE = math.sqrt(2)
@@ -40,7 +40,10 @@ class Domain:
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(Legend.from_json(config["legend"]), float(config["pixel_size"]))
+        size = config.get("pixel_size")
+        if not isinstance(size, int | float) or not 0 < size < math.inf:
+            raise FormatError("The pixel size stored with these pixelcnn weights is damaged.")
+        return cls(Legend.from_json(config.get("legend", "")), float(size))
 
     def to_config(self) -> dict[str, Any]:
         return {"legend": self.legend.to_json(), "pixel_size": self.pixel_size}

@@ -1,6 +1,6 @@
 """The PixelConstrainedCNN behind the model protocol."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Event
@@ -64,14 +64,20 @@ class PixelCNN:
         theirs = np.full(UNKNOWN + 1, UNKNOWN, np.uint8)
         theirs[own] = np.arange(len(own))
         classes = self._as_context(self.domain.translate(problem.classes, problem.legend))
-        filler = _Filler(self, classes, problem.fill, allowed, seed, temperature, cancel)
+        over = Event()
+        filler = _Filler(
+            self, classes, problem.fill, allowed, seed, temperature, lambda: cancel.is_set() or over.is_set()
+        )
 
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            for batch in batches(problem.members, first=GROUP, largest=8 * GROUP):
-                drawn = np.concatenate(list(pool.map(filler.complete, batch[::GROUP])))[: len(batch)]
-                if cancel.is_set():
-                    return
-                yield Batch(np.where(problem.fill, theirs[drawn], problem.classes))
+            try:
+                for batch in batches(problem.members, first=GROUP, largest=8 * GROUP):
+                    drawn = np.concatenate(list(pool.map(filler.complete, batch[::GROUP])))[: len(batch)]
+                    if cancel.is_set():
+                        return
+                    yield Batch(np.where(problem.fill, theirs[drawn], problem.classes))
+            finally:
+                over.set()  # or Ctrl-C would wait for the members under way
 
     @torch.inference_mode()
     def log_prob(self, tiles: NDArray[np.uint8], legend: Legend, pixel_size: float | None) -> NDArray:
@@ -114,9 +120,9 @@ class _Filler:
         allowed: NDArray[np.integer],
         seed: int,
         temperature: float,
-        cancel: Event,
+        stopped: Callable[[], bool],
     ) -> None:
-        self._model, self._seed, self._temperature, self._cancel = model, seed, float(temperature), cancel
+        self._model, self._seed, self._temperature, self._stopped = model, seed, float(temperature), stopped
         self._barrier = np.full(model.network.size.classes, -np.inf, np.float32)
         self._barrier[allowed] = 0
         # A map smaller than a tile is set in the middle of unknown land.
@@ -138,7 +144,7 @@ class _Filler:
         rng = np.random.default_rng([self._seed, first_member])
         members = np.repeat(self._classes[None], GROUP, axis=0)
         for number, window in enumerate(self._windows):
-            if self._cancel.is_set():
+            if self._stopped():
                 break
             tiles = members[:, window.rows, window.columns]
             flips = rng.choice(grounded_flips(window.fill, tiles[0] != UNKNOWN), GROUP)

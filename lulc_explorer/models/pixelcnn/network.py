@@ -23,6 +23,11 @@ class Architecture:
     dilations: tuple[int, ...]
     classes: int = 20
 
+    def __post_init__(self) -> None:
+        # The compiled sampler checks no index, and these show in no tensor's shape.
+        if not all(isinstance(step, int) and 1 <= step <= TILE for step in self.dilations):
+            raise ValueError(f"dilations must be whole numbers from 1 to {TILE}, not {self.dilations}")
+
 
 def one_hot(indices: Tensor, classes: int) -> Tensor:
     """Shaped (tile, class, y, x), and all zero at an unknown pixel, like the padding beyond a tile."""

@@ -103,6 +103,20 @@ def test_cancelling_yields_nothing_unfinished(complete):
     assert len(complete(*scene(), cancel=cancel)) == 0
 
 
+def test_an_interrupt_stops_the_members_under_way(complete, monkeypatch):
+    fillers = []
+
+    def interrupted(filler, _):
+        fillers.append((filler, filler._stopped()))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("lulc_explorer.models.pixelcnn.model._Filler.complete", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        complete(*scene())
+    filler, stopped_before = fillers[0]
+    assert filler._stopped() and not stopped_before
+
+
 def test_the_auxiliary_network_runs_once_for_a_tile(complete, model):
     calls = []
     with model.network.auxiliary.register_forward_hook(lambda *_: calls.append(1)):
