@@ -66,9 +66,8 @@ class Recorder:
         }
         self.measures["filled_class_area"] = np.empty_like(self.measures["class_area"])
 
-        self.coords = _coordinates(land, grid, scene) | {
-            "class": ("class", self.members.codes, flag_attrs(legend, None, kind))
-        }
+        codes = {"long_name": "Class code", **flag_attrs(legend, None, kind)}
+        self.coords = _coordinates(land, grid, scene) | {"class": ("class", self.members.codes, codes)}
         self.class_attrs = flag_attrs(legend, nodata, kind) | _MAPPED | {"legend": legend.to_json()}
         self.constants = {
             "observed": (("y", "x"), observed, {"long_name": "Observed land cover", **self.class_attrs}),
@@ -85,6 +84,7 @@ class Recorder:
             )
         self.attrs = {
             "Conventions": "CF-1.11",
+            "title": "Ensemble of land-cover completions",
             "format_version": FORMAT_VERSION,
             **attrs,
             "source": str(land.attrs.get("source", "array")),
@@ -118,7 +118,8 @@ class Recorder:
         for name, values in self.measures.items():
             dims, described = _describe(name)
             variables[name] = (("realization", *dims), values[:count], described)
-        realization = ("realization", np.arange(count, dtype=np.int32), {"standard_name": "realization"})
+        numbered = {"standard_name": "realization", "units": "1"}
+        realization = ("realization", np.arange(count, dtype=np.int32), numbered)
         attrs = self.attrs | {name: value for name, value in diagnostics.items() if name not in self.attrs}
         if warnings := [facts["warning"] for facts in (diagnostics, self.attrs) if "warning" in facts]:
             attrs["warning"] = " ".join(map(str, warnings))

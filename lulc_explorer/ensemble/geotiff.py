@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,8 @@ def new_geotiff(path: StrPath, grid: Grid, **profile: Any) -> Iterator[DatasetWr
         with memory.open("GTiff", *grid.shape[::-1], 1, **profile) as file:
             yield file
         scratch.write_bytes(memory.getbuffer())
+        for sidecar in ("aux.xml", "ovr"):  # a GIS would go on showing the older file's colours and pixels
+            Path(f"{path}.{sidecar}").expanduser().unlink(missing_ok=True)
 
 
 def _fit_for_palette(values: NDArray, nodata: int | None, codes: NDArray) -> tuple[NDArray, int | None]:

@@ -116,7 +116,7 @@ def check_temperature(value: Any) -> Temperature:
         return "auto"
     if not isinstance(value, Real) or isinstance(value, bool) or not 0 < float(value) < math.inf:
         raise SettingError(f"The temperature must be a number above 0 or 'auto', not {value}.")
-    return float(value)
+    return max(float(value), 1e-30)  # any colder would draw the same, but for overflow
 
 
 def check_seed(value: Any) -> int:

@@ -11,10 +11,11 @@ from typing import Final
 import dask.config
 import xarray as xr
 
-from lulc_explorer.ensemble.dataset import FORMAT_VERSION
+from lulc_explorer.ensemble.dataset import FORMAT_VERSION, settings_of
 from lulc_explorer.ensemble.members import BAND
 from lulc_explorer.ensemble.memory import check_memory
-from lulc_explorer.errors import FormatError
+from lulc_explorer.ensemble.summary import caveats, summarize
+from lulc_explorer.errors import FormatError, TooLargeError
 from lulc_explorer.files import StrPath, check_version, replacing
 
 # The netcdf4 engine crashes when several threads write at once.
@@ -46,12 +47,33 @@ def open_ensemble(path: StrPath) -> xr.Dataset:
     try:
         with xr.open_dataset(source, engine=_ENGINE, phony_dims="access", decode_times=False) as stored:
             check_version(stored.attrs.get("format_version"), FORMAT_VERSION, path=path, kind="ensemble")
-            if not {"landcover", "observed", "mask"} <= set(stored) or "legend" not in stored.attrs:
-                raise FormatError(f"{path} is not a LULC Explorer ensemble: it has no members or no legend.")
             check_memory(stored.nbytes, f"The ensemble in {path}", "open it lazily with xarray.open_dataset")
-            return stored.load()
-    except (OSError, RuntimeError, KeyError) as error:
+            stored.load()
+    except (FormatError, TooLargeError):
+        raise
+    except (OSError, RuntimeError, LookupError, ValueError, TypeError) as error:
         raise FormatError(f"{path} is damaged, or is not a NetCDF-4 file.") from error
+    if not _is_whole(stored):
+        raise FormatError(f"{path} is not a whole LULC Explorer ensemble: a part is missing or altered.")
+    return stored
+
+
+def _is_whole(ensemble: xr.Dataset) -> bool:
+    try:
+        for use in (summarize, caveats, settings_of):
+            use(ensemble)
+        members, observed, mask = (ensemble[name] for name in ("landcover", "observed", "mask"))
+    except (LookupError, ValueError, TypeError):
+        return False
+    return (
+        "source" in ensemble.attrs
+        and members.dims == ("realization", *observed.dims) == ("realization", *mask.dims)
+        and members.dims[1:] == ("y", "x")
+        and members.dtype.kind in "iu"
+        and mask.dtype == bool
+        # HDF5 reads a chunk whose index is damaged as zeros.
+        and all(((member == observed.values) | mask.values).all() for member in members.values)
+    )
 
 
 def _encoded(ensemble: xr.Dataset) -> memoryview:
@@ -59,7 +81,7 @@ def _encoded(ensemble: xr.Dataset) -> memoryview:
     # A fill value would make xarray reopen the codes as floats.
     encoding: dict = {name: {"_FillValue": None} for name in ensemble.variables}
     for name, variable in ensemble.variables.items():
-        if variable.ndim >= 2:
+        if variable.ndim:  # zlib's checksum also exposes a damaged number
             encoding[name] |= {"zlib": True, "complevel": 2}
         if variable.ndim == 3:  # GIS programs read one member at a time
             encoding[name]["chunksizes"] = (1, *(min(size, BAND) for size in variable.shape[1:]))

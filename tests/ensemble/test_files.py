@@ -1,6 +1,7 @@
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
+import h5py
 import numpy as np
 import pytest
 import rasterio
@@ -86,6 +87,46 @@ def test_files_that_are_no_ensemble_are_named(run, tmp_path):
     for name, message in messages.items():
         with pytest.raises(FormatError, match=message):
             lx.open_ensemble(tmp_path / f"{name}.nc")
+
+
+@pytest.mark.parametrize(
+    "alter",
+    [
+        lambda e: e.drop_vars("class_area"),
+        lambda e: e.isel(realization=0),
+        lambda e: e.isel(realization=slice(0)),
+        lambda e: e.transpose("x", "y", ...),
+        lambda e: e.assign(mask=e["mask"].astype("u1")),
+        lambda e: e.assign(landcover=e["landcover"].where(e["realization"] != 1, 0)),
+        lambda e: e.assign_attrs(seed="lost"),
+    ],
+)
+def test_an_altered_ensemble_is_refused(run, tmp_path, alter):
+    alter(run(samples=2)).to_netcdf(tmp_path / "a.nc", engine="h5netcdf")
+    with pytest.raises(FormatError, match="missing or altered"):
+        lx.open_ensemble(tmp_path / "a.nc")
+
+
+@pytest.mark.parametrize("name", ["entropy", "x", "observed_class_area"])
+def test_a_flipped_bit_is_no_plausible_number(run, tmp_path, name):
+    lx.save_ensemble(run(), path := tmp_path / "a.nc")
+    with h5py.File(path) as file:
+        chunk = file[name].id.get_chunk_info(0)
+    content = bytearray(path.read_bytes())
+    content[chunk.byte_offset + chunk.size // 2] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(FormatError, match="damaged"):
+        lx.open_ensemble(path)
+
+
+def test_a_new_geotiff_does_not_show_the_older_ones_pyramids(run, tmp_path):
+    layer, path = probability(run()), tmp_path / "a.tif"
+    save_geotiff(0 * layer, path)
+    with rasterio.Env(TIFF_USE_OVR=True), rasterio.open(path, "r+") as file:
+        file.build_overviews([2])
+    save_geotiff(0 * layer + 1, path)
+    with rasterio.open(path) as file:
+        assert (file.read(1, out_shape=(25, 35)) == 1).all()
 
 
 @pytest.mark.parametrize(("kind", "nodata"), [("u1", 250), ("i2", -9999)])
