@@ -1,12 +1,13 @@
 """Training a neural model on maps. The loop itself, in `training`, sees only arrays."""
 
 from collections.abc import Callable, Iterable
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
-from lulc_explorer.ensemble import offered_legend
+from lulc_explorer.ensemble import check_seed, offered_legend
 from lulc_explorer.errors import TooLargeError
 from lulc_explorer.files import StrPath, check_output
 from lulc_explorer.models import DEFAULT_MODEL
@@ -62,7 +63,9 @@ def train(
     from lulc_explorer.training.task import make_task
 
     sources = find_maps(maps)
-    check_output(output, inputs=[start, *(path for path in sources if not isinstance(path, xr.DataArray))])
+    given = (start, opening.get("legend"), *sources)
+    check_output(output, inputs=[path for path in given if isinstance(path, str | PathLike)])
+    seed = check_seed(seed)
     task = make_task(model, preset=preset, start=Weights.read(start) if start else None, seed=seed)
     covers = [open_landcover(source, **opening) for source in sources]
     if (pixels := sum(cover.size for cover in covers)) > MAX_PIXELS:

@@ -1,5 +1,11 @@
 """What every command prints with. Markup is off, so users' text stays text."""
 
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Timer
+
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
@@ -18,6 +24,32 @@ def progress_bar() -> Progress:
         transient=True,
         disable=not err.is_terminal,
     )
+
+
+@contextmanager
+def prompt_interrupt() -> Iterator[None]:
+    """End the process a second after Ctrl-C at the latest.
+
+    A thread that is compiling cannot be stopped, and h5py's clean-up can swallow the interrupt.
+    """
+
+    def leave() -> None:
+        err.show_cursor()
+        os._exit(130)
+
+    def interrupted(*_: object) -> None:
+        if deadline.ident is None:
+            deadline.start()
+        raise KeyboardInterrupt
+
+    deadline, earlier = Timer(1, leave), signal.getsignal(signal.SIGINT)
+    if earlier is signal.default_int_handler:  # a background job ignores it
+        signal.signal(signal.SIGINT, interrupted)
+    try:
+        yield
+    finally:
+        deadline.cancel()
+        signal.signal(signal.SIGINT, earlier)
 
 
 def show_error(error: Exception) -> None:

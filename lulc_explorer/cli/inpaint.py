@@ -9,7 +9,8 @@ from rich.table import Table
 from typer import Argument, Option
 
 from lulc_explorer.cli import options
-from lulc_explorer.cli.console import out, progress_bar, show_warning
+from lulc_explorer.cli.console import out, progress_bar, prompt_interrupt, show_warning
+from lulc_explorer.errors import SettingError
 from lulc_explorer.files import check_output
 
 if TYPE_CHECKING:
@@ -56,6 +57,8 @@ def inpaint(
     **opening: Any,
 ) -> None:
     """Draw plausible completions of the land inside an outline."""
+    if output.suffix.lower() in (".tif", ".tiff"):
+        raise SettingError("The ensemble is NetCDF, so end its name in .nc, and add --geotiffs for GeoTIFFs.")
     layers = {name: output.parent / f"{output.stem}_{name}.tif" for name in _LAYERS if geotiffs}
     for path in (output, *layers.values()):
         check_output(path, inputs=(source, mask, model, opening["legend"], *(keep or ())))
@@ -76,7 +79,7 @@ def inpaint(
         unconditional=unconditional,
         connectivity=connectivity,
     )
-    with progress_bar() as bar:
+    with prompt_interrupt(), progress_bar() as bar:
         task = bar.add_task("Completions", total=samples)
         for result in growing:
             bar.update(task, completed=result.sizes["realization"])
@@ -111,7 +114,8 @@ def _show_summary(result: "xr.Dataset") -> None:
     for column in table.columns[1:]:
         column.justify = "right"
     for row in summarize(result).itertuples():
-        digits = 1 if row.Index not in result else 3 if result[row.Index].dtype.kind == "f" else 0
+        is_count = row.Index in result and result[row.Index].dtype.kind == "i"
+        digits = 0 if is_count else 1 if row.Index not in result and row.high >= 1 else 3
         truth, mean, low, high = (
             "-" if math.isnan(value) else f"{value:,.{digits}f}"
             for value in (row.truth, row.mean, row.low, row.high)
@@ -120,7 +124,7 @@ def _show_summary(result: "xr.Dataset") -> None:
             row.label, truth, mean, f"{low} to {high}", {True: "yes", False: "no", None: "-"}[row.inside]
         )
     hectares = float(result["filled_class_area"][0].sum(skipna=False))
-    area = "" if math.isnan(hectares) else f" ({hectares:,.1f} ha)"
+    area = "" if math.isnan(hectares) else f" ({hectares:,.{1 if hectares >= 1 else 3}f} ha)"
     out.print(
         f"{members:,} completions of {attrs['mask_pixels']:,} pixels{area} by {attrs['model']}, "
         f"at temperature {attrs['temperature']:g} with seed {attrs['seed']}.",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from lulc_explorer.cli import options
-from lulc_explorer.cli.console import err, out, progress_bar
+from lulc_explorer.cli.console import err, out, progress_bar, show_warning
 
 if TYPE_CHECKING:
     from lulc_explorer.training.loop import Step
@@ -58,3 +58,5 @@ def train(
         out.print(f"Resumed at step {outcome.resumed_at:,}.")
     out.print(f"Held-out bits per pixel: {outcome.bits_before:.3f} before, {outcome.bits_after:.3f} after.")
     out.print(f"Wrote {output}", soft_wrap=True)
+    if outcome.bits_after >= outcome.bits_before:
+        show_warning("The loss did not fall, so these weights are no better than those it started from.")

@@ -1,5 +1,7 @@
 import re
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import geopandas as gpd
@@ -53,7 +55,7 @@ def test_it_writes_what_python_gives_and_sums_it_up(lulc, raleigh, park):
         (("--mask", "lost.gpkg"), "lost.gpkg"),
         (("--buffer", 9000), "No observed land"),
         (("-o", "nowhere/out.nc"), "does not exist"),
-        (("-o", "map.tif"), "also an input"),
+        (("-o", "out.tif"), "add --geotiffs"),
         (("-o", "park.geojson"), "also an input"),
     ],
 )
@@ -68,6 +70,20 @@ def test_ctrl_c_leaves_an_older_output_whole(lulc, park, monkeypatch):
     monkeypatch.setattr(Recorder, "record", lambda *_: signal.default_int_handler(signal.SIGINT, None))
     result = lulc(*COMMAND)
     assert result.code == 130 and Path("out.nc").read_text() == "older"
+
+
+def test_ctrl_c_does_not_wait_for_a_thread_that_cannot_stop():
+    script = """
+import signal, threading
+from concurrent.futures import ThreadPoolExecutor
+from lulc_explorer.cli.console import prompt_interrupt
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+with prompt_interrupt(), ThreadPoolExecutor() as pool:
+    pool.submit(threading.Event().wait)
+    signal.raise_signal(signal.SIGINT)
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 130
 
 
 def test_gdal_lays_the_result_over_a_real_map(lulc, test_data):

@@ -26,6 +26,8 @@ def test_weights_tuned_on_another_legend_load_by_path(lulc, raleigh, monkeypatch
     ("arguments", "cause"),
     [
         (["-o", "map.tif"], "also an input"),
+        (["-o", "classes.csv", "--legend", "classes.csv"], "also an input"),
+        (["-o", "w", "--seed", 2**70], "seed"),
         (["-o", "w", "--model", "sccar"], "cannot be trained"),
         (["-o", "w", "--preset", "huge"], "'huge'"),
         (["-o", "w", "--steps", "0"], "at least 1"),
@@ -33,6 +35,7 @@ def test_weights_tuned_on_another_legend_load_by_path(lulc, raleigh, monkeypatch
     ],
 )
 def test_bad_input_gets_one_sentence(lulc, raleigh, tmp_path, arguments, cause):
+    (tmp_path / "classes.csv").touch()
     run = lulc("train", "map.tif", *arguments)
     assert run.code == 1
     assert cause in run.err
