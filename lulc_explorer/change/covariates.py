@@ -16,13 +16,14 @@ from numpy.typing import NDArray
 from rasterio.features import rasterize
 from scipy.spatial import KDTree
 
-from lulc_explorer.change.evidence import distance_from, ground_spacing
+from lulc_explorer.change.evidence import THREADS, distance_from, ground_spacing
 from lulc_explorer.change.maps import grid_of, regridded, resampled
 from lulc_explorer.change.tables import find_column, joined, numbers
 from lulc_explorer.errors import MapError, SettingError, TooLargeError
 from lulc_explorer.files import StrPath
 from lulc_explorer.store import Grid, Question, read_outlines
 from lulc_explorer.store.conventions import single_layer, tagged_nodata
+from lulc_explorer.store.messages import tell
 from lulc_explorer.store.outlines import vector_members
 from lulc_explorer.store.rasters import Contents, pick
 from lulc_explorer.store.sources import layers_of, source_name
@@ -105,21 +106,24 @@ def attribute(
     """
     grid = grid_of(like)
     features, source = _features(shapes, grid)
+    notes: list[str] = []
     if table is None:
         values = numbers(features[find_column(features, column, source)], source, strict=False)
     elif key:
-        values = joined(features, source, table, column, key)
+        values, notes = joined(features, source, table, column, key)
     else:
         raise SettingError(f"Joining {table} needs the name of the column that it shares with {source}.")
     if not (features.geometry.area > 0).any():
         raise SettingError(
             f"{source} has no polygons to carry {column}; leave the column out for a distance."
         )
-    attrs = {}
+    attrs: dict[str, Any] = {**tell(notes)}
     if not pd.api.types.is_numeric_dtype(values):
         values, attrs["categories"] = _factorized(values)
     pairs = zip(features.geometry, np.asarray(values, float), strict=True)
     filled = [(shape, value) for shape, value in pairs if shape.area and not np.isnan(value)]
+    if not filled:
+        raise SettingError(f"No polygon of {source} has a value of {column}.")
     layer = rasterize(filled, grid.shape, np.nan, transform=grid.transform, dtype="float32")
     return grid.wrap(layer, name=column, attrs=attrs)
 
@@ -146,7 +150,7 @@ def distance_to(shapes: Any, *, like: xr.DataArray) -> xr.DataArray:
         corners = np.mgrid[: grid.shape[0] : _BLOCK, : grid.shape[1] : _BLOCK].transpose(1, 2, 0)
         least = (tree.query(corners * spacing)[0] - np.hypot(*spacing * _BLOCK)).astype(np.float32)
         nearer = least[np.ix_(*(np.arange(size) // _BLOCK for size in grid.shape))] < distance
-        found = tree.query(np.argwhere(nearer) * spacing, workers=-1)[0]
+        found = tree.query(np.argwhere(nearer) * spacing, workers=THREADS)[0]
         distance[nearer] = np.minimum(distance[nearer], found)
     if np.isinf(distance).any():
         raise MapError(f"{source} has no feature on or near the map, so check its CRS.")

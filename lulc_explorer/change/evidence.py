@@ -1,17 +1,17 @@
 """The evidence that a map holds about its own future."""
 
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from dask.system import CPU_COUNT
 from numpy.typing import NDArray
 from scipy import ndimage
 
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.store import Grid
 
-THREADS = min(os.cpu_count() or 1, 4)
+THREADS = min(CPU_COUNT, 4)
 """Each thread holds several arrays as large as the map."""
 
 _NEAR, _REGION = 3, 24  # pixels; weights fall to nothing at twice these distances
@@ -26,6 +26,12 @@ def share_classes(classes: NDArray[np.uint8], legend: Legend, is_target: NDArray
     return sorted(int(legend.codes[position]) for side in sides for position in side)
 
 
+def layer_names(shares: Sequence[int]) -> list[str]:
+    """The names that `map_layers` gives."""
+    fixed = "target_distance", "target_adjacent", "same_adjacent", "target_region"
+    return [*fixed, *(f"share_{code}" for code in shares)]
+
+
 def map_layers(
     classes: NDArray[np.uint8],
     grid: Grid,
@@ -38,10 +44,10 @@ def map_layers(
     target = np.pad(is_target, (0, 256 - len(is_target)))[classes]
     yield "target_distance", distance_from(target, grid)
 
-    neighbours = _neighbours(classes, UNKNOWN)
-    count = np.maximum(_total(other != UNKNOWN for other in neighbours), 1, dtype=np.float32)
-    yield "target_adjacent", _total(_neighbours(target, False)) / count
-    yield "same_adjacent", _total(other == classes for other in neighbours) / count
+    around = neighbours(classes, UNKNOWN)
+    count = np.maximum(_total(other != UNKNOWN for other in around), 1, dtype=np.float32)
+    yield "target_adjacent", _total(neighbours(target, False)) / count
+    yield "same_adjacent", _total(other == classes for other in around) / count
 
     yield "target_region", _share(target, _tent(known, _REGION), _REGION)
     land = _tent(known, _NEAR)
@@ -71,7 +77,8 @@ def distance_from(places: NDArray[np.bool_], grid: Grid) -> NDArray[np.float32]:
     return np.hypot(rows.astype(np.float32) * height, columns.astype(np.float32) * width)
 
 
-def _neighbours(values: NDArray, beyond: int) -> list[NDArray]:
+def neighbours(values: NDArray, beyond: int) -> list[NDArray]:
+    """The map shifted by one pixel in each of eight directions."""
     padded, (height, width) = np.pad(values, 1, constant_values=beyond), values.shape
     return [padded[r : r + height, c : c + width] for r, c in np.ndindex(3, 3) if (r, c) != (1, 1)]
 

@@ -1,22 +1,17 @@
 """Learning a model from two maps: where change happens, and apart from that, how much."""
 
 import re
-import warnings
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from lulc_explorer.change.bayes import (
     Arc,
     Constraints,
-    Network,
     fit_conditional,
     fit_network,
     learn_structure,
@@ -25,14 +20,15 @@ from lulc_explorer.change.bayes import (
 from lulc_explorer.change.bins import MAX_STATES, Bins
 from lulc_explorer.change.covariates import MAX_COVARIATES, Covariates, on_grid
 from lulc_explorer.change.evidence import map_layers, share_classes
-from lulc_explorer.change.maps import aligned, has_data, joint_legend, loaded, name_of
-from lulc_explorer.change.model import KINDS, ChangeModel, kinds_of_change
-from lulc_explorer.change.publication import development_classes
+from lulc_explorer.change.history import History
+from lulc_explorer.change.maps import loaded
+from lulc_explorer.change.model import KINDS, ChangeModel, class_states
 from lulc_explorer.change.rates import with_persistence, with_rates
 from lulc_explorer.ensemble import check_count, check_memory, check_seed
-from lulc_explorer.errors import LegendError, LulcWarning, MapError, SettingError, TooLargeError
-from lulc_explorer.legend import NLCD, UNKNOWN, Legend, Selection
-from lulc_explorer.store import Grid, as_landcover
+from lulc_explorer.errors import SettingError, TooLargeError
+from lulc_explorer.legend import Selection
+from lulc_explorer.store import Grid
+from lulc_explorer.store.messages import tell
 
 
 class Preset(NamedTuple):
@@ -46,6 +42,7 @@ PARAMETERS = ("conditional", "bayes", "mle")
 
 _RESERVED = re.compile(r"|old|new|change|target_(distance|adjacent|region)|same_adjacent|share_-?\d+")
 _ROWS_PER_OUTCOME, _ROWS = 40_000, 160_000
+_STRIPS = 16  # of equal area from north to south; alternate ones check each other's probabilities
 
 
 def learn(
@@ -68,7 +65,7 @@ def learn(
     Parameters
     ----------
     before, after
-        Two maps with one legend. `before` is moved onto the grid of `after` by nearest neighbour.
+        Two maps with one legend. `before` is moved onto the grid of `after`.
     covariates
         Layers by name, on any grid, as they were at the date of `before`. NaN is missing.
     target
@@ -97,51 +94,70 @@ def learn(
         raise SettingError(
             "There is no earlier map, so give one, or ask for the model without the old cover."
         )
-    grid, legend, old, new = _classes(None if without_old else before, after, preset, len(covariates))
-    pixels = np.flatnonzero((old != UNKNOWN) & (new != UNKNOWN))
-    pairs = old.ravel()[pixels].astype(np.int32) * len(legend) + new.ravel()[pixels]
-    transitions = np.bincount(pairs, minlength=len(legend) ** 2).reshape(len(legend), -1)
-    is_target = _target(legend, target, transitions)
+    after = loaded(after)
+    check_memory(after.size * (48 + len(covariates)), "Learning from these maps", "crop or coarsen them")
+    history = History(None if without_old else before, after, target, preset)
+    grid, legend, is_target = history.grid, history.legend, history.is_target
 
-    names = tuple(f"{entry.code} {entry.name}" for entry in legend.classes)
+    names = class_states(legend)
     by_kind = preset == "default" and not without_old
-    outcome, states = ("change", KINDS) if by_kind else ("new", names)
-    truth = kinds_of_change(is_target).ravel()[pairs] if by_kind else new.ravel()[pixels]
+    outcome, states, truth = ("change", KINDS, history.kinds) if by_kind else ("new", names, history.new)
     parts = _balanced(truth, len(states), rng) if preset == "default" else _uniform(len(truth), rng)
-    rows = np.concatenate(parts)
-    sampled = np.bincount(truth[parts[2]], minlength=len(states)) / np.bincount(
-        truth, minlength=len(states)
-    ).clip(1)
-    sampled[sampled == 0] = 1
+    rows, fitted = np.concatenate(parts), truth[parts[2]]
+    kept, cases = (np.bincount(values, minlength=len(states)) for values in (fitted, truth))
+    sampled = np.where(kept, kept / cases.clip(1), 1)
 
-    columns = {} if without_old else {"old": pd.Categorical.from_codes(old.ravel()[pixels[rows]], names)}
+    columns = {} if without_old else {"old": pd.Categorical.from_codes(history.old[rows], names)}
     columns[outcome] = pd.Categorical.from_codes(truth[rows], states)
-    shares = share_classes(old, legend, is_target) if by_kind else []
-    derived = map_layers(old, grid, legend, is_target, shares) if by_kind else iter(())
-    learned = {}
-    for name, cut, positions in _binned(derived, covariates, grid, pixels, rows, recipe.bins):
-        learned[name], columns[name] = cut, pd.Categorical.from_codes(positions, cut.states)
+    shares = share_classes(history.start, legend, is_target) if by_kind else []
+    derived = map_layers(history.start, grid, legend, is_target, shares) if by_kind else iter(())
+    cuts = {}
+    for name, cut, positions in _binned(derived, covariates, grid, history.pixels, rows, recipe.bins):
+        cuts[name], columns[name] = cut, pd.Categorical.from_codes(positions, cut.states)
     data, ends = pd.DataFrame(columns), np.cumsum([len(part) for part in parts])
     for_structure, for_scoring, for_fitting = data[: ends[0]], data[ends[0] : ends[1]], data[ends[1] :]
 
     arcs = _graph(
         for_structure, recipe.structure if structure is None else structure, outcome, constraints, seed
     )
-    weights = 1 / sampled[truth[parts[2]]]
+    weights = 1 / sampled[fitted]
     network = fit_network(
         for_fitting, arcs, prior_size=recipe.parameters != "mle", weights=weights / weights.min()
     )
-    patches = _patch_sizes(truth, pixels, grid) if by_kind else {}
+    patches = history.patch_sizes() if by_kind else {}
     if by_kind:
-        network = with_rates(network, transitions, is_target)
+        network = with_rates(network, history.transitions, is_target)
     elif not without_old:
         network = with_persistence(network, for_fitting)
     if recipe.parameters == "conditional":
-        network = _tuned(network, for_fitting, outcome, sampled, patches, learned)
-    scores = {kind: float(score(for_scoring, arcs, kind=kind).sum()) for kind in ("loglik", "bic")}
-    codes = tuple(legend.codes[is_target].tolist())
-    facts = preset, grid.pixel_size, learned, tuple(covariates), tuple(shares), patches, scores
-    return ChangeModel(network, legend, codes, *facts, for_structure)
+        # The pixels of a patch changed by one decision, so they count as one case between them.
+        observed = (patches.get(state) or {1: 1} for state in states)
+        mean_size = np.array([np.average(list(sizes), weights=list(sizes.values())) for sizes in observed])
+        network = fit_conditional(
+            network,
+            for_fitting,
+            outcome,
+            sampled=sampled,
+            shrinkage=np.maximum(mean_size * sampled, 1),
+            ordered=[name for name, cut in cuts.items() if cut.edges],
+            context="old",
+            halves=parts[2] * _STRIPS // len(truth) % 2 == 0 if by_kind else None,
+        )
+    tell(history.notes)
+    return ChangeModel(
+        network=network,
+        legend=legend,
+        target=tuple(legend.codes[is_target].tolist()),
+        preset=preset,
+        pixel_size=grid.pixel_size,
+        bins=cuts,
+        covariates=tuple(covariates),
+        shares=tuple(shares),
+        patches=patches,
+        scores={kind: float(score(for_scoring, arcs, kind=kind).sum()) for kind in ("loglik", "bic")},
+        sample=for_structure,
+        notes=tuple(history.notes),
+    )
 
 
 def _recipe(preset: str, parameters: str | None, bins: int | None) -> Preset:
@@ -163,56 +179,6 @@ def _check_covariates(covariates: Covariates, without_old: bool) -> None:
     for name in covariates:
         if not isinstance(name, str) or _RESERVED.fullmatch(name):
             raise SettingError(f"A covariate cannot be called {name!r}, so give it another name.")
-
-
-def _classes(
-    before: xr.DataArray | None, after: xr.DataArray, preset: str, layers: int
-) -> tuple[Grid, Legend, NDArray[np.uint8], NDArray[np.uint8]]:
-    """The class positions of both dates on one grid. With no earlier map, the later one stands for both."""
-    after = loaded(after)
-    check_memory(after.size * (48 + layers), "Learning from these maps", "crop or coarsen them")
-    covers = [after, after if before is None else aligned(before, after)]
-    if preset == "publication":
-        covers = [development_classes(cover) for cover in covers]
-    legend = joint_legend(*covers)
-    new, old = (np.where(has_data(cover), legend.index(cover.values), UNKNOWN) for cover in covers)
-    if before is not None and not ((old != new) & (old != UNKNOWN) & (new != UNKNOWN)).any():
-        raise MapError(
-            f"The maps are identical{' in three classes' * (preset == 'publication')}, so there is no "
-            f"change to learn from {name_of(before, 'the earlier map')} to {name_of(after, 'the later one')}."
-        )
-    if len(legend) < 2:
-        raise MapError(f"There is nothing to tell apart in {name_of(after)}: it has fewer than two classes.")
-    grid = Grid.from_array(after)
-    if before is not None and not Grid.from_array(as_landcover(before)).matches(grid):
-        warnings.warn(
-            f"The grids differ, so {name_of(before, 'the earlier map')} was moved onto the later map's by "
-            "nearest neighbour, and any misfit between their pixels counts as change.",
-            LulcWarning,
-            stacklevel=3,
-        )
-    return grid, legend, old, new
-
-
-def _target(legend: Legend, chosen: Selection | None, transitions: NDArray) -> NDArray[np.bool_]:
-    # A code that neither map holds may still be named.
-    known = replace(NLCD, groups=legend.groups) if legend.is_nlcd else legend
-    is_target = np.isin(
-        legend.codes, legend.groups.get("developed", ()) if chosen is None else known.select(chosen)
-    )
-    if 0 < is_target.sum() < len(legend):
-        return is_target
-    if chosen is not None:
-        raise LegendError(f"The target {chosen!r} must be some of the maps' classes, and not none or all.")
-    grew = int((transitions.sum(0) - transitions.sum(1)).argmax())
-    if transitions.trace() < transitions.sum():
-        warnings.warn(
-            f"The legend does not set developed land apart, so the target is {legend.classes[grew].name}, "
-            "which grew most; choose another with --target.",
-            LulcWarning,
-            stacklevel=3,
-        )
-    return np.arange(len(legend)) == grew
 
 
 def _balanced(truth: NDArray, states: int, rng: np.random.Generator) -> list[NDArray]:
@@ -289,26 +255,3 @@ def _graph(
     if not isinstance(structure, str):
         return must
     return learn_structure(data, structure, required=must, forbidden=must_not, hubs=hubs, seed=seed)
-
-
-def _patch_sizes(kinds: NDArray, pixels: NDArray, grid: Grid) -> dict[str, dict[int, int]]:
-    patches = {}
-    for kind in range(1, len(KINDS)):
-        changed, where = np.zeros(grid.shape, bool), pixels[kinds == kind]
-        changed.flat[where] = True
-        sizes = np.bincount(ndimage.label(changed, np.ones((3, 3)))[0].flat[where])[1:]
-        patches[KINDS[kind]] = dict(sorted(Counter(sizes.tolist()).items()))
-    return patches
-
-
-def _tuned(
-    network: Network, data: pd.DataFrame, outcome: str, sampled: NDArray, patches: dict, bins: dict[str, Bins]
-) -> Network:
-    # The pixels of a patch changed by one decision, so they count as one case between them.
-    observed = (patches.get(state) or {1: 1} for state in network.states[outcome])
-    mean_size = np.array([np.average(list(sizes), weights=list(sizes.values())) for sizes in observed])
-    ordered = [name for name, cut in bins.items() if cut.edges]
-    shrinkage = np.maximum(mean_size * sampled, 1)
-    return fit_conditional(
-        network, data, outcome, sampled=sampled, shrinkage=shrinkage, ordered=ordered, context="old"
-    )

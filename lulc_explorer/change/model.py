@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
+from lulc_explorer.change.alignment import legends_differ
 from lulc_explorer.change.bayes import Network, posterior
 from lulc_explorer.change.bins import Bins
 from lulc_explorer.change.covariates import Covariates, on_grid
@@ -18,12 +19,17 @@ from lulc_explorer.change.tables import read_expert_table
 from lulc_explorer.errors import LegendError, SettingError
 from lulc_explorer.files import StrPath
 from lulc_explorer.legend import UNKNOWN, Legend
-from lulc_explorer.store import Grid
+from lulc_explorer.store import Grid, legend_of
 
 KINDS = ("none", "gain", "loss", "other")
 """The states of the node ``change``. Gain and loss are of the target, and other is any other new class."""
 
 NONE, GAIN, LOSS, OTHER = range(4)
+
+
+def class_states(legend: Legend) -> tuple[str, ...]:
+    """The states of the nodes ``old`` and ``new``."""
+    return tuple(f"{entry.code} {entry.name}" for entry in legend.classes)
 
 
 def kinds_of_change(is_target: NDArray[np.bool_]) -> NDArray[np.uint8]:
@@ -58,6 +64,8 @@ class ChangeModel:
         The graph's log likelihood and BIC, in nats, on a sample that nothing was learned from.
     sample
         The rows that the graph was learned from, for `agreement` and `arc_strength`. They are not saved.
+    notes
+        What `learn` warned of. They are not saved.
     """
 
     network: Network
@@ -71,6 +79,7 @@ class ChangeModel:
     patches: Mapping[str, Mapping[int, int]]
     scores: Mapping[str, float]
     sample: pd.DataFrame | None = field(default=None, repr=False)
+    notes: tuple[str, ...] = ()
 
     @property
     def outcome(self) -> str:
@@ -104,6 +113,11 @@ class ChangeModel:
 
     def classes_of(self, cover: xr.DataArray) -> NDArray[np.uint8]:
         """The position in `legend` of each pixel of a loaded map."""
+        if legends_differ(self.legend, own := legend_of(cover)):
+            raise LegendError(
+                f"The network was learned with the legend {self.legend.name}, and the codes of "
+                f"{name_of(cover)} mean other things ({own.name})."
+            )
         classes = self.legend.index(cover.values)
         classes[~(known := has_data(cover))] = UNKNOWN
         if len(strays := cover.values[known & (classes == UNKNOWN)]):

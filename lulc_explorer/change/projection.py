@@ -8,21 +8,20 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from lulc_explorer import __version__
-from lulc_explorer.change.allocation import in_patches, likeliest
 from lulc_explorer.change.bayes import posterior
 from lulc_explorer.change.covariates import Covariates, on_grid
 from lulc_explorer.change.evidence import THREADS
 from lulc_explorer.change.maps import has_data, loaded
-from lulc_explorer.change.model import GAIN, KINDS, LOSS, OTHER, ChangeModel, kinds_of_change
+from lulc_explorer.change.model import ChangeModel
 from lulc_explorer.change.publication import at_300_metres, development_classes
+from lulc_explorer.change.simulation import Simulation
 from lulc_explorer.ensemble import check_count, check_memory, check_seed
 from lulc_explorer.ensemble.dataset import axis_attrs, flag_attrs, storage_type
 from lulc_explorer.errors import LulcWarning, MapError, SettingError, TooLargeError
-from lulc_explorer.legend import UNKNOWN, Selection
-from lulc_explorer.store import Grid, legend_of, open_mask
+from lulc_explorer.legend import Selection
+from lulc_explorer.store import Grid, legend_of
 from lulc_explorer.store.conventions import single_layer
 
 FORMAT_VERSION = 1
@@ -75,9 +74,7 @@ def project(
     if model.preset == "publication":
         cover = at_300_metres(development_classes(cover))
     _check(model, cover, covariates, samples, hectares, steps)
-    run = _Run(model, cover, covariates, exclude)
-    if model.outcome == "change":
-        run.set_amounts(hectares, steps)
+    run = Simulation(model, cover, covariates, exclude=exclude, hectares=hectares, steps=steps)
 
     nodata = int(cover.attrs["_FillValue"])
     if nodata in model.legend.codes:  # it is a class on the other date
@@ -182,11 +179,16 @@ def describe(projection: xr.Dataset) -> str:
     attrs, legend = projection.attrs, legend_of(projection)
     codes = legend.select(attrs["target"])
     target = legend[codes[0]].name if len(codes) == 1 else f"classes {attrs['target']}"
+    if len(codes) > 1:
+        target = next(
+            (f"{name}: {target}" for name, group in legend.groups.items() if group == codes), target
+        )
     if math.isnan(attrs["gain_hectares"]):
         return f"The target is {target}. The map has no CRS, so its hectares are unknown."
     span = "one more interval" if attrs["steps"] == 1 else f"{attrs['steps']} more intervals"
     gain, loss = attrs["gain_hectares"], attrs["loss_hectares"]
-    return f"Over {span}, the target ({target}) is expected to gain {gain:,.0f} ha and lose {loss:,.0f} ha."
+    gain, loss = (f"{area:,.0f}" if area >= 10 else f"{round(area, 1):g}" for area in (gain, loss))
+    return f"Over {span}, the target ({target}) is expected to gain {gain} ha and lose {loss} ha."
 
 
 def _check(
@@ -220,117 +222,3 @@ def _check(
     if absent := [name for name in model.covariates if name not in covariates]:
         message = f"No layer was given for {', '.join(absent)}, so the projection does without that evidence."
         warnings.warn(message, LulcWarning, stacklevel=3)
-
-
-class _Run:
-    """One model on one map. `chances` is the posterior of the outcome on the `pixels` that may change."""
-
-    def __init__(self, model: ChangeModel, cover: xr.DataArray, covariates: Covariates, exclude: Any) -> None:
-        self.model, self.grid, self.classes = model, Grid.from_array(cover), model.classes_of(cover)
-        cell = np.broadcast_to(np.nan_to_num(self.grid.cell_hectares(), nan=1), cover.shape)
-        free = self.classes != UNKNOWN
-        self.class_area = np.bincount(self.classes[free], cell[free], len(model.legend))
-        if exclude is not None:
-            free &= ~open_mask(exclude, like=cover).values
-            if not free.any():
-                raise SettingError("The excluded area covers the whole map, so nothing can change.")
-        self.pixels, self.area, self.old = np.flatnonzero(free), cell[free], self.classes[free]
-        self.states = model.covariate_states(covariates, self.grid, self.pixels)
-        self.chances = model.chances(self.classes, self.grid, self.pixels, self.states)
-
-    def set_amounts(self, hectares: float | None, steps: int) -> None:
-        """Multiply each kind's odds by one factor, so that the probabilities add up to its amount."""
-        network, classes = self.model.network, len(self.model.legend)
-        rates = posterior(network, "change", {"old": np.arange(classes)}, classes)
-        moves = np.linalg.matrix_power(np.einsum("ok,okn->on", rates, network.tables["new"]), steps)
-        kinds = kinds_of_change(self.model.is_target)
-        rates = np.stack([(moves * (kinds == kind)).sum(1) for kind in range(len(KINDS))], 1)
-        amounts = np.bincount(self.old, self.area, classes) @ rates
-        gain = float(self.class_area @ rates[:, GAIN]) if hectares is None else hectares
-        if gain > (room := self.area[self.chances[:, GAIN] > 0].sum()) * (1 + 1e-9):
-            unit = "ha" if self.grid.pixel_size else "pixels"
-            raise SettingError(
-                f"A gain of {gain:,.1f} {unit} does not fit on the {room:,.1f} {unit} that are free to "
-                "change, so ask for fewer hectares or exclude less."
-            )
-        self._scale({kind: amounts[kind] for kind in (GAIN, LOSS, OTHER)})
-        self._scale({GAIN: gain})
-
-    def _scale(self, amounts: dict[int, float]) -> None:
-        factors = np.ones(len(KINDS))
-        rooms = {kind: self.area @ (self.chances[:, kind] > 0) for kind in amounts}
-        for _ in range(200):
-            previous = factors.copy()
-            for kind, room in rooms.items():
-                total = factors[kind] * ((self.area / (self.chances @ factors)) @ self.chances[:, kind])
-                amount = min(amounts[kind], room * (1 - 1e-9))
-                if 0 < total < room:
-                    factors[kind] *= amount / total * (room - total) / (room - amount)
-            if np.allclose(factors, previous, rtol=1e-6, atol=0):
-                break
-        self.chances *= factors
-        self.chances /= (self.chances @ np.ones(len(KINDS)))[:, None]
-
-    def expected(self) -> dict[str, float]:
-        """The expected hectares of the target's gain and loss."""
-        is_target, cell = self.model.is_target, 1.0 if self.grid.pixel_size else np.nan
-        if self.model.outcome == "change":
-            gain, loss = (self.area @ self.chances)[[GAIN, LOSS]]
-        else:
-            ends_in, starts_in = self.chances @ is_target, is_target[self.old]
-            gain, loss = self.area @ (ends_in * ~starts_in), self.area @ ((1 - ends_in) * starts_in)
-        return {"gain_hectares": float(gain * cell), "loss_hectares": float(loss * cell)}
-
-    def probability(self) -> NDArray[np.float32]:
-        count, known = len(self.model.legend), self.classes != UNKNOWN
-        result = np.empty((count, *self.classes.shape), np.float32)
-        for position in range(count):
-            result[position] = np.where(known, self.classes == position, np.float32("nan"))
-        for old in np.unique(self.old):
-            members = np.flatnonzero(self.old == old)
-            chances = self.chances[members]
-            if self.model.outcome == "change":
-                chances = chances @ self.model.network.tables["new"][old]
-            result.reshape(count, -1)[:, self.pixels[members]] = chances.T
-        return result
-
-    def best_guess(self) -> NDArray[np.uint8]:
-        new = self.old.copy() if self.model.outcome == "change" else self.chances.argmax(1)
-        if self.model.outcome == "change":
-            for kind in (GAIN, LOSS, OTHER):
-                chance = self.chances[:, kind]
-                chosen = likeliest(chance * (new == self.old), self.area, self.area @ chance)
-                new[chosen] = self.model.network.tables["new"][:, kind].argmax(1)[self.old[chosen]]
-        return self._map(new)
-
-    def draw(self, steps: int, rng: np.random.Generator) -> NDArray[np.uint8]:
-        if self.model.outcome != "change":
-            return self._map(_pick(self.chances, rng.random(len(self.pixels))))
-        new, chances, amounts = self.old.copy(), self.chances, self.area @ self.chances
-        for step in range(1, steps + 1):
-            if step > 1:
-                chances = self.model.chances(self._map(new), self.grid, self.pixels, self.states)
-            for kind in (GAIN, LOSS, OTHER):
-                chosen, patches = in_patches(
-                    chances[:, kind] * (new == self.old),  # a pixel changes once at the most
-                    self.area,
-                    amounts[kind] / (steps - step + 1),
-                    pixels=self.pixels,
-                    shape=self.grid.shape,
-                    sizes=self.model.patches[KINDS[kind]],
-                    rng=rng,
-                )
-                amounts[kind] = max(amounts[kind] - self.area[chosen].sum(), 0)
-                # One random number for a whole patch gives it one new class, and each class its due share.
-                luck = rng.random(patches.max(initial=0) + 1)[patches]
-                new[chosen] = _pick(self.model.network.tables["new"][self.old[chosen], kind], luck)
-        return self._map(new)
-
-    def _map(self, new: NDArray) -> NDArray[np.uint8]:
-        classes = self.classes.copy()
-        classes.ravel()[self.pixels] = new
-        return classes
-
-
-def _pick(chances: NDArray, luck: NDArray) -> NDArray[np.intp]:
-    return (chances.cumsum(1)[:, :-1] <= luck[:, None]).sum(1)

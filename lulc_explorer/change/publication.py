@@ -42,7 +42,7 @@ def development_classes(cover: xr.DataArray) -> xr.DataArray:
     """
     cover = loaded(cover)
     legend, codes = legend_of(cover), cover.values
-    if legend.name == DEVELOPMENT.name:
+    if legend.name == DEVELOPMENT.name and {*legend.classes} <= {*DEVELOPMENT.classes}:
         return cover
     if not legend.groups.get("developed"):
         raise LegendError(

@@ -12,11 +12,15 @@ import pyagrum as gum
 import xarray as xr
 
 from lulc_explorer.change.bayes import Network
+from lulc_explorer.change.bayes.scores import check_size
 from lulc_explorer.change.bins import Bins
-from lulc_explorer.change.model import ChangeModel
+from lulc_explorer.change.evidence import layer_names
+from lulc_explorer.change.learning import PRESETS
+from lulc_explorer.change.maps import MAX_PIXELS
+from lulc_explorer.change.model import KINDS, ChangeModel, class_states
 from lulc_explorer.change.projection import FORMAT_VERSION
 from lulc_explorer.ensemble import check_memory, save_ensemble
-from lulc_explorer.errors import FormatError, LulcError
+from lulc_explorer.errors import FormatError, SettingError, TooLargeError
 from lulc_explorer.files import StrPath, check_version, replacing
 from lulc_explorer.legend import Legend
 
@@ -25,6 +29,17 @@ NETWORK_VERSION = 1
 _HEADER = "// lulc-explorer "
 _KEYWORDS = {"network", "variable", "probability", "property", "type", "discrete", "default", "table"}
 _PLAIN = ("target", "preset", "pixel_size", "covariates", "shares", "patches", "scores")
+_DAMAGE = (
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+    SyntaxError,
+    gum.GumException,
+)
+_LONGEST_WORD = 1000
 
 
 def save_projection(projection: xr.Dataset, path: StrPath) -> None:
@@ -36,10 +51,10 @@ def open_projection(path: StrPath) -> xr.Dataset:
     """Read into memory a projection that `save_projection` wrote."""
     try:
         with xr.open_dataset(
-            Path(path).expanduser().resolve(), engine="h5netcdf", phony_dims="access"
+            Path(path).expanduser().resolve(), engine="h5netcdf", phony_dims="access", decode_times=False
         ) as stored:
             check_version(stored.attrs.get("format_version"), FORMAT_VERSION, path=path, kind="projection")
-            if not {"probability", "landcover", "observed"} <= {*stored}:
+            if not {"probability", "landcover", "observed", "legend", "target"} <= {*stored, *stored.attrs}:
                 raise FormatError(f"{path} is not a LULC Explorer projection: it has no probabilities.")
             check_memory(
                 stored.nbytes, f"The projection in {path}", "open it lazily with xarray.open_dataset"
@@ -77,49 +92,74 @@ def save_model(model: ChangeModel, path: StrPath) -> None:
 
 def open_model(path: StrPath) -> ChangeModel:
     """Read a model that `save_model` wrote. Its arcs and tables may have been edited since."""
+    file = Path(path).expanduser()
     try:
-        header, _, text = Path(path).expanduser().read_text("utf-8-sig", "replace").partition("\n")
-        facts = json.loads(header.removeprefix(_HEADER)) if header.startswith(_HEADER) else {}
-        check_version(facts.get("format_version"), NETWORK_VERSION, path=path, kind="network")
-        network = _parsed(text, {node: tuple(states) for node, states in facts["states"].items()})
-        plain: dict[str, Any] = {
-            name: tuple(facts[name]) if isinstance(facts[name], list) else facts[name] for name in _PLAIN
-        }
-        plain["patches"] = {
-            kind: {int(size): n for size, n in of.items()} for kind, of in facts["patches"].items()
-        }
-        bins = {
-            name: Bins(tuple(cut["edges"]), tuple(cut["categories"])) for name, cut in facts["bins"].items()
-        }
-        legend = Legend.from_json(json.dumps(facts["legend"]))
-        if any(cut.states != network.states[name] for name, cut in bins.items()):
-            raise ValueError("the bins are not the states")
-        return ChangeModel(network=network, legend=legend, bins=bins, **plain).checked()
-    except LulcError:
+        with file.open(encoding="utf-8-sig", errors="replace") as lines:
+            facts = json.loads(lines.readline()) if lines.read(len(_HEADER)) == _HEADER else {}
+            check_version(facts.get("format_version"), NETWORK_VERSION, path=path, kind="network")
+            check_memory(50 * file.stat().st_size, f"The network in {path}", "use fewer parents or bins")
+            return _model(facts, lines.read())
+    except (FormatError, SettingError, TooLargeError):
         raise
     except OSError as error:
         raise FormatError(f"Cannot read {path}: {error.strerror}.") from error
-    except (
-        ValueError,
-        KeyError,
-        TypeError,
-        AttributeError,
-        IndexError,
-        SyntaxError,
-        gum.GumException,
-    ) as error:
+    except _DAMAGE as error:
         raise FormatError(
             f"{path} is damaged: its network cannot be read, or does not fit its first line."
         ) from error
 
 
+def _model(facts: dict[str, Any], text: str) -> ChangeModel:
+    """The model of a file's first line and its text. It raises one of `_DAMAGE` unless they agree."""
+    states = {node: tuple(names) for node, names in facts["states"].items()}
+    model = ChangeModel(
+        network=_parsed(text, states),
+        legend=Legend.from_json(json.dumps(facts["legend"])),
+        target=tuple(map(int, facts["target"])),
+        preset=facts["preset"],
+        pixel_size=None if facts["pixel_size"] is None else float(facts["pixel_size"]),
+        bins={
+            name: Bins(tuple(cut["edges"]), tuple(cut["categories"])) for name, cut in facts["bins"].items()
+        },
+        covariates=tuple(facts["covariates"]),
+        shares=tuple(map(int, facts["shares"])),
+        patches={
+            kind: {int(size): int(n) for size, n in of.items()} for kind, of in facts["patches"].items()
+        },
+        scores=dict(facts["scores"]),
+    )
+    codes, classes = {*model.legend.codes.tolist()}, class_states(model.legend)
+    core = {"old": classes, "change": KINDS, "new": classes}
+    patches = [model.patches[kind] for kind in KINDS[1:] if "change" in states]
+    agreements = (
+        states
+        == {node: core[node] for node in core if node in states or node == "new"}
+        | {name: cut.states for name, cut in model.bins.items()},
+        {*model.covariates} <= {*model.bins} <= {*model.covariates, *layer_names(model.shares)},
+        "change" not in states or model.network.parents["new"] == ("old", "change"),
+        model.preset in PRESETS and set() < {*model.target} < codes and {*model.shares} <= codes,
+        all(0 < number <= MAX_PIXELS for sizes in patches for number in (*sizes, *sizes.values())),
+    )
+    if not all(agreements):
+        raise ValueError("the facts contradict each other")
+    return model.checked()
+
+
 def _parsed(text: str, states: dict[str, tuple[str, ...]]) -> Network:
-    stored = gum.BayesNet()
+    words, stored = _words(states), gum.BayesNet()
+    nodes = {word: node for node, word in words.items()}
+    # pyAgrum ends the whole process on a very long word or an unclosed quote, and sets no limit on a table.
+    text = re.sub(r"""//.*|/\*[\s\S]*?(?:\*/|\Z)|\bproperty\s[^;]*;?|["']""", " ", text)
+    if max(map(len, re.split(r"[\s,;]+", text))) > _LONGEST_WORD or len(
+        re.findall(r"\bvariable\s", text)
+    ) != len(nodes):
+        raise ValueError("this is not the text that was saved")
+    for family in re.findall(r"\bprobability\s*\(([^()]*)\)", text):
+        check_size({nodes[word]: len(states[nodes[word]]) for word in re.findall(r"\w+", family)})
     with tempfile.TemporaryDirectory() as folder:
         (plain := Path(folder) / "network.bif").write_text(text, "utf-8")
-        stored.loadBIF(str(plain))
-    words = _words(states)
-    nodes = {word: node for node, word in words.items()}
+        if stored.loadBIF(str(plain)):  # it only warns of a row that is too short, and fills it up
+            raise ValueError("a table is not whole")
     parents, tables = {}, {}
     for node, word in words.items():
         if [*stored.variable(word).labels()] != [*_words(states[node]).values()]:
@@ -138,7 +178,7 @@ def _parsed(text: str, states: dict[str, tuple[str, ...]]) -> Network:
 def _words(names: Iterable[str]) -> dict[str, str]:
     words: dict[str, str] = {}
     for name in names:
-        word = re.sub(r"[^A-Za-z0-9]+", "_", name.replace("-", "minus_")).strip("_")
+        word = re.sub(r"[^A-Za-z0-9]+", "_", name.replace("-", "minus_")).strip("_")[:200]
         word = word if word[:1].isalpha() and word not in _KEYWORDS else f"_{word}"
         while word in words.values():
             word += "_"

@@ -1,12 +1,11 @@
 """Users' CSV files: census tables to join to polygons, and experts' probability tables."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from lulc_explorer.errors import LulcWarning, SettingError
+from lulc_explorer.errors import SettingError
 from lulc_explorer.files import StrPath
 from lulc_explorer.store import read_table
 
@@ -62,37 +61,34 @@ def _read(text: pd.Series, decimal: str, thousands: str) -> pd.Series:
     return pd.to_numeric(plain, errors="coerce").astype(float)
 
 
-def joined(features: pd.DataFrame, source: str, path: StrPath, column: str, key: str) -> pd.Series:
-    """Each feature's value of `column` in a CSV file."""
+def joined(
+    features: pd.DataFrame, source: str, path: StrPath, column: str, key: str
+) -> tuple[pd.Series, list[str]]:
+    """Each feature's value of `column` in a CSV file, and a note if any has no row."""
     table, name = read_table(path), Path(path).name
     own, _, other = key.partition("=")
     left, right = _keys(features, own, source), _keys(table, other or own, name)
-    column = find_column(table, column, name)
+    if table.empty:
+        raise SettingError(f"{name} has a header and no rows.")
+    column, examples = find_column(table, column, name), (left.iloc[-1], right.iloc[-1])
     # Spreadsheets drop leading zeros. They are ignored only where that confuses no two keys.
     short = [keys.str.replace(r"^0+(\d+)$", r"\1", regex=True) for keys in (left, right)]
     if [keys.nunique() for keys in short] == [left.nunique(), right.nunique()]:
         left, right = short
     matches = right.isin(left) & (right != "")
     if not matches.any():
-        examples = (
-            _keys(*side).iloc[-1:].tolist() for side in ((features, own, source), (table, other or own, name))
-        )
         raise SettingError(
-            "The join matches nothing: {} has keys such as {}, and {} has keys such as {}.".format(
-                source, str(next(examples))[1:-1], name, str(next(examples))[1:-1] or "none"
-            )
+            f"The join matches nothing: {source} has keys such as {examples[0]!r}, "
+            f"and {name} has keys such as {examples[1]!r}."
         )
     values = numbers(table.loc[matches, column], name, separator=table.attrs.get("separator", ","))
     rows = pd.DataFrame({"key": right[matches], "value": values}).drop_duplicates()
     if rows["key"].duplicated().any():
         repeated = rows["key"][rows["key"].duplicated()].iloc[0]
         raise SettingError(f"{name} gives the key {repeated} more than one value of {column}.")
-    if unmatched := int((~left.isin(rows["key"])).sum()):
-        message = (
-            f"{unmatched:,} of the {len(left):,} shapes in {source} have no row in {name}, so lack {column}."
-        )
-        warnings.warn(message, LulcWarning, stacklevel=3)
-    return left.map(rows.set_index("key")["value"])
+    unmatched = int((~left.isin(rows["key"])).sum())
+    note = f"{unmatched:,} of the {len(left):,} shapes in {source} have no row in {name}, so lack {column}."
+    return left.map(rows.set_index("key")["value"]), [note] * bool(unmatched)
 
 
 def _keys(table: pd.DataFrame, names: str, source: str) -> pd.Series:

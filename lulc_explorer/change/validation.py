@@ -9,10 +9,11 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from lulc_explorer.change import metrics
+from lulc_explorer.change.alignment import aligned, misfit_notes
 from lulc_explorer.change.allocation import likeliest
 from lulc_explorer.change.covariates import Covariates
 from lulc_explorer.change.learning import learn
-from lulc_explorer.change.maps import aligned, has_data, loaded, regridded
+from lulc_explorer.change.maps import has_data, loaded, regridded
 from lulc_explorer.change.projection import project, transition, transition_probability
 from lulc_explorer.change.publication import development_classes
 from lulc_explorer.ensemble import check_count
@@ -20,6 +21,7 @@ from lulc_explorer.ensemble.dataset import flag_attrs
 from lulc_explorer.errors import MapError
 from lulc_explorer.legend import LandClass, Legend, Selection
 from lulc_explorer.store import Grid, as_landcover, legend_of, open_mask
+from lulc_explorer.store.messages import tell
 
 OUTCOMES = Legend(
     "Hits and misses",
@@ -106,9 +108,11 @@ def validate(
         The side in pixels of the bootstrap's blocks. The default makes about 24 by 24 of them.
     """
     start = as_landcover(projection["observed"])
-    truth = aligned(
-        development_classes(truth) if projection.attrs["preset"] == "publication" else truth, start
-    )
+    if projection.attrs["preset"] == "publication":  # whose cells are the central pixels of a finer map
+        truth = aligned(development_classes(truth), start, mend=False)
+    else:
+        tell(misfit_notes(truth, start))
+        truth = aligned(truth, start)
     scored = has_data(start) & has_data(truth)
     if within is not None:
         scored &= open_mask(within, like=start).values

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 Many = list[str] | None
 
 
+@options.opens_maps(without=("band", "year"))
 def change(
     *,
     before: Annotated[str | None, Option(metavar="MAP[:BAND]", help="The earlier map.")] = None,
@@ -84,12 +85,7 @@ def change(
         Path | None, Option(metavar="FILE.bif", help="Use a saved network, in place of learning one.")
     ] = None,
     save_network: Annotated[Path | None, Option(metavar="FILE.bif", help="Also save the network.")] = None,
-    coarsen: options.Coarsen = 1,
-    legend: options.LegendFile = None,
-    crs: options.Crs = None,
-    developed: options.Developed = None,
-    water: options.Water = None,
-    merge: options.Merge = None,
+    **opening: Any,
 ) -> None:
     """Learn how land cover changed between two maps, and project one more such interval.
 
@@ -102,7 +98,7 @@ def change(
 
     named = [_pairs(texts) for texts in (covariate, join, covariate_after, join_after, table)]
     layers, joins, later_layers, later_joins, tables = named
-    sources = [before, after, validate, exclude, legend]
+    sources = [before, after, validate, exclude, opening["legend"]]
     sources += [text for pairs in named for text in pairs.values()]
     outputs = [path for path in (output, save_network, plot) if path]
     for path in outputs:
@@ -135,8 +131,7 @@ def change(
 
     def opened(text: str) -> "xr.DataArray":
         path, band = file_and_part(text)
-        reading = {"legend": legend, "crs": crs, "developed": developed, "water": water, "merge": merge}
-        return store.open_landcover(path, band=band, coarsen=coarsen, **reading)  # type: ignore[arg-type]
+        return store.open_landcover(path, band=band, **opening)
 
     later = opened(after)
     earlier, truth = (opened(text) if text else None for text in (before, validate))
@@ -155,9 +150,13 @@ def change(
     out.print(f"The network's nodes are {', '.join(model.network.states)}.", soft_wrap=True)
     if "old" in model.network.states:
         out.print(api.describe(result), soft_wrap=True)
+        basis = "the past rate, which may not hold" if hectares is None else "the one that you set"
+        out.print(
+            f"The gain is {basis}. Drawn maps show where, and give no interval for how much.", soft_wrap=True
+        )
     else:
         out.print("Without the old cover, this is a classification and not a forecast.", soft_wrap=True)
-    out.print(f"Drew {samples:,} maps with seed {drawing['seed']}.", soft_wrap=True)
+    out.print(f"Drew {samples:,} map{'s' * (samples > 1)} with seed {drawing['seed']}.", soft_wrap=True)
 
     if hold_out and earlier is not None:
         learning["target"] = model.target
@@ -167,9 +166,10 @@ def change(
         report = api.validate(result, truth)
         result = report.added_to(result)
         _show_scores(f"Gain, against {validate}", report)
-        loss = api.validate(result, truth, source=model.target)
-        if loss.scores["misses"].any():
-            _show_scores(f"Loss, against {validate}", loss)
+        if result["observed"].isin(model.target).any():
+            loss = api.validate(result, truth, source=model.target)
+            if loss.scores["misses"].any():
+                _show_scores(f"Loss, against {validate}", loss)
     api.save_projection(result, output)
     if save_network:
         api.save_model(model, save_network)

@@ -93,20 +93,35 @@ def test_with_no_legend_the_class_that_grew_most_is_the_target(town):
 
 def test_a_group_as_the_target_means_what_the_user_made_it(town):
     maps = (lx.open_landcover(cover, developed="22-24") for cover in (town.first, town.second))
-    assert change.learn(*maps, target="developed", bins=2).target == (22,)
+    with pytest.warns(LulcWarning, match="shrinks"):
+        assert change.learn(*maps, target="developed", bins=2).target == (22,)
 
 
-@pytest.mark.parametrize("regrid", ["shifted", "finer", "reprojected"])
-def test_an_earlier_map_on_another_grid_is_aligned(town, model, regrid):
-    first = town.first.rio.write_nodata(250)
-    moved = {
-        "shifted": lambda: first.assign_coords(x=first.x + 7),
-        "finer": lambda: first.rio.reproject(first.rio.crs, resolution=10),
-        "reprojected": lambda: first.rio.reproject(32617, resolution=7),
-    }[regrid]()
-    with pytest.warns(LulcWarning, match="any misfit between their pixels counts as change"):
-        rates = change.learn(moved, town.second, bins=2).network.tables["change"]
-    np.testing.assert_allclose(rates, model.network.tables["change"], atol=0.03 * (regrid == "reprojected"))
+def test_swapped_dates_are_noted_with_or_without_years(town, model):
+    quick = {"bins": 2, "parameters": "bayes"}
+    with pytest.warns(LulcWarning, match="Developed land shrinks"):
+        change.learn(town.second, town.first, **quick)
+    named = town.first.assign_attrs(source="nlcd_2011_20210604.tif"), town.second.assign_attrs(year=2001)
+    with pytest.warns(LulcWarning, match="is of 2011 and the later one of 2001"):
+        assert "into the past" in change.learn(*named, **quick).notes[0]
+    assert model.notes == ()
+
+
+def test_evidence_that_only_fits_chance_is_flattened(town):
+    """Large plots fall at random, and each covariate is constant over blocks as large as they are."""
+    rng = np.random.default_rng(0)
+
+    def blocks(values):
+        return np.kron(values, np.ones((5, 5), values.dtype))
+
+    first = np.full(town.grid.shape, 41, np.uint8)
+    first[0, 0] = 22
+    second = np.where(blocks(rng.random((30, 30)) < 0.05), 22, first)
+    second[rng.random(second.shape) < 0.02] = 22  # specks, which make the mean patch small
+    noise = {f"noise {n}": town.grid.wrap(blocks(rng.random((30, 30)))) for n in range(6)}
+    model = change.learn(town.cover(first), town.cover(second), noise)
+    chance = change.transition_probability(change.project(model, town.cover(first), noise, samples=1))
+    assert chance.quantile(0.95) < 1.5 * chance.mean()
 
 
 def test_the_publication_has_three_classes_two_bins_and_its_expert_graph(town):
@@ -154,8 +169,10 @@ def test_bad_maps_get_a_sentence(town):
 def test_the_real_1992_edition_is_refused(test_data):
     with pytest.warns(LulcWarning):
         old = lx.open_landcover(test_data / "awkward/nlcd_1992_legend_chester.tif")
+    with pytest.warns(LulcWarning):
+        new = lx.open_landcover(test_data / "change/chester_pa/nlcd_2011.tif")
     with pytest.raises(LegendError, match="different legends"):
-        change.learn(old, lx.open_landcover(test_data / "change/chester_pa/nlcd_2011.tif"))
+        change.learn(old, new)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ from scipy import ndimage
 from lulc_explorer import change
 from lulc_explorer.change.allocation import in_patches, likeliest
 from lulc_explorer.errors import LegendError, LulcWarning, MapError, SettingError
-from lulc_explorer.store import coarsen
+from lulc_explorer.legend import LandClass, Legend
+from lulc_explorer.store import as_landcover, coarsen
 
 DEVELOPED, HECTARES = (21, 22, 23, 24), 0.09
 
@@ -84,6 +85,26 @@ def test_steps_compound_the_past_rate(town, model, projection):
     assert 2.7 < result.gain_hectares / projection.gain_hectares < 3
 
 
+@pytest.mark.parametrize("steps", [1, 12])
+def test_every_class_follows_the_markov_chain_of_the_two_maps(town, steps):
+    model = change.learn(town.second, town.third, town.covariates, bins=4, parameters="bayes")
+    codes, end = model.legend.codes, town.third.values
+    moves = np.array([[((town.second.values == a) & (end == b)).sum() for b in codes] for a in codes])
+    chain = np.linalg.matrix_power(moves / moves.sum(1, keepdims=True), steps)
+    result = change.project(model, town.third, town.covariates, samples=1, steps=steps, seed=0)
+    for code, shares in zip(codes, chain, strict=True):
+        stated = result.probability.values[:, end == code].sum(1)
+        np.testing.assert_allclose(stated, shares * (end == code).sum(), rtol=0.01, atol=10)  # the prior
+        stayed = (result.landcover.values[0, end == code] == code).sum()
+        assert stayed == pytest.approx(stated[codes == code].item(), abs=3)
+
+
+def test_a_network_refuses_a_map_whose_codes_mean_other_things(town, model):
+    classes = tuple(LandClass(code, f"Soil {code}", "#000000") for code in model.legend.codes.tolist())
+    with pytest.raises(LegendError, match=r"learned with the legend NLCD.*mean other things \(Soils\)"):
+        change.project(model, as_landcover(town.second, legend=Legend("Soils", classes)), town.covariates)
+
+
 def test_a_covariate_may_differ_by_date_and_keeps_its_bins(town, model):
     slope = town.covariates["slope"].copy()
     slope[:, :75], slope[:, 75:] = 6, 13
@@ -151,7 +172,11 @@ def test_allocation_spends_the_amount_once_each_on_allowed_pixels(seed, share, s
     pixels = np.flatnonzero(rng.random(120) < 0.8)
     chance, area = rng.random(len(pixels)).round(1), rng.uniform(0.5, 1.5, len(pixels))
     amount = share * area[chance > 0].sum()
-    grown, patches = in_patches(chance, area, amount, pixels=pixels, shape=(10, 12), sizes={size: 1}, rng=rng)
+    classes = rng.integers(3, size=len(pixels), dtype=np.uint8)
+    amounts = share * np.bincount(classes, area * (chance > 0))
+    place = {"classes": classes, "pixels": pixels, "shape": (10, 12)}
+    grown, patches = in_patches(chance, area, amounts, sizes={size: 1}, rng=rng, **place)
+    assert (np.bincount(classes[grown], area[grown], 3) < amounts + 1.5).all()
     for chosen in (grown, likeliest(chance, area, amount)):
         assert len(set(chosen)) == len(chosen)
         assert (chance[chosen] > 0).all()

@@ -53,6 +53,12 @@ def test_pyagrum_reads_the_file_and_infers_the_same(model, tmp_path):
         (lambda text: text.partition("\n")[2], "not a LULC Explorer network"),
         (lambda text: text[:-500], "damaged"),
         (lambda text: text[:200], "damaged"),
+        (lambda text: text.replace("};", '}"', 1), "damaged"),  # pyAgrum would end the process
+        (lambda text: text + "a" * 100_000, "damaged"),
+        (lambda text: text.replace(" 0.0 ", " ", 1).replace(" 0 ", " ", 1), "damaged"),
+        (lambda text: text.replace('"shares": [', '"shares": [7, '), "damaged"),
+        (lambda text: text.replace('"covariates": ["slope"]', '"covariates": []'), "damaged"),
+        (lambda text: text.replace('"gain": {', '"gain": {"0": 0, '), "damaged"),
     ],
 )
 def test_a_damaged_foreign_or_newer_network_is_refused(model, tmp_path, damage, message):

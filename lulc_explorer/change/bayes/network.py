@@ -1,4 +1,8 @@
-"""A network with its tables."""
+"""A network with its tables.
+
+They are numpy arrays and not a pyAgrum `BayesNet`, because inference and fitting index them by whole columns
+of rows, and pyAgrum's estimator refuses rows with gaps unless it runs EM.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace

@@ -1,0 +1,112 @@
+"""What happened between two maps: each pixel's classes, the target, and the patches that changed."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from lulc_explorer.change.alignment import aligned, joint_legend, misfit_notes
+from lulc_explorer.change.maps import has_data, name_of
+from lulc_explorer.change.model import GAIN, KINDS, LOSS, kinds_of_change
+from lulc_explorer.change.publication import development_classes
+from lulc_explorer.errors import LegendError, MapError
+from lulc_explorer.legend import NLCD, UNKNOWN, Selection
+from lulc_explorer.store import Grid
+
+
+class History:
+    """Two dates on the grid of the loaded map `after`. With no earlier map, the later one stands for both.
+
+    Attributes
+    ----------
+    start
+        The earlier map, as positions in `legend`.
+    pixels, old, new, kinds
+        The flat pixels with data on both dates, their positions in `legend`, and their kinds of change.
+    transitions
+        How many pixels went from each class to each.
+    notes
+        What the user should know about the pair.
+    """
+
+    def __init__(
+        self, before: xr.DataArray | None, after: xr.DataArray, target: Selection | None, preset: str
+    ) -> None:
+        covers = [after, after if before is None else aligned(before, after)]
+        if preset == "publication":
+            covers = [development_classes(cover) for cover in covers]
+        self.grid, self.legend = Grid.from_array(after), joint_legend(*covers)
+        end, self.start = (np.where(has_data(c), self.legend.index(c.values), UNKNOWN) for c in covers)
+        self.pixels = np.flatnonzero((self.start != UNKNOWN) & (end != UNKNOWN))
+        self.old, self.new = self.start.ravel()[self.pixels], end.ravel()[self.pixels]
+        if before is not None and (self.old == self.new).all():
+            raise MapError(
+                f"The maps are identical{' in three classes' * (preset == 'publication')}, so there is no "
+                f"change to learn from {name_of(before, 'the earlier map')} to "
+                f"{name_of(after, 'the later one')}."
+            )
+        if (classes := len(self.legend)) < 2:
+            raise MapError(
+                f"There is nothing to tell apart in {name_of(after)}: it has fewer than two classes."
+            )
+        pairs = self.old.astype(np.int32) * classes + self.new
+        self.transitions = np.bincount(pairs, minlength=classes**2).reshape(classes, -1)
+        self.notes = [] if before is None else misfit_notes(before, after)
+        self.is_target = self._target(target)
+        self.kinds = kinds_of_change(self.is_target).ravel()[pairs]
+        if before is not None:
+            self._check_order(before, after)
+
+    def patch_sizes(self) -> dict[str, dict[int, int]]:
+        """For each kind of change, how many patches there are of each size in pixels."""
+        patches = {}
+        for kind in range(1, len(KINDS)):
+            changed, where = np.zeros(self.grid.shape, bool), self.pixels[self.kinds == kind]
+            changed.flat[where] = True
+            sizes = np.bincount(ndimage.label(changed, np.ones((3, 3)))[0].flat[where])[1:]
+            patches[KINDS[kind]] = dict(sorted(Counter(sizes.tolist()).items()))
+        return patches
+
+    def _target(self, chosen: Selection | None) -> NDArray[np.bool_]:
+        legend, transitions = self.legend, self.transitions
+        # A code that neither map holds may still be named.
+        known = replace(NLCD, groups=legend.groups) if legend.is_nlcd else legend
+        codes = legend.groups.get("developed", ()) if chosen is None else known.select(chosen)
+        if 0 < (is_target := np.isin(legend.codes, codes)).sum() < len(legend):
+            return is_target
+        if chosen is not None:
+            raise LegendError(
+                f"The target {chosen!r} must be some of the maps' classes, and not none or all."
+            )
+        grew = int((transitions.sum(0) - transitions.sum(1)).argmax())
+        if transitions.trace() < transitions.sum():
+            self.notes.append(
+                "The legend does not set developed land apart, so the target is "
+                f"{legend.classes[grew].name}, which grew most; name another target if that is wrong."
+            )
+        return np.arange(len(legend)) == grew
+
+    def _check_order(self, before: xr.DataArray, after: xr.DataArray) -> None:
+        """Neither sign is proof, and running backwards may be meant, so this is a note and no refusal."""
+        first, second = map(_year, (before, after))
+        kinds = kinds_of_change(np.isin(self.legend.codes, self.legend.groups.get("developed", ())))
+        gained, lost = (self.transitions[kinds == kind].sum() for kind in (GAIN, LOSS))
+        if first and second and first > second:
+            self.notes.append(
+                f"The earlier map is of {first} and the later one of {second}, so this projects into the "
+                "past; swap them for a forecast."
+            )
+        elif lost > gained and not (first and second and first < second):
+            self.notes.append(
+                "Developed land shrinks from the earlier map to the later, so check their order."
+            )
+
+
+def _year(cover: xr.DataArray) -> int | None:
+    """The year that a map was opened for, or else the only one in its name."""
+    years = {*re.findall(r"(?<!\d)(?:19|20)\d\d(?!\d)", str(cover.attrs.get("year", name_of(cover))))}
+    return int(years.pop()) if len(years) == 1 else None
