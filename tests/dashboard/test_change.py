@@ -17,6 +17,8 @@ from lulc_explorer.dashboard.change.page import ChangeMap, Controls
 from lulc_explorer.figures.change import network_svg
 from lulc_explorer.store import open_sample_drivers
 
+pytestmark = pytest.mark.filterwarnings("ignore::lulc_explorer.errors.LulcWarning")  # the page shows them
+
 PATIENCE = 600
 LAYER = """() => {
     const maps = [...Bokeh.documents[0].all_models].filter(model => model.name == "map")
@@ -85,7 +87,6 @@ def test_an_uploaded_raster_is_a_covariate(corner):
     np.testing.assert_array_equal(corner.covariates["slope"], slope[150:240, 150:240])
 
 
-@pytest.mark.filterwarnings("ignore::lulc_explorer.errors.LulcWarning")
 def test_bands_are_asked_for_and_a_guessed_target_is_not_called_developed(corner, monkeypatch):
     profile = {"crs": corner.grid.crs, "transform": corner.grid.transform, "dtype": "uint8"}
     profile["nodata"] = corner.cover.rio.nodata
@@ -130,6 +131,51 @@ def test_uploaded_maps_and_features_replace_the_sample(corner):
         ("distance to roads",),
         (60, 60),
     )
+
+
+def answer(state, *choices):
+    for choice in choices:
+        question = state.wait(PATIENCE).question
+        assert question.ticked is not None or choice in question.choices.values()
+        state.dismiss()
+        question.answer(choice)
+    return state.wait(PATIENCE)
+
+
+def test_a_legend_names_the_uploads_and_notes_reach_the_page(corner):
+    for date, shift in (("before", 60), ("after", 0)):
+        cover = corner.maps[date]
+        plain = cover.assign_coords(x=cover.x + shift).drop_attrs(deep=False)
+        plain.rio.write_nodata(cover.rio.nodata).rio.to_raster(path := corner.new_path(f"{date}.tif"))
+        corner.upload_map(date, path)
+        corner.wait(PATIENCE)
+    assert "before.tif and after.tif do not line up" in corner.note
+    assert "which grew most" in corner.note
+    (path := corner.new_path("legend.csv")).write_text("code,name\n1,Wood\n2,Town\n3,Field\n")
+    corner.upload_legend(path)
+    assert corner.wait(PATIENCE).fit.model.network.states["old"] == ("1 Wood", "2 Town", "3 Field")
+    corner.ask_developed()
+    assert answer(corner, [2, 3]).fit.model.target == (2, 3)
+    assert "which grew most" not in corner.note
+
+
+def test_categories_columns_and_joined_tables_are_covariates(corner):
+    (table := corner.new_path("census.csv")).write_text("geo;income\n1;10,5\n2;30\n")
+    corner.upload_table(table)
+    assert "add those first" in corner.error
+    strips = [shapely.box(*corner.grid[:, start : start + 30].bounds) for start in (0, 30, 60)]
+    columns = {"id": ["01", "02", "03"], "zone": ["Unknown", "farm", "farm"]}
+    gpd.GeoDataFrame(columns, geometry=strips, crs=corner.grid.crs).to_file(path := corner.new_path("t.gpkg"))
+    corner.upload_features(path)
+    answer(corner, "Its column zone").upload_table(table)
+    assert "1 of the 3 shapes" in answer(corner, "income", "geo", "id").note
+    np.testing.assert_array_equal(corner.covariates["income"][0, ::30], [10.5, 30, np.nan])
+    corner.grid.wrap(np.resize(np.uint8([7, 30]), (90, 90))).rio.to_raster(
+        path := corner.new_path("soil.tif")
+    )
+    corner.upload_raster(path, categorical=True)
+    states = corner.wait(PATIENCE).fit.model.network.states
+    assert (states["zone"], states["soil"]) == (("Unknown", "farm"), ("7", "30"))
 
 
 def test_a_nodes_name_stays_text_in_the_graph():

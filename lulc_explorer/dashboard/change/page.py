@@ -10,7 +10,8 @@ import xarray as xr
 from markupsafe import Markup
 
 from lulc_explorer import change
-from lulc_explorer.dashboard.change.state import DATES, LAYERS, ChangeState
+from lulc_explorer.dashboard.change.inputs import DATES
+from lulc_explorer.dashboard.change.state import LAYERS, ChangeState
 from lulc_explorer.dashboard.change.tabs import EvidenceTab, NetworkTab, TablesTab, ValidationTab
 from lulc_explorer.dashboard.parts import (
     FULL,
@@ -40,10 +41,17 @@ from lulc_explorer.store import SAMPLE_YEARS, open_sample, open_sample_drivers
 
 _SAMPLE = "plum_island"
 _ROLES = {"before": "From", "after": "To", "later": "Checked on"}
-_UPLOADS = {
+_MAP_UPLOADS = {
     "before": "The earlier map",
     "after": "The later map",
     "later": "A still later map, if you have one",
+    "legend": "Their legend, as CSV or a QGIS style",
+}
+_COVARIATE_UPLOADS = {
+    "raster": "A raster of amounts, such as slope",
+    "categories": "A raster of categories, such as soils",
+    "features": "Roads, parks, or polygons such as tracts",
+    "table": "A CSV table to join to those polygons",
 }
 
 
@@ -129,19 +137,18 @@ class ChangeMap(MapView):
 class Controls(View):
     def layout(self) -> pn.Column:
         state = self.state
-        uploads = [
-            Upload(state, partial(state.upload_map, date), name=f"upload-{date}", hint=_UPLOADS[date])
-            for date in DATES
-        ]
-        features = Upload(
-            state,
-            state.upload_features,
-            name="upload-features",
-            hint="Roads or parks, for the distance to them",
+        receivers = {date: partial(state.upload_map, date) for date in DATES} | {
+            "legend": state.upload_legend,
+            "raster": state.upload_raster,
+            "categories": partial(state.upload_raster, categorical=True),
+            "features": state.upload_features,
+            "table": state.upload_table,
+        }
+        maps, covariates = (
+            [Upload(state, receivers[kind], name=f"upload-{kind}", hint=hint) for kind, hint in hints.items()]
+            for hints in (_MAP_UPLOADS, _COVARIATE_UPLOADS)
         )
-        raster = Upload(
-            state, state.upload_raster, name="upload-raster", hint="A raster of amounts, such as slope"
-        )
+        developed = button("Say which classes are developed", state.ask_developed, css_classes=["quiet"])
         used = pn.widgets.CheckBoxGroup(options=list(state.covariates), value=state.used, **WIDE)
         used.param.watch(
             lambda event: {*event.new} == {*state.used} or state.param.update(used=event.new), "value"
@@ -167,8 +174,8 @@ class Controls(View):
             for setting in (state.param.preset, state.param.structure)
         )
         return sidebar(
-            section("Maps", html(self._maps, state.param.maps), fold("Your own maps", *uploads)),
-            section("Covariates", used, fold("Add a covariate", raster, features)),
+            section("Maps", html(self._maps, state.param.maps), fold("Your own maps", *maps, developed)),
+            section("Covariates", used, fold("Add a covariate", *covariates)),
             section("Model", *menus, target, amounts),
             footer=[
                 html(self._made, state.param.fit, state.param.outdated),

@@ -1,29 +1,25 @@
-"""What the Change page knows: the maps, the settings, and the last fit."""
+"""The Change page's settings, and the last fit."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from threading import Event, Lock
 from typing import Any
 
 import param
 import shapely
 import xarray as xr
-from param.parameterized import discard_events
+from param.parameterized import batch_call_watchers, discard_events
 
 from lulc_explorer import change
+from lulc_explorer.change.alignment import misfit_notes
 from lulc_explorer.change.bayes import Arc
-from lulc_explorer.change.maps import loaded
-from lulc_explorer.dashboard.page import PageState
+from lulc_explorer.dashboard.change.inputs import ChangeInputs
 from lulc_explorer.dashboard.state import Layer
-from lulc_explorer.errors import LulcError, TooLargeError
-from lulc_explorer.store import Grid, as_landcover, legend_of, open_upload
+from lulc_explorer.errors import LulcError
+from lulc_explorer.store import as_landcover, legend_of
 
-DATES = ("before", "after", "later")
 LAYERS = ("Probability", "Hits and misses", "Best guess", "A drawn map", "Observed")
-MAX_PIXELS = 10_000_000
-"""Every change of a setting fits afresh, so larger maps belong on the command line."""
 
 _SETTINGS = ("used", "preset", "structure", "required", "forbidden", "target", "hectares", "steps", "outline")
 _RULES = ("required", "forbidden")
@@ -44,6 +40,13 @@ class Fit:
     def algorithm(self) -> str:
         return self.options["structure"] or change.PRESETS[self.model.preset].structure
 
+    @property
+    def notes(self) -> list[str]:
+        """What Python would warn of."""
+        layers = [layer.note for layer in self.options["covariates"].values() if "note" in layer.attrs]
+        later = misfit_notes(self.maps["later"], self.maps["after"]) if "later" in self.maps else []
+        return [*self.model.notes, *layers, *later]
+
     def sides(self, transition: str) -> dict[str, Any]:
         return {"source": self.model.target} if transition == "loss" else {}
 
@@ -55,12 +58,9 @@ class Fit:
         return change.hold_out(self.maps["before"], self.maps["after"], **options)
 
 
-class ChangeState(PageState):
+class ChangeState(ChangeInputs):
     """Changing any setting fits the network again."""
 
-    maps = param.Dict({}, doc="By date: before, after, and perhaps later.")
-    covariates = param.Dict({})
-    used = param.List([], doc="The names of the covariates that are evidence.")
     preset = param.Selector(objects=list(change.PRESETS), label="Recipe")
     structure = param.Selector(objects={"The recipe's own": ""} | {name: name for name in change.ALGORITHMS})
     required, forbidden = param.List([]), param.List([])
@@ -79,8 +79,8 @@ class ChangeState(PageState):
     node = param.String(doc="Whose table is shown.")
     evidence = param.Dict({}, doc="States set by hand, by node.")
 
-    # What the map's canvas reads.
-    cover, shown, focus, tapped = (param.Parameter() for _ in range(4))
+    # What the map's canvas reads, beside `cover`.
+    shown, focus, tapped = (param.Parameter() for _ in range(3))
     tool = param.Selector(objects=["Pan", "Box", "Lasso"])
     overlays = param.Dict({})
 
@@ -88,66 +88,15 @@ class ChangeState(PageState):
         self, maps: Mapping[str, xr.DataArray], covariates: Mapping[str, xr.DataArray], **settings: Any
     ) -> None:
         super().__init__(**settings)
-        self._uploaded: dict[str, xr.DataArray] = {}
         self._turns = {"fit": Lock(), "score": Lock()}
         self._adopt(maps, covariates)
         self.param.watch(lambda *_: self.run(), ["maps", "covariates", *_SETTINGS])
 
     def _adopt(self, maps: Mapping[str, xr.DataArray], covariates: Mapping[str, xr.DataArray]) -> None:
-        maps = {date: _checked(cover) for date, cover in maps.items()}
-        self.legend, self.grid = legend_of(maps["after"]), Grid.from_array(maps["after"])
-        fresh: dict[str, Any] = {
-            "required": [],
-            "forbidden": [],
-            "target": "",
-            "hectares": None,
-            "outline": None,
-            "fit": None,
-            "report": None,
-        }
-        layers = {"covariates": dict(covariates), "used": list(covariates)}
-        self.param.update(maps=maps, cover=maps["after"], focus=self.grid.bounds, **layers, **fresh)
-
-    def upload_map(self, date: str, path: Path) -> None:
-        """The sample stays until both the earlier and the later map have come."""
-
-        def opened(cover: xr.DataArray, _: Any) -> None:
-            self._uploaded[date] = cover
-            if missing := {"before", "after"} - self._uploaded.keys():
-                self.note = f"Now add the {'earlier' if 'before' in missing else 'later'} map."
-            elif date == "later":
-                self.maps = {**self.maps, date: cover}
-            else:
-                self._adopt(self._uploaded, {})
-
-        def read(**answers: Any) -> xr.DataArray:
-            return _checked(open_upload(path, "map", **answers))
-
-        self.attempt(date, read, opened, label="Opening the map")
-
-    def upload_features(self, path: Path) -> None:
-        """Add the distance to roads, parks or any other features as a covariate."""
-        name, cover = f"distance to {path.name.partition('.')[0]}", self.cover
-
-        def read(**answers: Any) -> dict[str, xr.DataArray]:
-            return {name: change.distance_to(open_upload(path, "outline", **answers), like=cover)}
-
-        self.attempt(name, read, self._add_covariates, label="Measuring")
-
-    def upload_raster(self, path: Path) -> None:
-        """Add each band of a raster as a covariate."""
-        name, cover = path.name.partition(".")[0], self.cover
-
-        def read() -> dict[str, xr.DataArray]:
-            bands = open_upload(path, "raster", read=change.open_bands, like=cover)
-            return {name if len(bands) == 1 else f"{name}_{band}": layer for band, layer in bands.items()}
-
-        self.work(f"raster {name}", read, self._add_covariates, label="Opening the raster")
-
-    def _add_covariates(self, layers: dict[str, xr.DataArray], *_: Any) -> None:
-        self.param.update(
-            covariates=self.covariates | layers, used=list(dict.fromkeys([*self.used, *layers]))
-        )
+        with batch_call_watchers(self):
+            super()._adopt(maps, covariates)
+            self.param.update(required=[], forbidden=[], target="", hectares=None, outline=None)
+            self.param.update(fit=None, report=None, focus=self.grid.bounds)
 
     def draw(self, shape: shapely.Geometry) -> None:
         self.outline = shapely.union_all([self.outline, shapely.make_valid(shape, method="structure")])
@@ -224,6 +173,7 @@ class ChangeState(PageState):
         defaults = {"node": outcome, "parent": outcome, "child": [*states][2 % len(states)]}
         kept = {name: node for name, node in defaults.items() if getattr(self, name) not in states}
         evidence = {node: state for node, state in self.evidence.items() if state in states.get(node, ())}
+        self.note = self.public(" ".join(fit.notes))
         self.param.update(fit=fit, outdated=False, report=None, strength=None, evidence=evidence, **kept)
 
     def _refused(self, error: LulcError) -> None:
@@ -261,11 +211,3 @@ class ChangeState(PageState):
             self.shown = Layer(
                 self.layer, self.layer, codes, codes != codes.attrs["_FillValue"], legend_of(codes)
             )
-
-
-def _checked(cover: xr.DataArray) -> xr.DataArray:
-    if cover.size > MAX_PIXELS:
-        raise TooLargeError(
-            f"The map has {cover.size:,} pixels and this page takes {MAX_PIXELS:,}, so use lulc change."
-        )
-    return loaded(cover)

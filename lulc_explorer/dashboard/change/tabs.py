@@ -13,7 +13,7 @@ from lulc_explorer.figures.change import network_svg, validation_figure
 
 _WAITING = text('<p class="empty">No network is fitted yet.</p>')
 _MAX_ROWS = 200
-_UNKNOWN = "Unknown"
+_UNKNOWN = "(not set)"  # a category may well be called Unknown
 
 
 def _nodes(state: ChangeState) -> dict[str, str]:
