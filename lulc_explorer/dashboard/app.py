@@ -1,18 +1,15 @@
 """The served application: a header, and one page at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import panel as pn
 import xarray as xr
-from bokeh.server.util import create_hosts_allowlist
 from panel.io.resources import get_dist_path
-from panel.io.server import Server, get_server
 
 from lulc_explorer.dashboard.explorer import Explorer
 from lulc_explorer.dashboard.parts import FULL, Tabs, View, column, html, row, text
 from lulc_explorer.dashboard.style import LINE
-from lulc_explorer.errors import SettingError
 
 TITLE = "LULC Explorer"
 
@@ -60,37 +57,3 @@ class App(View):
         facts = f"{native.shape[1]:,} x {native.shape[0]:,} pixels · {self.state.legend.name}"
         name = native.attrs.get("source", "Your map")
         return text('<p id="source" style="text-align:right"><b>{}</b> <small>· {}</small></p>', name, facts)
-
-
-def start_server(
-    build: Callable[[], Any] = App, *, host: str = "127.0.0.1", port: int = 5006, origins: Sequence[str] = ()
-) -> Server:
-    """Listen for visitors, and give each the page that `build` makes. The caller runs ``server.io_loop``.
-
-    Parameters
-    ----------
-    host
-        The address to listen on. The default admits this machine alone.
-    port
-        0 takes any that is free.
-    origins
-        The ``name:port`` of each further address under which browsers reach the page.
-    """
-    try:
-        server = get_server(
-            lambda: build(),
-            address=host,
-            port=port,
-            title=TITLE,
-            location=False,
-            check_unused_sessions_milliseconds=2000,  # so that the runs of a closed tab end soon
-        )
-    except (OSError, OverflowError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise SettingError(f"Cannot listen on {host}, port {port} ({reason}), so choose another.") from error
-    own = {f"{name}:{server.port}" for name in ("localhost", "127.0.0.1", host)}
-    server._tornado.websocket_origins.update(
-        own, create_hosts_allowlist(origins, server.port) if origins else ()
-    )
-    server.start()
-    return server

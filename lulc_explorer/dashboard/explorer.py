@@ -1,14 +1,15 @@
 """The Explorer page: side bar, map, and a panel of results and tools."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import panel as pn
 import xarray as xr
 
 from lulc_explorer.dashboard.parts import FULL, Tabs, View, column, row
 from lulc_explorer.dashboard.state import ExplorerState
+from lulc_explorer.dashboard.state.runs import MAX_SAMPLES, OPENING_MODELS
 from lulc_explorer.dashboard.style import PAPER
 from lulc_explorer.dashboard.views import (
     Completions,
@@ -19,6 +20,8 @@ from lulc_explorer.dashboard.views import (
     Results,
     Sidebar,
 )
+from lulc_explorer.ensemble import check_count, check_seed, check_temperature
+from lulc_explorer.errors import TooLargeError
 from lulc_explorer.store import open_mask, open_sample, sample_mask
 
 _SAMPLE = "raleigh"
@@ -41,8 +44,10 @@ class Explorer(View):
         A map of class codes. The default is the Raleigh sample with an example area.
     mask
         An area to start with: anything that `open_mask` reads.
-    **settings
-        ``models``, ``samples``, ``temperature``, ``automatic_temperature`` and ``seed``.
+    models
+        The names of the models to tick.
+    samples, temperature, seed
+        As for `inpaint`.
 
     Attributes
     ----------
@@ -54,10 +59,30 @@ class Explorer(View):
 
     notebook_height = 840
 
-    def __init__(self, cover: xr.DataArray | None = None, mask: Any = None, **settings: Any) -> None:
-        if cover is None:
-            cover, settings = open_sample(_SAMPLE), {**settings, "sample": _SAMPLE}
-        state = ExplorerState(cover, **settings)
+    def __init__(
+        self,
+        cover: xr.DataArray | None = None,
+        mask: Any = None,
+        *,
+        models: str | Sequence[str] = OPENING_MODELS,
+        samples: int = 100,
+        temperature: float | Literal["auto"] = 1.0,
+        seed: int | None = None,
+    ) -> None:
+        if check_count(samples, "sample count") > MAX_SAMPLES:
+            raise TooLargeError(
+                f"The page draws up to {MAX_SAMPLES:,} samples, so use inpaint for {samples:,}."
+            )
+        automatic = check_temperature(temperature) == "auto"
+        state = ExplorerState(
+            open_sample(_SAMPLE) if cover is None else cover,
+            sample=_SAMPLE if cover is None else "",
+            models=[models] if isinstance(models, str) else list(map(str, models)),
+            samples=int(samples),
+            temperature=1.0 if automatic else temperature,
+            automatic_temperature=automatic,
+            seed=None if seed is None else check_seed(seed),
+        )
         super().__init__(state)
         self.map, self.hectares, self.completions = MapView(state), Hectares(state), Completions(state)
         self.histograms, self.checks = Histograms(state), ModelCheck(state)
@@ -86,12 +111,17 @@ class Explorer(View):
     def layout(self) -> pn.Row:
         tools = Tabs(TOOLS, self.state)
         tools.body.styles |= {"overflow": "hidden auto"}
-        beside = {"flex": "0 0 clamp(360px, 43%, 640px)", "min-width": "0"}
+        # Where the two do not fit side by side, the results move under the map.
         work = row(
-            self.map,
-            column(tools.bar, tools.body, styles=beside, **FULL),
+            column(self.map, styles={"flex": "62 1 380px", "min-width": "0", "height": "100%"}, **FULL),
+            column(
+                tools.bar,
+                tools.body,
+                styles={"flex": "38 1 360px", "max-width": "752px", "min-width": "0", "height": "100%"},
+                **FULL,
+            ),
             gap=12,
-            styles={"padding": "12px", "min-width": "700px"},
+            styles={"padding": "12px", "min-width": "384px", "flex-wrap": "wrap", "overflow": "hidden auto"},
             **FULL,
         )
         return row(

@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import logging
 import math
+import os
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -149,6 +150,8 @@ def explain(error: Exception) -> LulcError:
     if isinstance(error, LulcError):
         return error
     log.error("A dashboard job failed.", exc_info=error)
+    if isinstance(error, OSError) and error.errno:  # such as a full disk
+        return LulcError(f"The server cannot use its files: {os.strerror(error.errno)}.")
     return LulcError(f"This failed unexpectedly ({type(error).__name__}); the server's log has the details.")
 
 
@@ -156,7 +159,7 @@ _threads: WeakKeyDictionary[Thread, Event] = WeakKeyDictionary()
 
 
 @atexit.register
-def _stop_all() -> None:
+def stop_all() -> None:
     """Let models end their subprocesses and leave compiled code before the interpreter goes."""
     running = dict(_threads)
     for cancel in running.values():

@@ -134,15 +134,14 @@ class PageState(param.Parameterized):
 
     def new_path(self, name: str) -> Path:
         """A fresh place in `folder` for a file that the visitor named."""
-        safe = "".join(letter if letter.isalnum() or letter in " ._-()" else "_" for letter in name)
+        safe = "".join(letter if letter.isalnum() or letter in " .,_-()" else "_" for letter in name)
         return Path(mkdtemp(dir=self.folder)) / (safe[-80:].strip(" .") or "file")
 
     def public(self, text: str) -> str:
         """`text` with the visitor's files called by their names alone."""
-        if "_temporary" in vars(self):
-            for path in self.folder.glob("*/*"):
-                text = text.replace(str(path), path.name)
-        return text
+        if "_temporary" not in vars(self):
+            return text
+        return re.sub(re.escape(str(self.folder)) + r"[\\/]\w+[\\/]", "", text)
 
     def close(self) -> None:
         self.jobs.abandon()

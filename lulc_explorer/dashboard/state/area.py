@@ -126,11 +126,11 @@ class AreaState(MapState):
             self.sample = ""
         super()._show(cover, again)
 
-    @param.depends("cover", watch=True)
+    @param.depends("cover", "resampling", watch=True)
     def _rasterize(self, failed: Callable[[LulcError], object] | None = None) -> None:
         self.jobs.cancel("area")
         self.param.update(mask=None, pixels=0, hectares=None, outline=self.outline if self.shapes else None)
-        if self.shapes:
+        if self.shapes and not self.resampling:
             rasterize = partial(_area, self.shapes, self.cover)
             self.work("area", rasterize, lambda area: self.param.update(**area), failed=failed)
 
@@ -155,5 +155,5 @@ def _check_span(window: tuple[slice, slice]) -> None:
     if height * width > MAX_AREA_PIXELS:
         raise TooLargeError(
             f"The area spans {width:,} x {height:,} pixels and the page takes {MAX_AREA_PIXELS:,} in all, "
-            "so outline less or choose a larger pixel size."
+            "so outline less or use lulc inpaint."
         )

@@ -66,7 +66,7 @@ class CheckState(RunState):
         if self.protocol == "sites":
             self._forget_calibration()
 
-    @param.depends("cover", "checked_model", watch=True)
+    @param.depends("cover", "resampling", "checked_model", watch=True)
     def _forget_checks(self) -> None:
         self.jobs.cancel("evaluation", "likelihood")
         self.param.update(evaluation=None, likelihood=None, check_error=None)

@@ -30,6 +30,7 @@ class MapState(PageState):
     native = param.ClassSelector(class_=xr.DataArray, doc="The map as it was opened.")
     cover = param.ClassSelector(class_=xr.DataArray, doc="The map that is shown and completed.")
     coarsen = param.Integer(1, bounds=(1, None), doc="How many native pixels make the side of one.")
+    resampling = param.Boolean(False, doc="Whether `cover` has yet to catch up with `native` and `coarsen`.")
     focus = param.NumericTuple((0.0, 0.0, 1.0, 1.0), doc="The bounds that the map is asked to show.")
 
     def __init__(self, cover: xr.DataArray, **params: Any) -> None:
@@ -128,9 +129,9 @@ class MapState(PageState):
         self._read_again = again or partial(open_landcover, cover)
         self.jobs.cancel("coarsen")
         with param.parameterized.batch_call_watchers(self):
-            self.param.update(
-                native=cover, cover=cover, coarsen=1, note=self.public(cover.attrs.get("note", ""))
-            )
+            self.param.update(native=cover, cover=cover, coarsen=1, resampling=False)
+            # A question that is still open was about the last map.
+            self.param.update(note=self.public(cover.attrs.get("note", "")), question=None)
             self.focus = self.grid.bounds
         self.look_at(self.grid.bounds)
         if self.grid.crs is None:
@@ -152,14 +153,15 @@ class MapState(PageState):
         native, factor = self.native, self.coarsen
         self.jobs.cancel("coarsen")
         if factor > 1:
+            self.resampling = True
             self.work(
                 "coarsen",
                 lambda: coarsen(native, factor),
-                lambda cover: self.param.update(cover=cover),
+                lambda cover: self.param.update(cover=cover, resampling=False),
                 failed=self._stay_native,
             )
-        elif self.cover is not native:
-            self.cover = native
+        elif self.cover is not native or self.resampling:
+            self.param.update(cover=native, resampling=False)
 
     def _stay_native(self, error: LulcError) -> None:
         self.coarsen = 1

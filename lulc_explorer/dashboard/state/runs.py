@@ -154,7 +154,8 @@ class RunState(AreaState):
 
         def produce(cancel: Event) -> Iterator[xr.Dataset]:
             load(name)
-            return stream(cover, mask, model=name, cancel=cancel, **settings)
+            for ensemble in stream(cover, mask, model=name, cancel=cancel, **settings):
+                yield ensemble.assign_attrs(model=name)  # other weights would go by their architecture's name
 
         def revise(**changes: Any) -> None:
             self.runs = {**self.runs, name: replace(self.runs[name], **changes)}

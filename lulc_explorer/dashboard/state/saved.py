@@ -19,6 +19,7 @@ Export = tuple[str, Callable[[Path], object]]
 """A file name, and a function that writes that file."""
 
 _OPTIONS = ("keep", "paint", "forbid", "hide", "unconditional", "connectivity")
+_SHARED_ATTRS = ("seed", "legend", "keep", "forbid", "unconditional", "connectivity")
 
 
 class ExplorerState(LayerState):
@@ -74,6 +75,7 @@ class ExplorerState(LayerState):
     ) -> None:
         options = {name: value for name, value in settings.items() if name in _OPTIONS and value is not None}
         shared = {name: settings[name] for name in ("samples", "temperature", "seed")}
+        self.sample = ""
         self._show(cover)
         self._restoring = True
         try:
@@ -87,8 +89,9 @@ class ExplorerState(LayerState):
         chosen = "practice_holes" in next(iter(ensembles.values())).attrs
         made_with = {**shared, **options, **({"temperature": "auto"} if chosen else {})}
         self.runs = {
-            name: Run(name, self.color_of(name), self.pixel_label(1), made_with, "done", ensemble)
+            name: Run(name, self.color_of(name), self.pixel_label(1), made_with, status, ensemble)
             for name, ensemble in ensembles.items()
+            for status in ["done" if ensemble.sizes["realization"] == settings["samples"] else "cancelled"]
         }
         self.note = (
             f"These results were made on {cover.attrs['source']}. The file holds only the land near the "
@@ -101,18 +104,34 @@ def _read_saved(path: Path) -> dict[str, Any] | None:
     if not parts or not all(map(_is_ensemble, parts)):
         return None
     opened = [open_ensemble(part) for part in parts]
-    ensembles = {str(ensemble.attrs["model"]): ensemble for ensemble in opened}
+    ensembles = {_model_of(ensemble): ensemble for ensemble in opened}
     first = opened[0]
-    if len(ensembles) < len(opened) or not all(
-        one[name].equals(first[name]) for one in opened for name in ("observed", "mask")
-    ):
+    if len(ensembles) < len(opened) or not all(_same_run(one, first) for one in opened[1:]):
         raise FormatError(
-            f"{path.name} does not hold one ensemble per model of one area, so open one at a time."
+            f"{path.name} does not hold one ensemble per model with the same area and settings, "
+            "so open one at a time."
         )
     cover = as_landcover(first["observed"].assign_attrs(source=first.attrs["source"]))
     settings = settings_of(max(opened, key=lambda one: one.sizes["realization"]))
     area = describe_area(as_mask(first["mask"], like=cover))
     return {"cover": cover, "area": area, "ensembles": ensembles, "settings": settings}
+
+
+def _model_of(ensemble: xr.Dataset) -> str:
+    """Results from a weights file go by its name, lest they be taken for those of the shipped weights."""
+    return str(ensemble.attrs.get("weights_file", ensemble.attrs["model"]))
+
+
+def _same_run(one: xr.Dataset, other: xr.Dataset) -> bool:
+    """Whether one line of settings is true of both."""
+
+    def facts(ensemble: xr.Dataset) -> list[Any]:
+        attrs = ensemble.attrs
+        temperature = "auto" if "practice_holes" in attrs else attrs["temperature"]
+        rules = [name in ensemble for name in ("keep_area", "painted", "hide")]
+        return [temperature, rules, *(attrs[name] for name in _SHARED_ATTRS)]
+
+    return facts(one) == facts(other) and all(one[name].equals(other[name]) for name in ("observed", "mask"))
 
 
 def _is_ensemble(path: Path) -> bool:

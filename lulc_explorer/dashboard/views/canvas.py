@@ -1,6 +1,5 @@
 """The map itself: land cover, one layer over it, outlines, and the mouse."""
 
-import itertools
 import math
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
@@ -14,10 +13,10 @@ import numpy as np
 import panel as pn
 import param
 import shapely
-from bokeh import models
 
 from lulc_explorer.dashboard.parts import FULL, SHRINKS, on
-from lulc_explorer.dashboard.style import FONT, INK, PAPER
+from lulc_explorer.dashboard.style import INK
+from lulc_explorer.dashboard.views.instruments import PLOT_OPTIONS, Instruments
 from lulc_explorer.figures import (
     Frame,
     class_colors,
@@ -33,59 +32,6 @@ _WHOLE_PIXELS = 1_500_000
 
 _WIDE_PIXELS = 10**8
 
-_PLOT: dict[str, Any] = {
-    "responsive": True,
-    "xaxis": None,
-    "yaxis": None,
-    "toolbar": None,
-    "default_tools": [],  # or every redraw would switch back to panning
-    "title": "",
-    "border": 0,
-    "bgcolor": PAPER,
-    "show_frame": False,
-    "show_legend": False,
-    "lod": {"threshold": None, "timeout": 50},
-}
-_SCALE_BAR = {
-    "location": "bottom_left",
-    "length_sizing": "adaptive",
-    "bar_length": 0.18,
-    "bar_line_color": INK,
-    "border_line_color": None,
-    "background_fill_alpha": 0.88,
-    "padding": 6,
-    "label_text_font": FONT,
-    "label_text_font_size": "11px",
-    "label_standoff": 2,
-}
-_requests = itertools.count()
-
-# A responsive plot ignores data_aspect, so the ranges are widened here to keep the map's true shape.
-# The plot's tags hold the bounds to show and the metres in one map unit.
-_FIT = """
-export default ({plot, ground, focus}, _, __, {index}) => {
-  const view = index.find_one(plot)
-  const {width, height} = view?.frame?.bbox ?? {}
-  if (!(width > 0 && height > 0)) return
-  // Bokeh misses a change of size that comes from a neighbour, such as a legend that grows by a line.
-  view.resizes ??= new ResizeObserver(() => requestAnimationFrame(() => view.root.invalidate_layout()))
-  if (!plot.fitted) view.resizes.observe(view.el)
-  const {x_range: x, y_range: y} = plot
-  const now = () => [x.start, y.start, x.end, y.end]
-  const unmoved = plot.fitted == null || String(plot.fitted) == String(now())
-  const [left, bottom, right, top] = focus || unmoved ? plot.tags : now()
-  const half = Math.max((right - left) / width, (top - bottom) / height) / 2
-  x.setv({start: (left + right) / 2 - half * width, end: (left + right) / 2 + half * width})
-  y.setv({start: (bottom + top) / 2 - half * height, end: (bottom + top) / 2 + half * height})
-  plot.fitted = focus || unmoved ? now() : []
-  ground.setv({start: 0, end: (x.end - x.start) * plot.tags[4]})
-  view.trigger_ranges_update_event()
-}
-"""
-_SCALE = "ground.setv({start: 0, end: (plot.x_range.end - plot.x_range.start) * plot.tags[4]})"
-_NAME = "const {label, names} = key.data; return `${label[0]}: ${names[0][value] ?? value.toFixed(2)}`"
-_KNOWN = "export default ({key}, _, {value}) => value < (key.data.names[0].length || Infinity)"
-
 
 class Canvas(param.Parameterized):
     """One display of the map. `pane` is what a page shows."""
@@ -96,16 +42,8 @@ class Canvas(param.Parameterized):
         super().__init__()
         self.state, self.plot, self._viewport = state, None, state.focus
         self._reading = Lock()
-        self._keys = {
-            name: models.ColumnDataSource({"label": [""], "names": [[]]}) for name in ("land", "layer")
-        }
+        self._instruments = Instruments()
         self._pipes = {name: hv.streams.Pipe() for name in ("land", "layer", "lines")}
-        self._drags = {
-            "Pan": models.PanTool(),
-            "Box": models.BoxSelectTool(renderers=[]),
-            "Lasso": models.LassoSelectTool(renderers=[], continuous=False),
-        }
-        self._scale_bar = models.ScaleBar(range=models.Range1d(), unit="m", **_SCALE_BAR)
         land, layer, lines = (
             hv.DynamicMap(lambda data: data, streams=[pipe]) for pipe in self._pipes.values()
         )
@@ -119,7 +57,9 @@ class Canvas(param.Parameterized):
         on(self._draw_lines, state.param.outline, state.param.overlays)
         on(self._steer, state.param.tool, state.param.shown)
         on(self._focus, state.param.focus)
-        self.pane.object = (land * layer * lines).opts(hooks=[_weakly(self._equip)], backend="bokeh", **_PLOT)
+        self.pane.object = (land * layer * lines).opts(
+            hooks=[_weakly(self._equip)], backend="bokeh", **PLOT_OPTIONS
+        )
 
     @pn.io.hold()
     def _moved(self, x_range: Any, y_range: Any) -> None:
@@ -194,8 +134,7 @@ class Canvas(param.Parameterized):
     def _send(
         self, name: str, label: str, frame: Frame, legend: Legend | None, colors: dict[str, Any]
     ) -> None:
-        names = [entry.name for entry in legend.classes] if legend else []
-        self._keys[name].data = {"label": [label], "names": [names]}
+        self._instruments.describe(name, label, legend)
         self._pipes[name].send(frame.image().opts(backend="bokeh", **colors))
 
     def _draw_lines(self) -> None:
@@ -213,46 +152,24 @@ class Canvas(param.Parameterized):
     def _steer(self) -> None:
         if self.plot is None:
             return
-        self.plot.toolbar.active_drag = self._drags[self.state.tool]
+        self.plot.toolbar.active_drag = self._instruments.drags[self.state.tool]
         # The land fades around a ramp, so that neither is taken for the other.
         ramp = self.state.shown is not None and self.state.shown.legend is None
         self.plot.renderers[0].glyph.global_alpha = 0.45 if ramp else 1
         pn.io.push_notebook(self.pane)
 
     def _focus(self) -> None:
-        grid, self._viewport = self.state.grid, self.state.focus
-        metres = (grid.pixel_size or 0) / math.sqrt(abs(grid.transform.determinant))
-        self._scale_bar.visible = bool(metres)
+        self._viewport = self.state.focus
         if self.plot is not None:
-            self.plot.tags = [*self.state.focus, metres or 1, next(_requests)]
+            self._instruments.look(self.plot, self.state.focus, self.state.grid)
             pn.io.push_notebook(self.pane)
 
     def _equip(self, rendered: Any, _: Any) -> None:
         """HoloViews calls this after every redraw, and only the first needs it."""
         if self.plot is rendered.state:
             return
-        self.plot = plot = rendered.state
-        zoom = models.WheelZoomTool(maintain_focus=False)
-        hovers = (
-            models.HoverTool(
-                renderers=[renderer],
-                tooltips="@image{name}",
-                formatters={"@image": models.CustomJSHover(args={"key": key}, code=_NAME)},
-                filters={"@image": models.CustomJS(args={"key": key}, code=_KNOWN)},
-                attachment=side,
-                point_policy="follow_mouse",
-            )
-            for renderer, key, side in zip(
-                plot.renderers, self._keys.values(), ("below", "above"), strict=False
-            )
-        )
-        plot.update(tools=[*self._drags.values(), zoom, *hovers], output_backend="canvas", name="map")
-        plot.toolbar.active_scroll = zoom
-        plot.add_layout(self._scale_bar)
-        links = {"plot": plot, "ground": self._scale_bar.range}
-        for change in ("inner_width", "inner_height", "tags"):
-            plot.js_on_change(change, models.CustomJS(args={**links, "focus": change == "tags"}, code=_FIT))
-        plot.x_range.js_on_change("end", models.CustomJS(args=links, code=_SCALE))
+        self.plot = rendered.state
+        self._instruments.equip(self.plot)
         self._focus()
         self._steer()
 

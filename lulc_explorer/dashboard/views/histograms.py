@@ -36,16 +36,17 @@ class Histograms(View):
 
         def update() -> None:
             for plot in plots:
-                plot.show([run for run in self.state.runs.values() if run.members])
+                # A reopened file may lack a statistic that is registered here.
+                plot.show([run for run in self.state.runs.values() if plot.name in run.summary.index])
 
         on(update, self.state.param.runs)
         title = text(
             "<h3>Landscape pattern<small>Is the truth inside each model's 90% interval?</small></h3>"
         )
         pairs = (plots[start : start + 2] for start in range(0, len(plots), 2))
-        rows = (row(*(plot.view for plot in pair), gap=18, **FULL) for pair in pairs)
+        rows = [row(*(plot.view for plot in pair), gap=18, **FULL) for pair in pairs]
         notes = html(lambda: warnings_of(self.state.runs.values()) * self.alone, self.state.param.runs)
-        return card(html(title), notes, *rows, min_height=290, **FULL)
+        return card(html(title), notes, *rows, min_height=50 + 120 * len(rows), **FULL)
 
 
 class Histogram:

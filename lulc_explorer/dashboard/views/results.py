@@ -91,6 +91,8 @@ class Hectares(View):
             f"seed {settings['seed']}",
             f"{runs[0].pixels} pixels",
             *(f"with {words}" for rule, words in _RULES.items() if settings.get(rule) is not None),
+            *["with all land around it hidden"] * settings.get("unconditional", False),
+            *["patches connect diagonally"] * (settings.get("connectivity") == 8),
         ]
         return " · ".join(facts)
 

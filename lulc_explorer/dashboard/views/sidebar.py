@@ -180,26 +180,18 @@ class RunControls(View):
         def enable() -> None:
             disable(run, state.obstacle)
             disable(cancel, "Nothing is running." * (not state.running))
-            ensembles.param.update(
-                disabled=not state.finished, label=f"Export {'zip' if len(state.finished) > 1 else 'NetCDF'}"
-            )
-            layer.disabled = state.shown is None
+            disable(ensembles, "Export waits for a finished run." * (not state.finished))
+            disable(layer, "No result is on the map." * (state.shown is None))
+            ensembles.label = f"Export {'zip' if len(state.finished) > 1 else 'NetCDF'}"
 
         changes = state.param.runs, state.param.mask, state.param.models, state.param.shown
         on(enable, *changes)
-        return column(
-            row(run, cancel), html(self._progress, *changes), row(ensembles, layer), html(self._why, *changes)
-        )
+        return column(row(run, cancel), html(self._progress, *changes), row(ensembles, layer))
 
     def _progress(self) -> Markup:
         if self.state.runs:
             return join(map(_bar, self.state.runs.values()))
         return text('<p class="hint">{}</p>', self.state.obstacle)
-
-    def _why(self) -> Any:
-        if not self.state.finished:
-            return text('<p class="hint">Export waits for a finished run.</p>')
-        return text('<p class="hint">A GeoTIFF needs a result on the map.</p>') * (self.state.shown is None)
 
 
 def _bar(run: Run) -> Markup:
