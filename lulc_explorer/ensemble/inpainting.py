@@ -21,7 +21,7 @@ from lulc_explorer.ensemble.statistics import check_connectivity
 from lulc_explorer.errors import LulcWarning, SettingError
 from lulc_explorer.files import StrPath
 from lulc_explorer.legend import Legend, Selection
-from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, Trained, load_model
+from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, Trained, load_model, model_names
 
 Temperature = float | Literal["auto"]
 
@@ -129,11 +129,12 @@ def check_seed(value: Any) -> int:
 
 def describe_model(choice: ModelChoice, model: Any) -> dict[str, str]:
     """What a result records of the model that made it."""
+    is_name = isinstance(choice, str) and choice in model_names()
     facts = {
-        "model": model.name,
+        "model": str(choice) if is_name else model.name,
         "weights_hash": model.weights_hash if isinstance(model, Trained) else "none",
     }
-    if isinstance(choice, str | os.PathLike) and Path(choice).expanduser().is_file():
+    if isinstance(choice, str | os.PathLike) and not is_name:
         facts["weights_file"] = Path(choice).name
     return facts
 

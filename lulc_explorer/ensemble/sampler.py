@@ -172,14 +172,14 @@ def _drain(run: Iterator[None]) -> None:
 
 
 def _find_gaps(scene: Scene, context: int, seed: int) -> list[_Gap]:
-    """The gaps that have pixels to draw, the largest first."""
+    """The gaps that have pixels to draw, the largest window first, so that a model refuses it at once."""
     reach, shape = max(context, 1), scene.mask.shape
     lines = lines_near(scene.mask, reach)
     mask, (ys, xs) = scene.mask[lines], (line.ravel() for line in lines)
     # Squares of this size around two pixels touch just when the pixels are within `context` of each other.
     labels, count = ndimage.label(ndimage.maximum_filter(mask, reach, mode="constant"), np.ones((3, 3)))
     labels *= mask
-    gaps = []
+    gaps, blind = [], 0
     for index, (rows, columns) in enumerate(ndimage.find_objects(labels)):
         own = labels[rows, columns] == index + 1
         top, left = int(ys[rows.start]), int(xs[columns.start])
@@ -189,15 +189,16 @@ def _find_gaps(scene: Scene, context: int, seed: int) -> list[_Gap]:
             (part.start - wide.start, wide.stop - part.stop) for part, wide in zip(box, window, strict=True)
         ]
         fill = np.pad(own, margins) & scene.fill[window]
-        if not scene.unconditional and (scene.evidence[grow(box, reach, shape)] == UNKNOWN).all():
-            part = f"the part of the mask that has {own.sum():,} pixels" if count > 1 else "the mask"
-            raise MaskError(
-                f"No observed land lies within {reach} pixels of {part}, "
-                "so move it, shrink it or ask for unconditional samples."
-            )
+        blind += not scene.unconditional and (scene.evidence[grow(box, reach, shape)] == UNKNOWN).all()
         if fill.any():
             gaps.append(_Gap(window, fill, derive_seed(seed, index)))
-    return sorted(gaps, key=lambda gap: -np.count_nonzero(gap.fill))
+    if blind:
+        part = f"{blind:,} of the mask's {count:,} separate parts" if count > 1 else "the mask"
+        raise MaskError(
+            f"No observed land lies within {reach} pixels of {part}, "
+            "so move the mask, shrink it or ask for unconditional samples."
+        )
+    return sorted(gaps, key=lambda gap: -gap.fill.size)
 
 
 def _offer(scene: Scene, context: int) -> tuple[Legend, Flags]:

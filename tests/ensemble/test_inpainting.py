@@ -11,7 +11,7 @@ import lulc_explorer as lx
 from lulc_explorer.ensemble import Cancelled, measure, read_scene, sample
 from lulc_explorer.errors import LulcWarning, MapError, MaskError, ModelError, SettingError, TooLargeError
 from lulc_explorer.legend import NLCD, UNKNOWN
-from lulc_explorer.models import Batch
+from lulc_explorer.models import Batch, registry
 
 WINDOW = np.s_[:50, 20:90]
 
@@ -228,6 +228,25 @@ def test_a_gap_whose_window_is_too_large_for_the_model_is_refused(run, monkeypat
     monkeypatch.setattr("lulc_explorer.ensemble.sampler._BYTES_PER_WINDOW_PIXEL", 10**12)
     with pytest.raises(TooLargeError, match="The model would need"):
         run()
+
+
+def test_the_largest_window_is_tried_first(run, codes, spy):
+    mask, model = np.zeros(codes.shape, bool), spy()
+    mask[:10, 90:], mask[40:80, 10:50] = True, np.eye(40)
+    run(mask=mask, model=model)
+    assert [problem.fill.sum() for problem in model.problems] == [40, 100]
+
+
+def test_gaps_far_out_in_nodata_are_counted(run, codes):
+    mask = np.zeros(codes.shape, bool)
+    mask[10, 10::20], codes[:, 40:] = True, 250
+    with pytest.raises(MaskError, match="3 of the mask's 5 separate parts"):
+        run(codes, mask, nodata=250)
+
+
+def test_a_model_is_recorded_under_the_name_that_repeats_it(run, spy, monkeypatch):
+    monkeypatch.setitem(registry._factories, "mine", spy)
+    assert run(model="mine").attrs["model"] == "mine"
 
 
 def test_only_the_window_of_a_national_map_is_read(spy):
