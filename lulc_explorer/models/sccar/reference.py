@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -122,6 +123,8 @@ def _exit_with_parent() -> None:
 
 
 if __name__ == "__main__":
+    # A notebook's interrupt reaches this process too, and nutpie would return its unfinished draws.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     Thread(target=_exit_with_parent, daemon=True).start()
     job, result = map(Path, sys.argv[1:])
     result.write_bytes(pickle.dumps(sample(*pickle.loads(job.read_bytes()))))
