@@ -1,9 +1,18 @@
-"""Errors that an interface can put to the user as a question, and notes that travel with a result."""
+"""What the user is told: questions about an ambiguous file, notes on a result, and common refusals."""
 
+import math
 import warnings
-from collections.abc import Iterable, Sequence
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
-from lulc_explorer.errors import LulcError, LulcWarning, MapError, MaskError
+from lulc_explorer.errors import LulcError, LulcWarning, MapError, MaskError, TooLargeError
+from lulc_explorer.files import StrPath
+
+ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError)
+"""What zipfile raises. RuntimeError is for passwords and unknown methods."""
 
 
 class Question(LulcError):
@@ -27,6 +36,23 @@ def tell(notes: Sequence[str]) -> dict[str, str]:
     for note in notes:
         warnings.warn(note, LulcWarning, stacklevel=3)
     return {"note": " ".join(notes)} if notes else {}
+
+
+@contextmanager
+def reading(path: StrPath, error: type[LulcError]) -> Iterator[None]:
+    """Put a missing or unreadable file, or a broken zip, in one sentence."""
+    try:
+        yield
+    except OSError as cause:
+        raise error(f"Cannot read {path}: {cause.strerror or cause}.") from cause
+    except ZIP_DAMAGE as cause:
+        raise error(f"{Path(path).name} is damaged, encrypted or not an ordinary zip.") from cause
+
+
+def check_size(name: str, size: int, limit: int, verb: str = "is") -> None:
+    if size > limit:
+        megabytes = math.ceil(size / 2**20)
+        raise TooLargeError(f"{name} {verb} {megabytes:,} MB, and the limit is {limit // 2**20:,} MB.")
 
 
 def listed(items: Iterable[object], most: int = 8) -> str:

@@ -1,5 +1,8 @@
+import errno
+import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
 import geopandas as gpd
@@ -12,7 +15,7 @@ from lulc_explorer.errors import DownloadError, LulcWarning, OutputError, Settin
 from lulc_explorer.store import fetch_nlcd, legend_of
 
 PLACE = {"lon": -85.318, "lat": 42.321, "size_km": 1, "year": 2019}
-FETCH = [sys.executable, "-c", f"import lulc_explorer as lx; print(int(lx.fetch_nlcd(**{PLACE}).sum()))"]
+FETCH = [sys.executable, "-c", f"import lulc_explorer as lx; lx.fetch_nlcd(**{PLACE})"]
 
 
 def cached(service):
@@ -109,17 +112,45 @@ def test_a_damaged_or_old_tile_is_fetched_again(nlcd_service):
     assert fetch_nlcd(**PLACE, refresh=True).attrs["fetched"] == str(date.today())
 
 
+def test_a_tile_whose_header_is_damaged_is_not_read_shifted(nlcd_service):
+    cover = fetch_nlcd(**PLACE)
+    (path,) = cached(nlcd_service)
+    with np.load(path) as stored:
+        tile = dict(stored)
+    np.savez(path, **tile)
+    path.write_bytes(path.read_bytes().replace(b"NUMPY\x01\x00\x76", b"NUMPY\x01\x00\x56", 1))
+    assert cover.equals(fetch_nlcd(**PLACE)) and nlcd_service.requests == 2
+
+
+def test_a_full_disk_caches_nothing_and_says_what_to_do(nlcd_service, monkeypatch):
+    def fill(path, **_):
+        path.write_bytes(b"PK")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(np, "savez_compressed", fill)
+    with pytest.raises(OutputError, match=r"No space left.*LULC_CACHE_DIR"):
+        fetch_nlcd(**PLACE)
+    assert not cached(nlcd_service)
+
+
+def test_the_cache_can_be_deleted_during_a_fetch(nlcd_service):
+    nlcd_service.script = ["blank", "blank"]
+    cover = fetch_nlcd(
+        **PLACE | {"size_km": 33}, progress=lambda *_: shutil.rmtree(nlcd_service.cache, ignore_errors=True)
+    )
+    assert 0 < (cover == 250).mean() < 1
+
+
 def test_a_process_killed_halfway_blocks_nobody_who_shares_the_cache(nlcd_service):
     nlcd_service.script = ["stall"]
-    with subprocess.Popen(FETCH) as doomed:
+    with subprocess.Popen(FETCH) as doomed, ThreadPoolExecutor() as pool:
         try:
             assert nlcd_service.stalled.wait(120)
-            waiting = subprocess.Popen(FETCH, stdout=subprocess.PIPE)
+            assert not cached(nlcd_service)
+            waiting = [pool.submit(fetch_nlcd, **PLACE) for _ in range(2)]
         finally:
             doomed.kill()
-    assert not cached(nlcd_service)
-    total = fetch_nlcd(**PLACE).sum()
-    assert int(waiting.communicate(timeout=120)[0]) == total
+    assert waiting[0].result().equals(waiting[1].result())
     assert nlcd_service.requests == 2
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
+from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
-from zipfile import BadZipFile
-from zlib import error as ZlibError
+from zipfile import ZipFile
 
 import numpy as np
 from filelock import FileLock
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from lulc_explorer.errors import OutputError
 from lulc_explorer.files import replacing
 from lulc_explorer.store.grid import Grid
+from lulc_explorer.store.messages import ZIP_DAMAGE
 
 _FORMAT = "nlcd-v1"
 
@@ -43,15 +44,25 @@ class Cache:
     def get(self, grid: Grid, year: int) -> Tile | None:
         """The tile, unless it is absent or fails its checksum."""
         try:
-            with self._path(grid, year).open("rb") as file, np.load(file) as stored:
-                tile = Tile(stored["codes"], date.fromisoformat(str(stored["fetched"])))
-        except (OSError, ValueError, KeyError, EOFError, BadZipFile, ZlibError):
+            # np.load may stop short of a member's end, which is where its checksum is tested.
+            with ZipFile(self._path(grid, year)) as stored:
+                codes, day = (np.load(BytesIO(stored.read(f"{name}.npy"))) for name in Tile._fields)
+            tile = Tile(codes, date.fromisoformat(str(day)))
+        except (OSError, ValueError, KeyError, *ZIP_DAMAGE):
             return None
         return tile if tile.codes.shape == grid.shape else None
 
     def put(self, grid: Grid, year: int, tile: Tile) -> None:
-        with replacing(self._path(grid, year)) as scratch:
-            np.savez_compressed(scratch, codes=tile.codes, fetched=tile.fetched.isoformat())
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)  # it may have been deleted during the download
+            with replacing(self._path(grid, year)) as scratch:
+                np.savez_compressed(scratch, codes=tile.codes, fetched=tile.fetched.isoformat())
+        except (OSError, OutputError) as error:
+            raise self._unwritable(error.__cause__ or error) from error
+
+    def _unwritable(self, error: BaseException) -> OutputError:
+        cause = getattr(error, "strerror", None) or "it is read-only"
+        return OutputError(f"Cannot write the cache in {self.root} ({cause}), so set LULC_CACHE_DIR.")
 
     @contextmanager
     def downloading(self) -> Iterator[None]:
@@ -61,9 +72,7 @@ class Cache:
             self.folder.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except OSError as error:
-            raise OutputError(
-                f"Cannot write the cache in {self.root} ({error.strerror}), so set LULC_CACHE_DIR."
-            ) from error
+            raise self._unwritable(error) from error
         try:
             yield
         finally:
