@@ -16,9 +16,13 @@ UNKNOWN = 255
 """The class index of a pixel that is hidden or nodata."""
 
 MAX_CLASSES = 255
+LARGEST_CODE = 2**31 - 2
 
 Selection = int | str | Iterable[int | str]
 """Classes by code, by name or by group, such as ``"developed"``, ``[22, 23, 24]`` or ``"22-24, 31"``."""
+
+_CODE = re.compile(r"-?\d{1,10}")
+_SPAN = re.compile(r"(\d{1,10}) *[-\N{EN DASH}] *(\d{1,10})")
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class LandClass:
     color: str
 
     def __post_init__(self) -> None:
+        if abs(self.code) > LARGEST_CODE:
+            raise LegendError(f"The class code {self.code} is past the limit of {LARGEST_CODE:,}.")
         if not re.fullmatch(r"#[0-9a-fA-F]{6}", self.color):
             raise LegendError(f"The colour of class {self.code} is {self.color!r}, which is not #rrggbb.")
 
@@ -77,7 +83,7 @@ class Legend:
             stored = json.loads(text)
             classes = (LandClass(int(code), str(name), color) for code, name, color in stored["classes"])
             return cls(str(stored["name"]), tuple(classes), stored["groups"])
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             raise LegendError(f"The stored legend is damaged ({error}).") from error
 
     def to_json(self) -> str:
@@ -124,16 +130,16 @@ class Legend:
         for name, group in self.groups.items():
             if name.casefold() == wanted:
                 return group
-        if re.fullmatch(r"-?\d+", text):
+        if _CODE.fullmatch(text):
             return self.select(int(text))
         if named := tuple(entry.code for entry in self.classes if entry.name.casefold() == wanted):
             return named
-        if (span := re.fullmatch(r"(\d+) *- *(\d+)", text)) and (
+        if (span := _SPAN.fullmatch(text)) and (
             within := tuple(code for code in self.codes.tolist() if int(span[1]) <= code <= int(span[2]))
         ):
             return within
-        if "," in text:
-            return self.select(part for part in text.split(",") if part.strip())
+        if "," in text and (parts := [part for part in text.split(",") if part.strip()]):
+            return self.select(parts)
         raise LegendError(
             f"The legend ({self.name}) does not say which classes are {text!r}, so give their codes."
         )
@@ -155,6 +161,22 @@ class Legend:
     def with_groups(self, **groups: Selection) -> Self:
         """This legend with groups added or replaced, as in ``with_groups(developed=[1], water=[6])``."""
         return replace(self, groups={**self.groups, **{name: self.select(of) for name, of in groups.items()}})
+
+
+def codes_named(selection: object) -> set[int]:
+    """The codes that a selection gives by number or range, whether or not a legend has them."""
+    if not isinstance(selection, str):
+        parts = selection if isinstance(selection, Iterable) else [str(selection)]
+        return {code for part in parts for code in codes_named(part)}
+    codes: set[int] = set()
+    for part in map(str.strip, selection.split(",")):
+        if span := _SPAN.fullmatch(part):
+            codes.update(range(int(span[1]), int(span[2]) + 1)[: MAX_CLASSES + 1])
+        elif _CODE.fullmatch(part):
+            codes.add(int(part))
+        if len(codes) > MAX_CLASSES:
+            raise LegendError(f"{selection[:60]!r} spans more than {MAX_CLASSES} codes, so list the classes.")
+    return codes
 
 
 NLCD = Legend(

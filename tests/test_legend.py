@@ -44,6 +44,12 @@ def test_classes_are_selected_by_group_name_code_or_range(selection, codes):
     assert NLCD.select(selection) == codes
 
 
+@pytest.mark.parametrize("text", [",", "", "25-29"])
+def test_a_selection_of_nothing_is_refused(text):
+    with pytest.raises(LegendError):
+        NLCD.select(text)
+
+
 def test_a_group_is_never_guessed():
     with pytest.raises(LegendError, match="does not say which classes are 'developed'"):
         Legend.from_codes([1, 21]).select("developed")

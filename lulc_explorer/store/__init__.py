@@ -1,4 +1,16 @@
-"""Land cover, legends, outlines and masks: from files, from the USGS, and embedded."""
+"""Land cover, legends, outlines and masks: from files, from the USGS, and embedded.
+
+`maps.open_landcover` takes a file through these modules in order. `landcover.as_landcover` takes an array.
+
+- Find its pixels: `sources`, then `gdal_files` or `netcdf_files`, which give the types in `rasters`.
+- Make them classes: `codes`, with the file's own `class_tables`, users' `legend_files` or built-in `legends`.
+- Reshape them, a window at a time (`windowed`): `regridding`, `merging`, `coarsening`, and `display`.
+
+`masks.open_mask` reads `outlines` (see `filters`), moves their `shapes` to the map and burns them (`sparse`).
+
+Both rest on `grid` (places and hectares), `conventions` (xarray's axes and CRS), `tables` (text and CSV) and
+`messages`. `uploads` vets a stranger's files, `nlcd` downloads maps, and `samples` holds two.
+"""
 
 from lulc_explorer.store.coarsening import coarsen
 from lulc_explorer.store.display import read_overview

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from lulc_explorer.legend import MAX_CLASSES, LandClass, Legend
+from lulc_explorer.legend import LARGEST_CODE, MAX_CLASSES, LandClass, Legend
 from lulc_explorer.store.legends import BUILT_IN_LEGENDS, CORINE_GRID
 
 _PUBLISHED = (*BUILT_IN_LEGENDS.values(), CORINE_GRID)
@@ -47,7 +47,7 @@ class ClassTable:
         if published := self.published(codes):
             return published
         names = self._real_names()
-        if not codes & names.keys() or len(codes & names.keys()) > MAX_CLASSES:
+        if not 0 < len(codes & names.keys() if codes else names) <= MAX_CLASSES:
             return None
         kept = names.keys() if len(names.keys() | codes) <= MAX_CLASSES else names.keys() & codes
         classes = (LandClass(code, names[code], LandClass.unnamed(code).color) for code in kept)
@@ -68,7 +68,9 @@ class ClassTable:
         return {
             code: name
             for code, name in self.names.items()
-            if not re.fullmatch(r"(class)?[\s_\d.-]*", name, re.IGNORECASE) and not means_nodata(code, name)
+            if not re.fullmatch(r"(class)?[\s_\d.-]*", name, re.IGNORECASE)
+            and not means_nodata(code, name)
+            and abs(code) <= LARGEST_CODE
         }
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lulc_explorer.errors import LegendError, MapError
-from lulc_explorer.legend import MAX_CLASSES, NLCD, Legend
+from lulc_explorer.legend import LARGEST_CODE, MAX_CLASSES, NLCD, Legend
 from lulc_explorer.store.class_tables import means_nodata
 from lulc_explorer.store.legends import CORINE, CORINE_GRID, NLCD_1992
 from lulc_explorer.store.messages import listed
@@ -22,7 +22,6 @@ _FILLS = frozenset({-99999, -9999, -999, -32768, -32767, 32767, 65535})
 # These are nodata beside the classes of a known legend, and otherwise may well be classes.
 _SMALL_FILLS = frozenset({0, 250, 255, 127, -128, -1})
 _CORINE_FILLS = frozenset({48, 49, 50, 128, 990, 995, 999})
-_LARGEST_CODE = 2**31 - 2
 _NLCD_CODES = frozenset(NLCD.codes.tolist())
 
 
@@ -78,7 +77,8 @@ def work_out_coding(
     dtype, whole = raster.pixels.dtype, raster.pixels.in_memory
     if dtype.kind not in "biuf":
         raise MapError(f"{name} holds values of type {dtype}, and land cover is whole-number class codes.")
-    seen = [raster.pixels.load()] if whole else raster.pixels.patches()
+    sample = [] if whole else raster.pixels.sample()
+    seen = [raster.pixels[window] for window in sample] or [raster.pixels.load()]
     stated = given or raster.legend
     tagged = [*raster.nodata, *([] if given else raster.table.nodata)]
     tagged += [entry.code for entry in (stated or UNNAMED).classes if means_nodata(entry.code, entry.name)]
@@ -87,7 +87,7 @@ def work_out_coding(
             tagged = [float(dtype.type(value)) for value in tagged]
     every, extremes = _codes(seen, tagged, name)
     visible = every
-    covered = None if hidden is None else [hidden.load()] if whole else hidden.patches()
+    covered = None if hidden is None else [hidden[window] for window in sample] or [hidden.load()]
     if covered:
         visible, _ = _codes([patch[~under] for patch, under in zip(seen, covered, strict=True)], tagged, name)
 
@@ -101,6 +101,9 @@ def work_out_coding(
     if not tagged and 255 in every - visible and 255 not in legend.codes:
         untagged.add(255)
     fills = [*tagged, *sorted(untagged & every, reverse=True), *extremes]
+    for entry in legend.classes if given or legend.groups else ():
+        if entry.code in raster.nodata and not means_nodata(entry.code, entry.name):
+            notes.append(f"{name} marks {entry.code} as nodata, so {entry.name} is not counted as a class.")
     legend = legend.only(set(legend.codes.tolist()) - set(fills)).including(every - untagged)
 
     taken = set(legend.codes.tolist())
@@ -234,7 +237,7 @@ def _beyond_codes(values: NDArray) -> NDArray[np.bool_]:
     """NaN, and the extremes of wide types, which files use as nodata without saying so."""
     if values.dtype.itemsize < 4:
         return ~np.isfinite(values)
-    return ~((values < _LARGEST_CODE) & (values > -_LARGEST_CODE))
+    return ~((values < LARGEST_CODE) & (values > -LARGEST_CODE))
 
 
 def _smallest_type(codes: set[int]) -> np.dtype:

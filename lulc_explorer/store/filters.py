@@ -14,6 +14,7 @@ from lulc_explorer.store.messages import listed
 _ALLOWED = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION)
 _MAX_STEPS = 10**8
 _QUOTED_FIELD = re.compile(r'"([^"`]+)"(?=\s*([=<>!]|(NOT|LIKE|IN|IS|BETWEEN)\b))', re.IGNORECASE)
+_RANKED_FIELD = re.compile(r"(?:`([^`]+)`|\b(\w+))\s*(?:[<>]=?|\b(?:NOT )?BETWEEN)\s*-?[\d.]", re.IGNORECASE)
 
 
 def matching(attributes: pd.DataFrame, where: str, name: str) -> NDArray[np.bool_]:
@@ -28,7 +29,7 @@ def matching(attributes: pd.DataFrame, where: str, name: str) -> NDArray[np.bool
             return found
     try:
         found = _query(table, where)
-    except sqlite3.Error as error:
+    except (sqlite3.Error, UnicodeEncodeError) as error:
         if column is None:
             raise MaskError(
                 f"Cannot filter {name} by {where!r} ({error}); its fields are {listed(table, 20)}."
@@ -44,12 +45,30 @@ def matching(attributes: pd.DataFrame, where: str, name: str) -> NDArray[np.bool
     return found
 
 
+def _comparable(column: pd.Series) -> pd.Series:
+    """Numbers or text. KML holds numbers as text, in which "100" would come before "30"."""
+    if column.dtype.kind in "biuf":
+        return column
+    text = column.astype(str).where(column.notna())
+    filled = text.str.strip().replace("", None)
+    # A leading zero or a sixteenth digit marks an identifier.
+    if filled.dropna().str.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?").all():
+        return pd.to_numeric(filled, dtype_backend="numpy_nullable")
+    return text
+
+
 def _query(table: pd.DataFrame, where: str) -> NDArray[np.bool_]:
     """The condition runs on a copy in memory, where it can read that copy and nothing else."""
     # SQLite takes a misspelt "field" for text, which would then differ from every value.
     where = _QUOTED_FIELD.sub(r"`\1`", where)
     table = table.loc[:, ~table.columns.str.casefold().duplicated()]
-    plain = table.apply(lambda column: column.map(str, "ignore") if column.dtype == object else column)
+    plain = table.apply(_comparable)
+    ranked = {"".join(names).casefold() for names in _RANKED_FIELD.findall(re.sub("'[^']*'", "''", where))}
+    for field in table:
+        if field.casefold() in ranked and not {table[field].dtype.kind, plain[field].dtype.kind} & set(
+            "biufM"
+        ):
+            raise MaskError(f"The field {field} holds text, so compare CAST({field} AS REAL) with a number.")
     with closing(sqlite3.connect(":memory:")) as database:
         plain.to_sql("features", database, index=False)
         database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 10**6)

@@ -4,11 +4,13 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import rasterio
 import rasterio.shutil
 from affine import Affine
@@ -21,7 +23,8 @@ from xarray.backends.locks import SerializableLock
 
 from lulc_explorer.errors import MapError
 from lulc_explorer.store.class_tables import ClassTable, flag_names, stored_legend
-from lulc_explorer.store.conventions import tagged_nodata
+from lulc_explorer.store.conventions import placing, tagged_nodata
+from lulc_explorer.store.grid import Window
 from lulc_explorer.store.legend_files import attribute_table
 from lulc_explorer.store.rasters import Layer, Raster
 from lulc_explorer.store.windowed import Windowed
@@ -94,7 +97,7 @@ class GdalFile:
             transform = (
                 Affine(1, 0, 0, 0, -1, dataset.height) if dataset.transform.is_identity else dataset.transform
             )
-            crs = None if dataset.transform.is_identity else dataset.crs or None
+            crs = None if dataset.transform.is_identity else placing(dataset.crs)
             table = _class_table(dataset, number, self.path)
             table = ClassTable(table.names or flag_names(tags), table.colors)
             return Raster(_Band(self, dataset, number), crs, transform, nodata, stored_legend(tags), table)
@@ -118,12 +121,29 @@ class _Band(Windowed):
     def glance(self, rows: slice, columns: slice, step: int) -> NDArray:
         return self._read(rows, columns, step) if self.file.overviews else super().glance(rows, columns, step)
 
+    def sample(self) -> list[Window]:
+        """Look more closely while a file seems to hold only one value, as one that is mostly sea may."""
+        varied = (
+            window
+            for count in (6, 24, 96)
+            for window in self._patches(count)
+            if len(pd.unique(self[window].ravel())) > 1
+        )
+        windows = super().sample()
+        first = next(varied, None)
+        return windows if first is None or first in windows else [*windows, first, *islice(varied, 35)]
+
     def _read(self, rows: slice, columns: slice, step: int) -> NDArray:
         window = (rows.start, rows.stop), (columns.start, columns.stop)
         shape = tuple((stop - start) // step for start, stop in window)
         with self.file.opened() as dataset:
             values = dataset.read(self.number, window=window, out_shape=shape, masked=self.has_mask)
         return values.astype(self.dtype).filled(np.nan) if self.has_mask else values
+
+
+def for_pyogrio(path: str) -> str:
+    """pyogrio cuts a path at "!" or ";" as if it were an address, unless it starts with /vsi."""
+    return f"/vsisubfile/0,{path}" if set(path) & set("!;") and Path(path).is_file() else path
 
 
 def _open(path: str, mode: str, driver: str | None) -> Any:
@@ -162,7 +182,7 @@ def _esri_table(path: str) -> tuple[list[str], list[list[str]]]:
     import pyogrio
 
     try:
-        frame = pyogrio.read_dataframe(path, read_geometry=False)
+        frame = pyogrio.read_dataframe(for_pyogrio(path), read_geometry=False)
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError):
         return [], []
     return list(frame.columns), frame.fillna("").astype(str).to_numpy().tolist()

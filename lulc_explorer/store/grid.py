@@ -132,16 +132,15 @@ class Grid:
     def check_on_earth(self, name: str) -> None:
         """Refuse coordinates that cannot be in the grid's CRS, since areas would be nonsense."""
         left, bottom, right, top = self.bounds
-        slack = self.transform.a
-        if (
-            self.crs
-            and self.crs.is_geographic
-            and (max(-bottom, top) > 90 + slack or max(-left, right) > 360 + slack)
-        ):
-            raise MapQuestion(
-                f"{name} cannot be in degrees with a corner at {left:.0f}, {top:.0f}, so give its CRS.",
-                "crs",
-            )
+        step = self.transform.a
+        fits_degrees = max(-bottom, top) <= 90 + step and max(-left, right) <= 360 + step
+        if self.crs and self.crs.is_geographic and not fits_degrees:
+            problem = f"cannot be in degrees with a corner at {left:.0f}, {top:.0f}"
+        elif self.crs and self.crs.is_projected and fits_degrees and step < 0.5:
+            problem = f"seems to be in degrees, with pixels {step:.2g} wide, and its CRS is not"
+        else:
+            return
+        raise MapQuestion(f"{name} {problem}, so give its CRS.", "crs")
 
     @property
     def pixel_size(self) -> float | None:
@@ -178,19 +177,26 @@ class Grid:
         )
 
     def _ground_hectares(self, crs: CRS, rows: NDArray, columns: NDArray) -> NDArray[np.float64]:
-        """Cross products of each cell's axes in Earth-centred space, which has no poles and no date line."""
         a, _, left, _, e, top = self.transform[:6]
-        x, y = np.meshgrid(left + (columns + 0.5) * a, top + (rows + 0.5) * e)
-        step = 0.5 if crs.is_projected else min(0.5, 0.01 / a)
-        across, down = (np.array(shift).reshape(4, 1, 1) * step for shift in ([a, -a, 0, 0], [0, 0, e, -e]))
-        degrees = degrees_of(crs.wkt)
-        to_degrees, ellipsoid = transformer(crs, degrees), cast(pyproj.Geod, degrees.get_geod())
-        with np.errstate(invalid="ignore"):
-            lon, lat = np.radians(to_degrees.transform(x + across, y + down))
-            radius = ellipsoid.a / np.sqrt(1 - ellipsoid.es * np.sin(lat) ** 2)
-            unit = np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), (1 - ellipsoid.es) * np.sin(lat)
-        east, west, south, north = np.stack(unit, axis=-1) * radius[..., None]
-        return np.linalg.norm(np.cross(east - west, south - north), axis=-1) / (2 * step) ** 2 / 1e4
+        across, down = ground_axes(crs, *np.meshgrid(left + (columns + 0.5) * a, top + (rows + 0.5) * e))
+        return np.linalg.norm(np.cross(across, down), axis=-1) * abs(a * e) / 1e4
+
+
+def ground_axes(crs: CRS, x: NDArray, y: NDArray) -> tuple[NDArray, NDArray]:
+    """One unit of x and one of y at each place, as vectors of metres.
+
+    They are in Earth-centred space, which has no poles and no date line.
+    """
+    step = 10 / crs.linear_units_factor[1] if crs.is_projected else 1e-4
+    degrees = degrees_of(crs.wkt)
+    ellipsoid = cast(pyproj.Geod, degrees.get_geod())
+    around = np.array([x + step, x - step, x, x]), np.array([y, y, y + step, y - step])
+    with np.errstate(invalid="ignore"):
+        lon, lat = np.radians(transformer(crs, degrees).transform(*around))
+        radius = ellipsoid.a / np.sqrt(1 - ellipsoid.es * np.sin(lat) ** 2)
+        unit = np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), (1 - ellipsoid.es) * np.sin(lat)
+    east, west, north, south = np.stack(unit, axis=-1) * radius[..., None]
+    return (east - west) / (2 * step), (north - south) / (2 * step)
 
 
 def transformer(source: Any, target: Any) -> pyproj.Transformer:
@@ -200,7 +206,11 @@ def transformer(source: Any, target: Any) -> pyproj.Transformer:
 
 @lru_cache(maxsize=64)
 def _transformer(source: str, target: str) -> pyproj.Transformer:
-    return pyproj.Transformer.from_crs(source, target, always_xy=True)
+    try:
+        return pyproj.Transformer.from_crs(source, target, always_xy=True)
+    except pyproj.exceptions.ProjError as error:
+        names = " to ".join(pyproj.CRS(wkt).name for wkt in (source, target))
+        raise MapError(f"Coordinates cannot be converted from {names}, so check both CRSs.") from error
 
 
 @lru_cache(maxsize=64)

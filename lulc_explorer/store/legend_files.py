@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -10,10 +11,10 @@ from PIL import ImageColor
 
 from lulc_explorer.errors import LegendError
 from lulc_explorer.files import StrPath
-from lulc_explorer.legend import MAX_CLASSES, LandClass, Legend
+from lulc_explorer.legend import LARGEST_CODE, MAX_CLASSES, LandClass, Legend
 from lulc_explorer.store.class_tables import ClassTable, means_nodata
 from lulc_explorer.store.legends import BUILT_IN_LEGENDS
-from lulc_explorer.store.messages import listed
+from lulc_explorer.store.messages import listed, reading
 from lulc_explorer.store.tables import Rows, read_text, split_rows
 
 LegendSource = Legend | StrPath
@@ -37,7 +38,7 @@ _TITLES = {
 _FLAGS = ("developed", "water", "wetland")
 _YES, _NO = {"1", "1.0", "y", "yes", "t", "true", "x"}, {"", "0", "0.0", "n", "no", "f", "false", "-"}
 _WHOLE = re.compile(r"'?([+-]?\d{1,10})(?:[.,]0*)?")
-_COLOUR_MAP_LINE = re.compile(r"(-?[\d.]+)" + r"[ ,\t]+(\d+)" * 3 + r"(?:[ ,\t]+\d+(?:[ ,\t]+(.*))?)?")
+_COLOUR_MAP_LINE = re.compile(r"(-?[\d.]+)" + r"[ ,\t]+(\d+)" * 3 + r"(?:[ ,\t]+\d+)?(?:[ ,\t]+(.*))?")
 
 
 def read_legend(source: LegendSource) -> Legend:
@@ -52,10 +53,11 @@ def read_legend(source: LegendSource) -> Legend:
         if isinstance(source, str) and _plain(source) in (_plain(key), _plain(legend.name)):
             return legend
     path = Path(source).expanduser()
-    if not path.suffix and not path.exists():
-        raise LegendError(
-            f"The legend {str(source)!r} is neither a file nor one of {listed(BUILT_IN_LEGENDS)}."
-        )
+    with reading(source, LegendError):
+        if not path.suffix and not path.exists():
+            raise LegendError(
+                f"The legend {str(source)!r} is neither a file nor one of {listed(BUILT_IN_LEGENDS)}."
+            )
     text = read_text(path, limit=MAX_LEGEND_BYTES, error=LegendError)
     if text.lstrip().startswith("<"):
         records = _style_records(text, path.name)
@@ -96,7 +98,7 @@ def _plain(title: str) -> str:
 
 
 def _columns(header: Sequence[str]) -> dict[str, int]:
-    titles = [_plain(re.sub(r"\(.*?\)", "", title)) for title in header]
+    titles = [_plain(re.sub(r"\([^()]*\)", "", title)) for title in header]
     columns: dict[str, int] = {}
     for role, spellings in _TITLES.items():
         found = (titles.index(word) for word in spellings.split() if word in titles)
@@ -106,9 +108,8 @@ def _columns(header: Sequence[str]) -> dict[str, int]:
 
 
 def _table_records(rows: Rows, name: str) -> Records:
-    headers = (
-        line for line, cells in rows.items() if "code" in (found := _columns(cells)) and len(found) > 1
-    )
+    top = islice(rows.items(), 100)
+    headers = (line for line, cells in top if "code" in (found := _columns(cells)) and len(found) > 1)
     if first := next(headers, 0):
         header = rows[first]
         columns = _columns(header)
@@ -164,7 +165,8 @@ def _legend(records: Records, name: str) -> Legend:
         where = f"{place} of {name}"
         if not (whole := _WHOLE.fullmatch(record["code"])):
             raise LegendError(f"{where} has the code {record['code']!r}, which is not a whole number.")
-        code = int(whole[1])
+        if abs(code := int(whole[1])) > LARGEST_CODE and means_nodata(code, record.get("name", "")):
+            continue  # such values are always nodata
         default, color = LandClass.unnamed(code), _color(record, where)
         entry = LandClass(
             code, " ".join(record.get("name", "").split()) or default.name, color or default.color

@@ -4,20 +4,22 @@ from functools import partial
 from typing import Any
 
 import xarray as xr
+from rasterio.crs import CRS
 
+from lulc_explorer.errors import MapError, SettingError
 from lulc_explorer.files import StrPath
-from lulc_explorer.legend import Legend, Selection
+from lulc_explorer.legend import Legend, Selection, codes_named
 from lulc_explorer.store.coarsening import coarser
 from lulc_explorer.store.codes import UNNAMED, Coded, work_out_coding
-from lulc_explorer.store.conventions import parse_crs
+from lulc_explorer.store.conventions import parse_crs, placing
 from lulc_explorer.store.landcover import describing
 from lulc_explorer.store.legend_files import LegendSource, read_legend
-from lulc_explorer.store.merging import Merges, merge_classes
+from lulc_explorer.store.merging import Merges, merge_classes, merge_pairs
 from lulc_explorer.store.messages import tell
 from lulc_explorer.store.rasters import Contents, Layer, Raster, pick
 from lulc_explorer.store.regridding import regrid
 from lulc_explorer.store.sources import layers_of, source_name
-from lulc_explorer.store.windowed import Windowed, held
+from lulc_explorer.store.windowed import LAZY_PIXELS, Windowed, held
 
 
 def open_landcover(
@@ -72,20 +74,32 @@ def open_landcover(
     coding = work_out_coding(raster, name, given=None if legend is None else read_legend(legend), shrink=True)
     classes = coding.legend
     if classes.name == UNNAMED.name:
+        if raster.pixels.is_large:  # the sample may have missed a class that the user names
+            merged = [members for _, members in merge_pairs(merge or {})]
+            classes = classes.including(
+                codes_named([developed, water, merged]) - set(coding.fills) - {coding.nodata}
+            )
         classes = raster.table.coloured(classes)
     pixels: Windowed = Coded(raster.pixels, coding)
-    pixels, grid, notes = regrid(
-        pixels, raster.crs if crs is None else parse_crs(crs), raster.transform, name
-    )
+    pixels, grid, notes = regrid(pixels, _crs(raster, crs, name), raster.transform, name)
     if merge:
         pixels, classes = merge_classes(pixels, classes, merge)
     pixels, grid = coarser(pixels, grid, coarsen)
     attrs = describing(pixels, _with_groups(classes, developed=developed, water=water))
     attrs["source"] = name if len(layers) == 1 else f"{name}, {layer.label}"
     attrs |= ({} if year is None else {"year": year}) | tell([*coding.notes, *notes])
-    return grid.wrap(
-        pixels.lazy() if raster.pixels.is_large else pixels.load(), name="landcover", attrs=attrs
-    )
+    is_lazy = raster.pixels.is_large or pixels.shape[0] * pixels.shape[1] > 4 * LAZY_PIXELS
+    return grid.wrap(pixels.lazy() if is_lazy else pixels.load(), name="landcover", attrs=attrs)
+
+
+def _crs(raster: Raster, given: Any, name: str) -> CRS | None:
+    if given is None:
+        return raster.crs
+    if raster.transform[:5] == (1, 0, 0, 0, -1) and raster.transform.f in (0, raster.pixels.shape[0]):
+        raise MapError(f"{name} has no coordinates for a CRS to apply to, so georeference it in a GIS.")
+    if not (crs := placing(parse_crs(given))):
+        raise SettingError(f"{str(given)[:60]!r} is not the CRS of a map, so give a code such as EPSG:5070.")
+    return crs
 
 
 def _array_layers(array: xr.DataArray) -> list[Layer]:

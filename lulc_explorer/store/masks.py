@@ -1,6 +1,5 @@
 """Masks on a map's grid, from outlines and from rasters. True means "fill this"."""
 
-import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,12 +16,13 @@ from numpy.typing import NDArray
 
 from lulc_explorer.errors import MapError, MaskError, SettingError, TooLargeError
 from lulc_explorer.store.conventions import north_up, parse_crs, single_layer
-from lulc_explorer.store.grid import Grid, Window, transformer
+from lulc_explorer.store.grid import Grid, Window
 from lulc_explorer.store.messages import MapQuestion, OutlineQuestion, Question, listed, tell
-from lulc_explorer.store.outlines import VectorFiles, read_outlines, repair
+from lulc_explorer.store.outlines import VectorFiles, read_outlines
 from lulc_explorer.store.rasters import Contents, Raster, pick
+from lulc_explorer.store.shapes import grown, moved, polygons_in, simple_parts
 from lulc_explorer.store.sources import RASTER_SUFFIXES, layers_of, source_name
-from lulc_explorer.store.sparse import TILE, Piece, SparseMask, burn, polygons_in, simple_parts
+from lulc_explorer.store.sparse import TILE, Piece, SparseMask, burn
 from lulc_explorer.store.windowed import tiles
 
 MAX_MASK_PIXELS = 10**9
@@ -90,7 +90,7 @@ def open_mask(
         in_map_crs = not isinstance(
             source, str | os.PathLike | VectorFiles | gpd.GeoSeries | gpd.GeoDataFrame
         )
-    polygons = _areas(_on_map(shapes, grid, name, in_map_crs), grid, buffer, name, notes)
+    polygons = _areas(_on_map(shapes, grid, name, in_map_crs, notes), grid, buffer, name, notes)
     lost = _share_lost(polygons, grid, name, shapes)
     if lost:
         share = f"{lost:.1%}" if lost >= 0.001 else "Under 0.1%"
@@ -233,7 +233,7 @@ def _as_array(mask: SparseMask, grid: Grid, like: xr.DataArray, attrs: dict) -> 
     return grid.wrap(mask.lazy() if mask.is_large else mask.load(), name="mask", attrs=attrs, like=like)
 
 
-def _on_map(shapes: gpd.GeoSeries, grid: Grid, name: str, in_map_crs: bool) -> NDArray:
+def _on_map(shapes: gpd.GeoSeries, grid: Grid, name: str, in_map_crs: bool, notes: list[str]) -> NDArray:
     parts = simple_parts(shapes.to_numpy())
     if not len(parts):
         raise MaskError(f"{name} has no usable shape, so the mask is empty.")
@@ -247,19 +247,23 @@ def _on_map(shapes: gpd.GeoSeries, grid: Grid, name: str, in_map_crs: bool) -> N
                 f"{name} does not say what CRS it is in (a .prj file may be missing), so give it.", "crs"
             )
         return parts
-    moved = simple_parts(
-        repair(shapely.transform(parts, transformer(shapes.crs, grid.crs).transform, interleaved=False))
-    )
-    if not len(moved):
+    parts = moved(parts, shapes.crs, grid)
+    if (too_far := shapely.is_missing(parts)).all():
         raise OutlineQuestion(
             f"{name} cannot be moved from {shapes.crs.name} to the map, so check its CRS.", "crs"
         )
-    return moved
+    if too_far.any():
+        notes.append(
+            f"{too_far.sum():,} of the outline's parts lie beyond the map's projection and are left out."
+        )
+    return simple_parts(parts)
 
 
 def _areas(parts: NDArray, grid: Grid, buffer: float | None, name: str, notes: list[str]) -> NDArray:
     if buffer:
-        return polygons_in(_grown(parts, grid, buffer))
+        if not grid.crs or not grid.pixel_size:
+            raise MapQuestion("The map has no CRS, so give it one before using a buffer in metres.", "crs")
+        return polygons_in(grown(parts, grid, buffer))
     polygons = polygons_in(parts)
     if not len(polygons):
         raise OutlineQuestion(f"{name} holds only points or lines, which need a buffer in metres.", "buffer")
@@ -270,21 +274,12 @@ def _areas(parts: NDArray, grid: Grid, buffer: float | None, name: str, notes: l
     return polygons
 
 
-def _grown(parts: NDArray, grid: Grid, metres: float) -> NDArray:
-    if not grid.crs or not grid.pixel_size:
-        raise MapQuestion("The map has no CRS, so give it one before using a buffer in metres.", "crs")
-    if grid.crs.is_geographic:
-        shapes = gpd.GeoSeries(parts, crs=grid.crs.wkt)
-        return shapes.to_crs(shapes.estimate_utm_crs()).buffer(metres).to_crs(shapes.crs).to_numpy()
-    near = grid[grid.window(tuple(shapely.total_bounds(parts)))]
-    ground = (near.pixel_size if all(near.shape) else None) or grid.pixel_size
-    return shapely.buffer(parts, metres * math.sqrt(abs(grid.transform.determinant)) / ground, quad_segs=16)
-
-
 def _share_lost(polygons: NDArray, grid: Grid, name: str, original: gpd.GeoSeries) -> float:
     extent = shapely.box(*grid.bounds)
-    whole = polygons if shapely.covers(extent, polygons).all() else shapely.union_all(polygons)
-    kept = np.sum(shapely.area(whole if whole is polygons else shapely.intersection(whole, extent)))
+    if not shapely.covers(extent, polygons).all():  # so that overlaps count once
+        polygons = shapely.get_parts(shapely.disjoint_subset_union_all(polygons))
+    inside = shapely.covers(extent, polygons)
+    kept = shapely.area([*polygons[inside], *shapely.intersection(polygons[~inside], extent)]).sum()
     if not kept:
         x, y = original.total_bounds.reshape(2, 2).mean(axis=0)
         hint = (
@@ -295,5 +290,5 @@ def _share_lost(polygons: NDArray, grid: Grid, name: str, original: gpd.GeoSerie
         raise MaskError(f"{name} lies off the map, around {x:.7g}, {y:.7g}{hint}.")
     if (pixels := kept / abs(grid.transform.determinant)) > MAX_MASK_PIXELS:
         raise TooLargeError(f"{name} covers {pixels:,.0f} pixels, and the limit is {MAX_MASK_PIXELS:,}.")
-    lost = float(1 - kept / np.sum(shapely.area(whole)))
+    lost = float(1 - kept / shapely.area(polygons).sum())
     return lost if lost > 1e-5 else 0.0

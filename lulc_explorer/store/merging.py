@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 
-import numpy as np
 from numpy.typing import NDArray
 
 from lulc_explorer.errors import LegendError
@@ -20,7 +19,7 @@ def merge_classes(pixels: Windowed, legend: Legend, merges: Merges) -> tuple[Win
     """
     new_code: dict[int, int] = {}
     classes = []
-    for name, selection in _pairs(merges):
+    for name, selection in merge_pairs(merges):
         members = legend.select(selection)
         if not members:
             raise LegendError(f"The merged class {name!r} has no members.")
@@ -37,7 +36,7 @@ def merge_classes(pixels: Windowed, legend: Legend, merges: Merges) -> tuple[Win
     return _Merged(pixels, new_code), Legend(f"{legend.name}, merged", tuple(classes), groups)
 
 
-def _pairs(merges: Merges) -> Iterable[tuple[str, Selection]]:
+def merge_pairs(merges: Merges) -> Iterable[tuple[str, Selection]]:
     if isinstance(merges, Mapping):
         return merges.items()
     pairs = []
@@ -65,6 +64,6 @@ class _Merged(Windowed):
     def _recode(self, codes: NDArray) -> NDArray:
         merged = codes.copy()
         for old, new in self.new_code.items():
-            if old != new and old <= np.iinfo(self.dtype).max:
-                merged[codes == old] = new
+            if old != new and (found := codes == old).any():
+                merged[found] = new
         return merged

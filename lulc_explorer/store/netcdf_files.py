@@ -1,5 +1,6 @@
 """NetCDF maps. xarray reads them, because GDAL misplaces those whose axes lack CF attributes."""
 
+import re
 from functools import partial
 from itertools import product
 from math import prod
@@ -7,14 +8,14 @@ from pathlib import Path
 
 import xarray as xr
 
-from lulc_explorer.errors import MapError, TooLargeError
+from lulc_explorer.errors import LulcError, MapError, TooLargeError
 from lulc_explorer.store.conventions import north_up
 from lulc_explorer.store.rasters import Layer, Raster
 from lulc_explorer.store.windowed import LAZY_PIXELS
 
 MAX_LAYERS = 20_000
 _ENGINES = {b"\x89HDF": "h5netcdf", b"CDF\x01": "scipy", b"CDF\x02": "scipy"}
-_DAMAGE = (OSError, ValueError, TypeError, KeyError, IndexError, RuntimeError)
+_DAMAGE = (OSError, ValueError, TypeError, KeyError, IndexError, RuntimeError, MemoryError)
 
 
 def netcdf_engine(path: Path) -> str | None:
@@ -24,10 +25,17 @@ def netcdf_engine(path: Path) -> str | None:
 
 def netcdf_layers(path: Path, name: str) -> list[Layer]:
     """A layer for each variable on the grid, and for each step along its other dimensions."""
+    options: dict = {"decode_coords": "all", "decode_times": False, "decode_timedelta": False, "cache": False}
     try:
-        dataset = xr.open_dataset(path, engine=netcdf_engine(path), decode_coords="all", cache=False)
+        with xr.open_dataset(path, engine=netcdf_engine(path), **options) as dataset:  # reading reopens it
+            return _layers(dataset, name)
+    except LulcError:
+        raise
     except _DAMAGE as error:
         raise MapError(f"{name} is truncated or damaged, for it cannot be read as NetCDF.") from error
+
+
+def _layers(dataset: xr.Dataset, name: str) -> list[Layer]:
     layers: list[Layer] = []
     variables = [variable for variable in dataset.data_vars.values() if variable.ndim > 1]
     for variable in variables:
@@ -49,7 +57,17 @@ def netcdf_layers(path: Path, name: str) -> list[Layer]:
 
 
 def _labels(axis: xr.DataArray) -> list[str]:
-    return [str(value)[:10] if axis.dtype.kind == "M" else str(value) for value in axis.values]
+    """Dates where the axis gives them. Other counts since a date are not shown, lest they pass for years."""
+    units = str(axis.attrs.get("units"))
+    if first := re.fullmatch(r"years? since (\d{1,4})(-0?1-0?1\b.*)?", units):
+        return [f"{int(first[1]) + value:g}" for value in axis.values]
+    if " since " not in units:
+        return [str(value) for value in axis.values]
+    try:
+        dates = xr.coders.CFDatetimeCoder(use_cftime=False, time_unit="s").decode(axis.variable)
+        return [str(date)[:10] for date in dates.values]
+    except (ValueError, OverflowError):
+        return [f"step {number}" for number in range(1, len(axis) + 1)]
 
 
 def _with_file_attrs(array: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tempfile
 import warnings
 import zipfile
@@ -12,14 +13,17 @@ from typing import Any, NamedTuple
 import geopandas as gpd
 import numpy as np
 import pyogrio
+import pyproj
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from lulc_explorer.errors import MaskError, TooLargeError
+from lulc_explorer.errors import LulcError, MaskError, TooLargeError
 from lulc_explorer.store.conventions import parse_crs
 from lulc_explorer.store.filters import matching
-from lulc_explorer.store.messages import OutlineQuestion, listed
-from lulc_explorer.store.sources import is_clutter, source_name
+from lulc_explorer.store.gdal_files import for_pyogrio
+from lulc_explorer.store.messages import OutlineQuestion, check_size, listed, reading
+from lulc_explorer.store.shapes import across_date_line, repair
+from lulc_explorer.store.sources import in_zip, is_clutter, source_name
 from lulc_explorer.store.tables import read_text
 
 MAX_VERTICES = 5_000_000
@@ -28,6 +32,7 @@ MAX_GEOJSON_BYTES = 100 * 2**20
 
 VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".kml", ".kmz", ".fgb", ".gml", ".gdb")
 _GEOJSON_SUFFIXES = (".geojson", ".json")
+_NO_POSITION = re.compile(r"[^-+.e\d, \[\]]|\[[^,\[\]]+\]")  # not a number, or one alone
 
 
 class VectorFiles(NamedTuple):
@@ -87,30 +92,35 @@ def read_outlines(
 
 def vector_members(members: Iterable[str]) -> list[str]:
     inside = {member.partition(".gdb/")[0] + ".gdb" if ".gdb/" in member else member for member in members}
-    return sorted(
-        member for member in inside if member.lower().endswith(VECTOR_SUFFIXES) and not is_clutter(member)
-    )
+    return sorted(name for name in inside if name.lower().endswith(VECTOR_SUFFIXES) and not is_clutter(name))
+
+
+def _check_shapefile(file: Path | zipfile.Path, size: int) -> None:
+    """GDAL reads a truncated shapefile as one whose last features have no shape."""
+    if file.name.lower().endswith(".shp"):
+        with file.open("rb") as content:
+            if 2 * int.from_bytes(content.read(28)[24:], "big") > size:
+                raise MaskError(f"{file.name} is truncated, for it is shorter than its header says.")
 
 
 def _datasets(source: Any, scratch: Path) -> list[str]:
     path = Path(source).expanduser().resolve()
-    try:
+    with reading(source, MaskError):
         path.stat()
         if path.is_dir() and path.suffix.lower() != ".gdb":
             return [str(path / member) for member in vector_members(file.name for file in path.iterdir())]
-        if path.suffix.lower() == ".zip":
-            with zipfile.ZipFile(path) as archive:
-                return [
-                    archive.extract(member, scratch / "unpacked")
-                    if member.lower().endswith(_GEOJSON_SUFFIXES)
-                    else f"/vsizip/{path}/{member}"
-                    for member in vector_members(archive.namelist())
-                ]
-    except zipfile.BadZipFile as error:
-        raise MaskError(f"{path.name} is truncated or damaged, for it cannot be read as a zip.") from error
-    except OSError as error:
-        raise MaskError(f"Cannot read {source}: {error.strerror}.") from error
-    return [str(path)]
+        if path.suffix.lower() != ".zip":
+            return [str(path)]
+        with zipfile.ZipFile(path) as archive:
+            datasets = []
+            for member in vector_members(archive.namelist()):
+                is_json, is_folder = member.lower().endswith(_GEOJSON_SUFFIXES), member.endswith(".gdb")
+                size = 0 if is_folder else archive.getinfo(member).file_size
+                _check_shapefile(zipfile.Path(archive, member), size)
+                if is_json:
+                    check_size(member, size, MAX_GEOJSON_BYTES)
+                datasets.append(archive.extract(member, scratch / "zip") if is_json else in_zip(path, member))
+            return datasets
 
 
 def _read(files: VectorFiles, layer: str | None, where: str | None, scratch: Path) -> gpd.GeoDataFrame:
@@ -123,13 +133,23 @@ def _read(files: VectorFiles, layer: str | None, where: str | None, scratch: Pat
                 stem = Path(path).stem
                 if path.lower().endswith(_GEOJSON_SUFFIXES):
                     path = _clean_geojson(Path(path), scratch / f"{number}.json")
+                    if not path:
+                        continue
+                elif Path(path).is_file():
+                    _check_shapefile(Path(path), Path(path).stat().st_size)
+                path = for_pyogrio(path)
                 spatial = [name for name, kind in pyogrio.list_layers(path) if kind]
                 for name in spatial:
                     label = stem if path.startswith("GeoJSON:") else name
                     layers[f"{label} ({number + 1})" if label in layers else label] = path, name
             path, name = layers[_pick_layer(layers, layer, files.name)]
             return _read_layer(path, name, where, files.name)
-    except (DataSourceError, DataLayerError, UnicodeDecodeError) as error:
+    # pyogrio fails with UnboundLocalError on a CRS that is not UTF-8.
+    except (pyogrio.errors.CRSError, pyproj.exceptions.CRSError, UnboundLocalError) as error:
+        raise MaskError(
+            f"{files.name} has a CRS that cannot be read, so remove any .prj file and give the CRS."
+        ) from error
+    except (DataSourceError, DataLayerError, UnicodeDecodeError, OSError) as error:
         problem = (
             "lacks its .shx file" if ".shx" in str(error) else "is damaged, or is not a file of outlines"
         )
@@ -183,7 +203,10 @@ def _filtered(features: gpd.GeoDataFrame, where: str | None, name: str) -> gpd.G
 
 
 def _clean_geojson(path: Path, copy: Path) -> str:
-    """GDAL reads only UTF-8, and it would fetch a CRS that is given as a link."""
+    """A copy for GDAL, which reads only UTF-8 and would fetch a CRS that is given as a link.
+
+    It is empty for JSON of another kind, such as the metadata that come with a download.
+    """
 
     def mended(member: dict) -> dict:
         systems = [
@@ -193,6 +216,10 @@ def _clean_geojson(path: Path, copy: Path) -> str:
             raise MaskError(
                 f"{path.name} gives its CRS as a link, which is not followed, so name it by EPSG code."
             )
+        if member.get("type") in ("Polygon", "MultiPolygon") and _NO_POSITION.search(
+            json.dumps(member.get("coordinates", []))
+        ):
+            member["coordinates"] = []  # GDAL would silently leave out just that part or hole
         if "geometry" in member and "properties" in member:
             member["type"] = "Feature"  # GDAL silently skips a feature whose type is misspelt
         elif isinstance(member.get("features"), list) and "geometryType" not in member:
@@ -208,24 +235,33 @@ def _clean_geojson(path: Path, copy: Path) -> str:
         raise MaskError(
             f"{path.name} is not valid JSON at line {error.lineno}, column {error.colno}."
         ) from error
-    except RecursionError as error:
-        raise MaskError(f"{path.name} is nested too deeply to be GeoJSON.") from error
+    except LulcError:
+        raise
+    except (RecursionError, ValueError) as error:
+        raise MaskError(f"{path.name} has deeper nesting or longer numbers than GeoJSON can.") from error
     if isinstance(content, list):
         content = {"type": "FeatureCollection", "features": content}
+    if not isinstance(content, dict) or not {"features", "geometry", "geometries", "coordinates"} & set(
+        content
+    ):
+        return ""
     copy.write_text(json.dumps(content), encoding="ascii")
-    is_esri = isinstance(content, dict) and "geometryType" in content and "features" in content
+    is_esri = "geometryType" in content and "features" in content
     return f"{'ESRIJSON' if is_esri else 'GeoJSON'}:{copy}"
 
 
 def _from_objects(source: Any) -> gpd.GeoDataFrame:
     if isinstance(source, gpd.GeoDataFrame):
+        if source.active_geometry_name not in source:
+            raise MaskError("The outline has no geometry column.")
         return source.copy()
-    if isinstance(source, gpd.GeoSeries):
-        return gpd.GeoDataFrame(geometry=source.rename("geometry"))
+    if isinstance(source, gpd.GeoSeries | gpd.array.GeometryArray):
+        return gpd.GeoDataFrame(geometry=gpd.GeoSeries(source).rename("geometry"))
     try:
         if isinstance(source, Mapping):
             if source.get("type") in ("Feature", "FeatureCollection"):
-                return gpd.GeoDataFrame.from_features(source.get("features", [source]), crs=4326)
+                crs = parse_crs(source["crs"]["properties"]["name"] if source.get("crs") else 4326)
+                return gpd.GeoDataFrame.from_features(source.get("features", [source]), crs=crs.wkt)
             source = shapely.geometry.shape(source)
         return gpd.GeoDataFrame(geometry=[source] if isinstance(source, shapely.Geometry) else list(source))
     except (TypeError, ValueError, KeyError, AttributeError, shapely.errors.ShapelyError) as error:
@@ -234,19 +270,10 @@ def _from_objects(source: Any) -> gpd.GeoDataFrame:
         ) from error
 
 
-def repair(shapes: np.ndarray) -> np.ndarray:
-    """Valid shapes that cover what their rings enclose. Overlapping parts unite, and nothing cancels out."""
-    shapes = np.array(shapes, dtype=object)
-    coordinates, owners = shapely.get_coordinates(shapes, return_index=True)
-    shapes[owners[~np.isfinite(coordinates).all(axis=1)]] = None
-    invalid = ~shapely.is_valid(shapes)
-    shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure", keep_collapsed=False)
-    shapes[shapely.is_empty(shapes)] = None
-    return shapes
-
-
 def _repaired(features: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     shapes = shapely.force_2d(features.geometry.to_numpy())
+    if features.crs and features.crs.is_geographic:
+        shapes = across_date_line(shapes)
     repaired = features.index[~shapely.is_valid(shapes) & ~shapely.is_missing(shapes)].tolist()
     features = features.set_geometry(
         gpd.GeoSeries(repair(shapes), features.index, features.crs, name=features.geometry.name)

@@ -66,8 +66,8 @@ def pick(layers: Sequence[Layer], name: str, *, band: int | str | None, year: in
     if band is not None:
         wanted = str(band).strip().casefold()
         left = [layer for layer in layers if layer.label.casefold() == wanted]
-        if wanted.isdecimal() and 1 <= int(wanted) <= len(layers) and not (left and isinstance(band, str)):
-            left = [layers[int(wanted) - 1]]
+        if not (left and isinstance(band, str)):
+            left = [layer for number, layer in enumerate(layers, 1) if str(number) == wanted] or left
         left = left or [layer for layer in layers if wanted in layer.label.casefold().split()]
         if not left:
             raise MapQuestion(f"{name} has no band {band!r}, only {listed(labels)}.", "band", labels)

@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from pyproj.crs import ProjectedCRS, coordinate_operation
 from rasterio.crs import CRS
 
+from lulc_explorer.errors import MapError
 from lulc_explorer.store.conventions import parse_crs
 from lulc_explorer.store.grid import Bounds, Grid, degrees_of, transformer
+from lulc_explorer.store.messages import MapQuestion
 from lulc_explorer.store.windowed import Windowed, tiles
 
 # With this false origin, longitudes and latitudes that are mistaken for metres fall off the map.
@@ -24,13 +26,17 @@ def regrid(
 ) -> tuple[Windowed, Grid, list[str]]:
     """Checked `pixels` on a grid that models can use, with a note if any had to be resampled."""
     height, width = pixels.shape
+    if not math.sqrt(abs(transform.determinant)) > np.abs(transform[:6]).max() / 1e11:
+        raise MapError(f"{name} is damaged, for its pixels have no size or no place.")
     corners = [_apply(transform, column, row) for column in (0, width) for row in (0, height)]
     (left, right), (bottom, top) = ((min(axis), max(axis)) for axis in zip(*corners, strict=True))
     a, b, _, d, e, _ = transform[:6]
     across, down = math.hypot(a, d), math.hypot(b, e)
-    shape = round((top - bottom) / down), round((right - left) / across)
+    shape = max(round((top - bottom) / down), 1), max(round((right - left) / across), 1)
     grid = Grid(crs, Affine(across, 0, left, 0, -down, top), shape)
     grid.check_on_earth(name)
+    if crs and not grid.pixel_size:
+        raise MapQuestion(f"{name} is off the Earth at {left:.7g}, {top:.7g}, so give its CRS.", "crs")
     notes = [f"{name} is rotated, so it was turned north up by nearest neighbour."] if b or d else []
     if crs and (units := _unequal_units(crs)):
         grid = _equal_area(grid, crs)

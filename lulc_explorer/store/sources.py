@@ -1,17 +1,22 @@
 """From what a user names (a file, a folder, a zip or an address) to the maps inside it."""
 
+import atexit
 import os
+import shutil
+import tempfile
 import zipfile
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
 import xarray as xr
 
-from lulc_explorer.errors import LulcError, MapError
+from lulc_explorer.errors import MapError
 from lulc_explorer.files import StrPath
 from lulc_explorer.store.gdal_files import GdalFile
+from lulc_explorer.store.messages import reading
 from lulc_explorer.store.netcdf_files import netcdf_engine, netcdf_layers
 from lulc_explorer.store.rasters import Layer
 
@@ -29,6 +34,10 @@ def source_name(source: StrPath) -> str:
 def is_clutter(member: str) -> bool:
     """Whether macOS put it in the archive."""
     return "__MACOSX" in member or PurePosixPath(member).name.startswith(".")
+
+
+def in_zip(archive: Path, member: str) -> str:
+    return f"/vsizip/{archive}/{member}"
 
 
 def raster_members(members: Iterable[str]) -> list[str]:
@@ -67,7 +76,7 @@ def layers_of(source: StrPath) -> list[Layer]:
     if "://" in text or text.startswith(("/vsi", "NETCDF:", "HDF5:", "GPKG:")):
         return GdalFile(text, name).layers()
     path = Path(text).expanduser().resolve()
-    try:
+    with reading(source, MapError):
         if path.is_dir():
             if files := _in_folder(path):
                 return joined({file.relative_to(path).as_posix(): layers_of(file) for file in files})
@@ -76,14 +85,23 @@ def layers_of(source: StrPath) -> list[Layer]:
         elif path.suffix.lower() == ".zip":
             with zipfile.ZipFile(path) as archive:
                 inside = raster_members(archive.namelist())
-            return joined({member: GdalFile(f"/vsizip/{path}/{member}", name).layers() for member in inside})
-    except LulcError:
-        raise
-    except zipfile.BadZipFile as error:
-        raise MapError(f"{name} is truncated or damaged, for it cannot be read as a zip.") from error
-    except OSError as error:
-        raise MapError(f"Cannot read {source}: {error.strerror}.") from error
+            return joined({member: _zipped_layers(path, member, name) for member in inside})
     return GdalFile(str(path), name).layers()
+
+
+def _zipped_layers(archive: Path, member: str, name: str) -> list[Layer]:
+    if not member.lower().endswith((".nc", ".nc4")):
+        return GdalFile(in_zip(archive, member), name).layers()
+    return netcdf_layers(_unpacked(archive, member, archive.stat().st_mtime_ns), name)
+
+
+@cache
+def _unpacked(archive: Path, member: str, version: int) -> Path:
+    """A copy that lasts as long as the process, since a large map goes on reading from it."""
+    folder = tempfile.mkdtemp(prefix="lulc-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    with zipfile.ZipFile(archive) as packed:
+        return Path(packed.extract(member, folder))
 
 
 def joined(files: Mapping[str, list[Layer]]) -> list[Layer]:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from rasterio.features import rasterize, shapes
 
 from lulc_explorer.store.grid import Grid, Window
-from lulc_explorer.store.windowed import Windowed, tiles
+from lulc_explorer.store.shapes import polygons_in
+from lulc_explorer.store.windowed import Windowed
 
 TILE = 1024
 
@@ -31,6 +32,7 @@ class SparseMask(Windowed):
                 rows, columns = tight
                 self.windows.append((_shifted(rows, top), _shifted(columns, left)))
                 self._bits.append(np.packbits(block[tight], axis=1))
+        self._edges = np.reshape([(p.start, p.stop) for window in self.windows for p in window], (-1, 4)).T
 
     def pieces(self) -> Iterator[Piece]:
         for number, (rows, columns) in enumerate(self.windows):
@@ -46,14 +48,11 @@ class SparseMask(Windowed):
     def glance(self, rows: slice, columns: slice, step: int) -> NDArray:
         down, across = (np.arange(part.start + step // 2, part.stop, step) for part in (rows, columns))
         values = np.zeros((len(down), len(across)), bool)
-        for number, (own_rows, own_columns) in enumerate(self.windows):
-            top, bottom = down.searchsorted([own_rows.start, own_rows.stop])
-            left, right = across.searchsorted([own_columns.start, own_columns.stop])
-            if top < bottom and left < right:
-                block = self._block(number)[
-                    down[top] - own_rows.start :: step, across[left] - own_columns.start :: step
-                ]
-                values[top:bottom, left:right] = block[: bottom - top, : right - left]
+        spans = np.concatenate([down.searchsorted(self._edges[:2]), across.searchsorted(self._edges[2:])])
+        for number in np.flatnonzero((spans[0] < spans[1]) & (spans[2] < spans[3])).tolist():
+            (top, bottom, left, right), (row, _, column, _) = spans[:, number], self._edges[:, number]
+            block = self._block(number)[down[top] - row :: step, across[left] - column :: step]
+            values[top:bottom, left:right] = block[: bottom - top, : right - left]
         return values
 
     def polygons(self, transform: Affine) -> NDArray:
@@ -82,41 +81,38 @@ def true_window(block: NDArray[np.bool_]) -> Window | None:
 def burn(polygons: NDArray, grid: Grid) -> SparseMask:
     """The pixels whose centres lie in any of `polygons`. Only the tiles that they touch are drawn."""
     a, _, x, _, e, y = grid.transform[:6]
-    rows, columns = grid.window(tuple(shapely.total_bounds(polygons)))
     in_pixels = shapely.transform(polygons, lambda points: (points - (x, y)) / (a, e))
+    return SparseMask(grid.shape, _drawn(in_pixels, *grid.window(tuple(shapely.total_bounds(polygons)))))
+
+
+def _drawn(polygons: NDArray, rows: slice, columns: slice) -> Iterator[Piece]:
+    """Halve the window down to tiles, cutting the shapes on the way so that no tile sees every vertex."""
+    low, high = (columns.start - 1, rows.start - 1), (columns.stop + 1, rows.stop + 1)
+    lows, highs = np.hsplit(shapely.bounds(polygons), 2)
+    inside = ((lows >= low) & (highs <= high)).all(axis=1)
+    across = ((highs > low) & (lows < high)).all(axis=1) & ~inside
+    cut = polygons_in(shapely.intersection(polygons[across], shapely.box(*low, *high)))
+    polygons = np.concatenate([polygons[inside], cut])
     shape = rows.stop - rows.start, columns.stop - columns.start
-    windows = [
-        (_shifted(down, rows.start), _shifted(across, columns.start)) for down, across in tiles(shape, TILE)
-    ]
-    edges = [(across.start, down.start, across.stop, down.stop) for down, across in windows]
-    boxes = shapely.box(*np.reshape(edges, (-1, 4)).T)
-    polygon_of, tile_of = shapely.STRtree(boxes).query(in_pixels, predicate="intersects")
-
-    def drawn(tile: int) -> Piece:
-        left, top, right, bottom = edges[tile]
-        near = in_pixels[polygon_of[tile_of == tile]]
-        if len(edges) > 1:
-            near = shapely.intersection(near, shapely.box(left - 1, top - 1, right + 1, bottom + 1))
-            near = polygons_in(near)
+    if not len(polygons) or not all(shape):
+        return
+    if shape[0] > TILE:
+        for half in _halves(rows):
+            yield from _drawn(polygons, half, columns)
+    elif shape[1] > TILE:
+        for half in _halves(columns):
+            yield from _drawn(polygons, rows, half)
+    else:
         block = rasterize(
-            near, (bottom - top, right - left), transform=Affine.translation(left, top), dtype="uint8"
+            polygons, shape, transform=Affine.translation(columns.start, rows.start), dtype="uint8"
         )
-        return top, left, block.view(bool)
-
-    return SparseMask(grid.shape, map(drawn, np.unique(tile_of)))
+        yield rows.start, columns.start, block.view(bool)
 
 
-def simple_parts(geometries: NDArray) -> NDArray:
-    """The points, lines and polygons in any nesting of collections."""
-    parts = shapely.get_parts(geometries)
-    while (shapely.get_type_id(parts) > shapely.GeometryType.POLYGON).any():
-        parts = shapely.get_parts(parts)
-    return parts[~shapely.is_empty(parts)]
-
-
-def polygons_in(geometries: NDArray) -> NDArray:
-    parts = simple_parts(geometries)
-    return parts[shapely.get_dimensions(parts) == 2]
+def _halves(part: slice) -> tuple[slice, slice]:
+    starts = range(part.start, part.stop, TILE)
+    middle = starts[len(starts) // 2]
+    return slice(part.start, middle), slice(middle, part.stop)
 
 
 def _shifted(part: slice, by: int) -> slice:

@@ -6,14 +6,17 @@ import re
 import unicodedata
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from charset_normalizer import from_bytes
 
-from lulc_explorer.errors import FormatError, LulcError, TooLargeError
+from lulc_explorer.errors import FormatError, LulcError
 from lulc_explorer.files import StrPath
+from lulc_explorer.store.messages import check_size, reading
 
 MAX_TABLE_BYTES = 50 * 2**20
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 Rows = dict[int, list[str]]
 """Cells by line number."""
@@ -22,15 +25,14 @@ Rows = dict[int, list[str]]
 def read_text(path: StrPath, *, limit: int, error: type[LulcError]) -> str:
     """A file of UTF-8, UTF-16 or Windows text, of at most `limit` bytes."""
     file = Path(path).expanduser()
-    try:
-        if (size := file.stat().st_size) > limit:
-            raise TooLargeError(
-                f"{file.name} is {size / 2**20:,.1f} MB, and the limit is {limit // 2**20} MB."
-            )
+    with reading(path, error):
+        check_size(file.name, file.stat().st_size, limit)
         content = file.read_bytes()
-    except OSError as cause:
-        raise error(f"Cannot read {path}: {cause.strerror}.") from cause
-    text = str(from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best() or "")
+    # So short a sample keeps it from judging valid UTF-8 by its looks, and preferring a garbled reading.
+    found = from_bytes(
+        content, steps=1, chunk_size=1, threshold=10, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    )
+    text = str(found.best() or "")
     if not text.strip() or "\0" in text:
         raise error(f"{file.name} is empty or is not a text file.")
     return unicodedata.normalize("NFC", text).replace("\xa0", " ")  # so that it equals what is typed
@@ -39,20 +41,32 @@ def read_text(path: StrPath, *, limit: int, error: type[LulcError]) -> str:
 def split_rows(text: str, name: str, *, error: type[LulcError]) -> tuple[Rows, str]:
     """The rows that hold anything, and the separator: whichever divides the most lines evenly."""
 
-    def split(text: str, separator: str) -> Rows:
-        reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-        rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-        return {line: cells for line, cells in rows if any(cells) and not cells[0].lower().startswith("sep=")}
+    def reader(text: str, separator: str, *, strict: bool) -> Any:
+        lines = io.StringIO(text, newline=None)
+        return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
     def evenness(separator: str) -> tuple[int, int]:
-        widths = Counter(len(cells) for cells in split(text[:50_000], separator).values() if len(cells) > 1)
+        rows = reader(text[:50_000], separator, strict=False)
+        widths = Counter(len(row) for row in rows if len(row) > 1 and _is_content(row))
         return max(((count, width) for width, count in widths.items()), default=(0, 0))
 
+    separator = max(",;\t|", key=evenness)
+    # Strictly, for a quote that is left open would swallow the rows below. Spaces after one are harmless.
+    table = reader(re.sub(rf'" +(?=[{separator}\r\n]|$)', '"', text), separator, strict=True)
+    rows: Rows = {}
+    line = 1
     try:
-        separator = max(",;\t|", key=evenness)
-        return split(text, separator), separator
+        for row in table:
+            if _is_content(row):
+                rows[line] = [cell.strip() for cell in row]
+            line = table.line_num + 1
     except csv.Error as cause:
-        raise error(f"{name} cannot be read as a table ({cause}).") from cause
+        raise error(f"Line {line} of {name} cannot be read ({cause}), so check its quotes.") from cause
+    return rows, separator
+
+
+def _is_content(row: list[str]) -> bool:
+    return any(map(str.strip, row)) and not row[0].lower().startswith("sep=")
 
 
 def read_table(path: StrPath) -> pd.DataFrame:

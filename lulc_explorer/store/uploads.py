@@ -10,7 +10,6 @@ import shutil
 import sqlite3
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
@@ -28,6 +27,7 @@ from lulc_explorer.store.gdal_files import GdalFile
 from lulc_explorer.store.legend_files import read_legend
 from lulc_explorer.store.maps import open_landcover
 from lulc_explorer.store.masks import open_mask
+from lulc_explorer.store.messages import ZIP_DAMAGE, check_size
 from lulc_explorer.store.netcdf_files import netcdf_engine, netcdf_layers
 from lulc_explorer.store.outlines import MAX_VERTICES, VectorFiles, read_outlines, vector_members
 from lulc_explorer.store.rasters import Contents, Layer, Raster
@@ -67,7 +67,7 @@ def open_upload(path: StrPath, kind: Literal["map", "outline", "legend", "raster
     file = Path(path)
     if not file.is_file():
         raise FormatError(f"The upload {file.name} is missing.")
-    _check_size(file.name, file.stat().st_size, MAX_UPLOAD_BYTES, "is")
+    check_size(file.name, file.stat().st_size, MAX_UPLOAD_BYTES)
     if kind == "legend":
         return read_legend(file)
     if kind not in ("map", "outline", "raster"):
@@ -86,7 +86,7 @@ def open_upload(path: StrPath, kind: Literal["map", "outline", "legend", "raster
 def unpack_upload(path: StrPath) -> list[Path]:
     """The NetCDF files in an upload, each safe to open: the upload itself, or copies beside it from a zip."""
     file = Path(path)
-    _check_size(file.name, file.stat().st_size, MAX_UPLOAD_BYTES, "is")
+    check_size(file.name, file.stat().st_size, MAX_UPLOAD_BYTES)
     parts = [file]
     if file.suffix.lower() == ".zip":
         folder = Path(tempfile.mkdtemp(prefix="upload-", dir=file.parent))
@@ -119,7 +119,7 @@ def _check_netcdf(path: Path) -> None:
         raise FormatError(f"{name} is truncated or damaged, for it cannot be read as NetCDF.") from error
     if refers:
         raise _refers_elsewhere(name)
-    _check_size(name, max(sizes), MAX_BLOCK_BYTES, "has a block of")
+    check_size(name, max(sizes), MAX_BLOCK_BYTES, "has a block of")
 
 
 def _open_copy(file: Path, folder: Path, kind: str, options: dict[str, Any]) -> Any:
@@ -164,9 +164,7 @@ def _unpack(file: Path, folder: Path, suffixes: tuple[str, ...]) -> list[str]:
                     f"{file.name} holds {len(entries):,} files, and the limit is {MAX_ZIP_MEMBERS:,}."
                 )
             # zipfile stops at the stated size, so an entry that understates it gains nothing.
-            _check_size(
-                file.name, sum(entry.file_size for entry in entries), MAX_UNPACKED_BYTES, "unpacks to"
-            )
+            check_size(file.name, sum(entry.file_size for entry in entries), MAX_UNPACKED_BYTES, "unpacks to")
             members = []
             for entry in entries:
                 inside = PurePosixPath(entry.filename.replace("\\", "/"))
@@ -188,7 +186,7 @@ def _unpack(file: Path, folder: Path, suffixes: tuple[str, ...]) -> list[str]:
                     shutil.copyfileobj(packed, unpacked)
                 _check_table(folder / members[-1])
             return members
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
+    except (*ZIP_DAMAGE, OSError) as error:
         raise FormatError(f"{file.name} is damaged, encrypted or not an ordinary zip.") from error
 
 
@@ -196,7 +194,7 @@ def _check_table(path: Path) -> None:
     """Sidecars are read whole, and a .dbf by whichever driver knows its first bytes."""
     suffix = path.suffix.lower()
     if path.name.lower().endswith(_SIDECARS) and suffix != ".ige":
-        _check_size(path.name, path.stat().st_size, MAX_SHAPES_BYTES, "is")
+        check_size(path.name, path.stat().st_size, MAX_SHAPES_BYTES)
     if suffix == ".dbf":
         with path.open("rb") as table:
             if b"\0" not in table.read(16):
@@ -225,7 +223,7 @@ def _vetted_layers(path: Path, folder: Path, name: str) -> list[Layer]:
                 raise FormatError(f"{name} holds no raster.")
             width = np.dtype(dataset.dtypes[0].replace("complex_int16", "int32")).itemsize
             block = prod(dataset.block_shapes[0]) * dataset.count * width
-            _check_size(name, block, MAX_BLOCK_BYTES, "has a block of")
+            check_size(name, block, MAX_BLOCK_BYTES, "has a block of")
         layers = file.layers()
     return [replace(layer, open=partial(_vetted_raster, layer, name)) for layer in layers]
 
@@ -249,7 +247,7 @@ def _vetted_vectors(paths: list[Path], name: str) -> list[str]:
             documents += [inner / member for member in _unpack(path, inner, (".kml",))]
         else:
             documents.append(path)
-        _check_size(name, sum(each.stat().st_size for each in documents), MAX_SHAPES_BYTES, "has shapes of")
+        check_size(name, sum(each.stat().st_size for each in documents), MAX_SHAPES_BYTES, "has shapes of")
     return [str(_unmistakable(document)) for document in documents]
 
 
@@ -293,11 +291,6 @@ def _check_crs(crs: Any, name: str) -> None:
     text = crs.to_wkt() if hasattr(crs, "to_wkt") else str(crs)
     if re.search(r"(?i)PARAMETERFILE|PROJ4_GRIDS|grids=(?!@null\b)|init=(?!epsg:)|\bfile=", text):
         raise _refers_elsewhere(name)
-
-
-def _check_size(name: str, size: int, limit: int, verb: str) -> None:
-    if size > limit:
-        raise TooLargeError(f"{name} {verb} {size / 2**20:,.0f} MB, and the limit is {limit // 2**20:,} MB.")
 
 
 def _refers_elsewhere(name: str) -> FormatError:

@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from lulc_explorer.errors import MapError
 from lulc_explorer.store.grid import Window
 
 LAZY_PIXELS = 2**25
@@ -82,10 +83,16 @@ class Windowed(ABC):
             self, self.chunk, name=name, fancy=False, meta=np.empty((0, 0), self.dtype)
         )
 
-    def patches(self) -> list[NDArray]:
-        """A sample spread over the array, at full resolution because overviews may have blended the codes."""
-        corners = (np.linspace(0, size, 13)[1::2].astype(int) // _PATCH * _PATCH for size in self.shape)
-        return [self[row : row + _PATCH, column : column + _PATCH] for row, column in product(*corners)]
+    def sample(self) -> list[Window]:
+        """Patches spread over the array, at full resolution because overviews may have blended the codes."""
+        return self._patches(6)
+
+    def _patches(self, count: int) -> list[Window]:
+        corners = (
+            np.unique(np.linspace(0, size, 2 * count + 1)[1::2].astype(int) // _PATCH * _PATCH)
+            for size in self.shape
+        )
+        return [np.s_[row : row + _PATCH, column : column + _PATCH] for row, column in product(*corners)]
 
 
 class _Wrapped(Windowed):
@@ -97,7 +104,10 @@ class _Wrapped(Windowed):
 
     def read(self, rows: slice, columns: slice) -> NDArray:
         part = self.variable[rows, columns]
-        return (part.compute(scheduler="synchronous") if part.chunks else part).values
+        try:
+            return (part.compute(scheduler="synchronous") if part.chunks else part).values
+        except OSError as error:
+            raise MapError("The map's file is gone or damaged, for its pixels cannot be read.") from error
 
     def glance(self, rows: slice, columns: slice, step: int) -> NDArray:
         return self.read(*(slice(part.start + step // 2, part.stop, step) for part in (rows, columns)))

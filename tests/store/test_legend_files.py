@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lulc_explorer.errors import FormatError, LegendError, TooLargeError
+from lulc_explorer.errors import FormatError, LegendError, LulcWarning, TooLargeError
 from lulc_explorer.legend import NLCD
 from lulc_explorer.store import legend_of, open_landcover, read_legend, read_table
 
@@ -30,6 +30,8 @@ STYLES = {
     'label="Wood, old"/></colorrampshader></qgis>',
     "a.sld": '<a xmlns:s="s"><s:ColorMapEntry quantity="1" color="#00AA00" label="Wood, old"/></a>',
     "a.clr": "1 0 170 0 255 Wood, old\n",
+    "b.clr": "1 0 170 0 Wood, old\n",
+    "b.csv": 'code , name , color\n1 , "Wood, old" , "#0a0" \n',
     "a.txt": "# QGIS Generated Color Map Export File\nINTERPOLATION:EXACT\n1,0,170,0,255,Wood, old\n",
     "a.csv": '1,"Wood, old",#0a0\n',
 }
@@ -85,6 +87,7 @@ def test_a_row_named_no_data_is_nodata(save, write, codes):
         ("code,name\n1.5,Wood\n", "Line 2.*'1.5'"),
         ("code,name\n1,Wood\n1,Town\n", "Line 3.*code 1"),
         ("code,name\n1,Wood, old\n", "Line 2.*quote"),
+        ('code,name\n1,"Wood\n2,Town\n', "Line 2.*quotes"),
         ("code,name,color\n1,Wood,6400\n", "'6400'"),
         ("code,name,water\n1,Wood,perhaps\n", "'perhaps'"),
         ("code,name\n" + "".join(f"{code},a\n" for code in range(300)), "300 classes"),
@@ -120,6 +123,7 @@ def test_a_table_keeps_its_text(save):
     [
         ("id,id\n1,2\n", "more than one column"),
         ("id,n\n1,2\n2,1,234\n", "Line 3"),
+        ('id,n\n1,"a\n2,b\n3,"c\n', "Line 2.*quotes"),
         ("id,n\n1,1,234\n2,5,678\n", "Line 2"),
     ],
 )
@@ -136,7 +140,8 @@ def test_nodata_is_no_class_of_nlcd(save, write, codes):
     official = save("code,name\n0,Unclassified\n11,Open Water\n41,Deciduous Forest\n")
     cover = open_landcover(write(np.where(codes == 82, 0, codes)), legend=official)
     assert cover.rio.nodata == 0 and legend_of(cover) == NLCD
-    legend = legend_of(open_landcover(write(codes, "dry.tif", nodata=11)))
+    with pytest.warns(LulcWarning, match="Open Water is not counted"):
+        legend = legend_of(open_landcover(write(codes, "dry.tif", nodata=11)))
     assert legend.is_nlcd and 11 not in legend.codes
 
 

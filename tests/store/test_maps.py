@@ -11,12 +11,14 @@ import rasterio
 import shapely
 import xarray as xr
 from affine import Affine
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from rasterio.enums import Resampling
 from rasterio.features import rasterize
 from rasterio.warp import reproject
 
 from lulc_explorer.errors import LegendError, LulcWarning, MapError, SettingError
-from lulc_explorer.legend import NLCD
+from lulc_explorer.legend import NLCD, Legend
 from lulc_explorer.store import (
     BUILT_IN_LEGENDS,
     Grid,
@@ -130,6 +132,75 @@ def test_netcdf_with_a_time_axis_and_cf_flags(tmp_path, cover):
     opened = open_landcover(tmp_path / "a.nc", year=2011)
     assert (opened == 2).all() and opened.rio.crs == "EPSG:5070"
     assert [entry.name for entry in legend_of(opened).classes] == ["old forest", "town"]
+
+
+@pytest.mark.parametrize(
+    ("attrs", "steps", "labels"),
+    [
+        ({"units": "years since 2000-01-01 0:0:0"}, [1, 11], ("2001", "2011")),
+        ({"units": "days since 1500-01-01"}, [0, 1], ("step 1", "step 2")),
+        ({"units": "days since 2000-01-01", "calendar": "noleap"}, [0, 2011], ("step 1", "step 2")),
+        ({"units": "days since the flood"}, [0, 1], ("step 1", "step 2")),
+    ],
+)
+def test_netcdf_whose_times_are_not_ordinary_dates(tmp_path, cover, attrs, steps, labels):
+    series = xr.concat([cover * 0 + 1, cover * 0 + 2], xr.DataArray(steps, dims="time", name="time"))
+    series.time.attrs = attrs
+    series.drop_attrs(deep=False).rename("a").to_netcdf(tmp_path / "a.nc", engine="h5netcdf")
+    with pytest.raises(Question) as asked:
+        open_landcover(tmp_path / "a.nc")
+    assert asked.value.choices == tuple(f"a {label}" for label in labels)
+    assert (open_landcover(tmp_path / "a.nc", band=asked.value.choices[1]) == 2).all()
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_zipped_netcdf_with_bare_axes_is_the_right_way_up(tmp_path, pack, cover, step):
+    bare = xr.DataArray(cover.values, {"y": cover.y.values, "x": cover.x.values})
+    bare[::step].to_netcdf(tmp_path / "a.nc", engine="h5netcdf")
+    opened = open_landcover(pack({"a.nc": tmp_path / "a.nc"}), crs=5070)
+    assert np.array_equal(opened, cover) and opened.rio.bounds() == cover.rio.bounds()
+
+
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+def test_a_crs_that_would_give_false_hectares_is_refused(write, codes):
+    causes = [
+        (Affine.identity(), 5070, "no coordinates"),
+        (DEGREES, 5070, "seems to be in degrees"),
+        (Affine(30, 0, 1e9, 0, -30, 1e9), 3857, "off the Earth"),
+        (Affine(30, 0, 1e20, 0, -30, 0), 5070, "no size"),
+    ]
+    for transform, crs, cause in causes:
+        with pytest.raises(MapError, match=cause):
+            open_landcover(write(codes, crs=None, transform=transform), crs=crs)
+    with pytest.raises(SettingError, match="not the CRS of a map"):
+        open_landcover(write(codes), crs=5703)
+    assert open_landcover(write(codes, crs='LOCAL_CS["Unknown",UNIT["metre",1]]')).rio.crs is None
+
+
+def test_a_class_that_the_file_marks_as_nodata_is_announced(write):
+    cover = open_landcover(write(np.uint8([[0, 1, 6]]), nodata=0), legend="dynamic-world")
+    assert "Water is not counted" in cover.attrs["note"] and cover.rio.nodata == 0
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.sampled_from(["uint8", "int16", "uint16", "int32", "float32", "float64"]),
+    st.lists(st.integers(1, 255), min_size=2, max_size=9, unique=True),
+    st.tuples(st.integers(1, 9), st.integers(1, 9)),
+    st.sampled_from([(1, 1), (1, -1), (-1, 1), (-1, -1)]),
+)
+def test_listed_classes_keep_their_codes_and_places(write, dtype, numbers, shape, directions):
+    tag, *classes = numbers
+    values = np.random.default_rng(0).choice(numbers, shape)
+    (down, across), (height, width) = directions, shape
+    transform = Affine(
+        30 * across, 0, 30 * width * (across < 0), 0, -30 * down, 2e6 - 30 * height * (down < 0)
+    )
+    path = write(values[::down, ::across].astype(dtype), transform=transform, nodata=tag)
+    cover = open_landcover(path, legend=Legend("Own", ()).including(classes))
+    assert np.array_equal(cover, np.where(values == tag, cover.rio.nodata, values))
+    assert cover.rio.nodata not in classes
+    assert Grid.from_array(cover).bounds == (0, 2e6 - 30 * height, 30 * width, 2e6)
 
 
 def test_bands_are_picked_by_year_name_or_position(write, codes):
@@ -311,10 +382,23 @@ def test_a_lazy_map_equals_the_loaded_one_in_every_window(write, codes, request,
 
 def test_a_class_that_the_sample_missed_is_found_in_its_window(write, everything_is_large):
     values = np.ones((3000, 3000), np.uint8)
-    values[0, 0] = 7
-    cover = open_landcover(write(values, tiled=True, compress="deflate"))
-    assert legend_of(cover).codes.tolist() == [1]
-    assert legend_of(as_landcover(cover[:5, :5])).codes.tolist() == [1, 7]
+    values[::2], values[0, 0] = 5, 7
+    path = write(values, tiled=True, compress="deflate")
+    cover = open_landcover(path)
+    assert legend_of(cover).codes.tolist() == [1, 5]
+    assert legend_of(as_landcover(cover[:5, :5])).codes.tolist() == [1, 5, 7]
+    for developed in ("5-7", [5, 7]):
+        window = as_landcover(open_landcover(path, developed=developed)[:5, :5])
+        assert {5, 7} <= set(legend_of(window).select("developed"))
+    assert open_landcover(path, merge="Town=5-7")[0, 0] == 5
+
+
+@pytest.mark.parametrize(("tag", "land", "name"), [(None, 41, "NLCD"), (0, 3, "Unnamed classes")])
+def test_a_large_map_that_is_mostly_empty_is_judged_by_its_land(write, everything_is_large, tag, land, name):
+    values = np.zeros((3000, 3000), np.uint8)
+    values[:9, :9] = land
+    legend = legend_of(open_landcover(write(values, tiled=True, compress="deflate", nodata=tag)))
+    assert legend.name == name and land in legend.codes and 0 not in legend.codes
 
 
 @pytest.mark.parametrize("overviews", [None, Resampling.mode, Resampling.average])

@@ -2,6 +2,8 @@ import json
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
+import pyproj
 import pytest
 import shapely
 import xarray as xr
@@ -25,6 +27,7 @@ from lulc_explorer.store import (
 )
 
 LEFT, TOP = 1_500_015, 2_000_025
+GEOD = pyproj.Geod(ellps="WGS84")
 WINDOW = np.s_[6:18, 9:30]
 
 
@@ -81,6 +84,8 @@ def test_objects(cover, parks, expected):
         parks[:1].to_crs(2263),
         in_degrees.geometry,
         json.loads(in_degrees.to_json()),
+        json.loads(parks[:1].to_crs(2263).to_json()),
+        in_degrees.geometry.array,
     ):
         assert np.array_equal(open_mask(source, like=cover), expected)
     assert np.array_equal(open_mask(in_degrees.geometry[0], like=cover, crs=4326), expected)
@@ -181,6 +186,111 @@ def test_points_need_a_buffer_which_is_in_ground_metres(crs, transform):
     assert hectares == pytest.approx(np.pi * 16, rel=0.01)
 
 
+def around(crs, lon, lat):
+    """An empty map, 9 km wide."""
+    x, y = pyproj.Transformer.from_crs(4326, crs, always_xy=True).transform(lon, lat)
+    pixel = 2e-4 if crs == 4326 else 20
+    transform = Affine(pixel, 0, x - 225 * pixel, 0, -pixel, y + 225 * pixel)
+    return Grid(CRS.from_user_input(crs), transform, (450, 450)).wrap(np.ones((450, 450)))
+
+
+def ring(lon, lat, metres):
+    return np.column_stack(GEOD.fwd(*np.broadcast_arrays(lon, lat, np.arange(0, 360, 2), metres))[:2])
+
+
+def masked_hectares(shapes, like, **options):
+    mask = open_mask(gpd.GeoSeries(shapes, crs=4326), like=like, **options)
+    return (mask.values * Grid.from_array(like).cell_hectares()).sum()
+
+
+@pytest.mark.parametrize("crs", ["+proj=sinu +R=6371007.181", 6933, 4326])
+def test_a_buffer_is_as_wide_in_every_direction(crs):
+    road = shapely.LineString([(-100, 48), GEOD.fwd(-100, 48, 170, 2000)[:2]])
+    assert masked_hectares([road], around(crs, -100, 48), buffer=300) == pytest.approx(148.3, rel=0.005)
+
+
+@pytest.mark.parametrize("crs", [3460, 3832, 4326])
+def test_an_outline_with_a_hole_across_the_date_line(crs):
+    island = shapely.Polygon(ring(179.995, -16.8, 3000), [ring(179.98, -16.8, 500)])
+    assert masked_hectares([island], around(crs, 180, -16.8)) == pytest.approx(np.pi * 875, rel=0.003)
+
+
+@pytest.mark.parametrize(
+    ("crs", "far"), [("+proj=laea +lon_0=-75 +lat_0=4", (105, -4)), (32618, (105, 0)), (6933, (180, 4))]
+)
+def test_a_feature_that_the_projection_tears_open_does_not_cover_the_map(crs, far):
+    shapes = [shapely.Polygon(ring(-75, 4, 1000)), shapely.Polygon(ring(*far, 40_000))]
+    with pytest.warns(LulcWarning, match="1 of the outline's parts lie beyond"):
+        assert masked_hectares(shapes, around(crs, -75, 4)) == pytest.approx(np.pi * 100, rel=0.005)
+
+
+def test_neighbours_whose_edges_run_through_pixel_centres_share_no_pixel(cover):
+    squares = [box(row, column, row + 10, column + 10) for row in (2.5, 12.5) for column in (2.5, 12.5)]
+    for shapes in (squares, shapely.reverse(squares)):
+        counts = sum(open_mask(shape, like=cover).astype(int) for shape in shapes)
+        assert counts.max() == 1 and counts.sum() == 400
+
+
+def test_a_feature_that_covers_the_whole_map_from_afar(cover):
+    with pytest.warns(LulcWarning, match="lies off the map"):
+        assert open_mask(gpd.GeoSeries([shapely.box(-85, 35, -70, 45)], crs=4326), like=cover).all()
+
+
+@pytest.mark.parametrize(
+    ("where", "passed"),
+    [
+        ("acres > 30", [0]),
+        ("acres = '25'", [1]),
+        ("tract = '007'", [0]),
+        ("day <= '2001-01-01'", [0, 1]),
+        ("day > 2003", [2]),
+    ],
+)
+def test_numbers_held_as_text_and_dates_compare_by_value(where, passed):
+    columns = {
+        "acres": ["100", "25", "", "4.5"],
+        "tract": ["007", "7", "07", None],
+        "day": pd.to_datetime(["1999-01-01", "2001-01-01", "2005-03-01", None]),
+    }
+    features = gpd.GeoDataFrame(columns, geometry=[box(0, 0, 1, 1)] * 4)
+    assert read_outlines(features, where=where).index.tolist() == passed
+
+
+def test_a_field_of_mixed_text_is_not_ranked_alphabetically(parks):
+    parks["acres"] = ["100", "n/a"]
+    for where in ("acres > 30", '"ACRES">=30', "acres between 1 and 5"):
+        with pytest.raises(MaskError, match="CAST"):
+            read_outlines(parks, where=where)
+    assert read_outlines(parks, where="CAST(acres AS REAL) > 30").index.tolist() == [0]
+
+
+@pytest.mark.parametrize("name", ["Fish! Game/a.shp", "Parks/a;b.gpkg", "Été 地図/a #1.gpkg"])
+def test_paths_that_look_like_addresses(tmp_path, parks, name):
+    parks.to_file(tmp_path / f"plain{name[name.rindex('.') :]}")
+    (path := tmp_path / name).parent.mkdir()
+    for part in list(tmp_path.glob("plain.*")):
+        part.rename(path.with_suffix(part.suffix))
+    assert read_outlines(path).acres.tolist() == [56, 22]
+
+
+def test_a_download_with_metadata_is_read_and_a_truncated_one_is_not(tmp_path, pack, parks):
+    parks.to_file(tmp_path / "a.shp")
+    members = {part.name: part for part in tmp_path.glob("a.*")} | {"about.json": '{"title": "Parks"}'}
+    assert len(read_outlines(pack(members))) == 2
+    members["a.shp"].write_bytes(members["a.shp"].read_bytes()[:-20])
+    for source in (members["a.shp"], pack(members)):
+        with pytest.raises(MaskError, match="truncated"):
+            read_outlines(source)
+
+
+@pytest.mark.parametrize("corner", [[2, "2"], [2, None], [2]])
+def test_a_hole_that_cannot_be_read_is_not_filled_in(tmp_path, corner):
+    rings = [[[0, 0], [9, 0], [9, 9], [0, 9], [0, 0]], [[1, 1], [2, 1], corner, [1, 1]]]
+    feature = {"type": "Feature", "properties": {}, "geometry": {"type": "Polygon", "coordinates": rings}}
+    (tmp_path / "a.json").write_text(json.dumps(feature))
+    assert read_outlines(tmp_path / "a.json").geometry.isna().all()
+
+
 def test_bad_outlines_name_their_cause(tmp_path, cover, parks):
     parks.to_file(tmp_path / "bare.shp")
     (tmp_path / "bare.prj").unlink()
@@ -200,6 +310,7 @@ def test_bad_outlines_name_their_cause(tmp_path, cover, parks):
         (box(100, 100, 110, 110), "off the map"),
         (shapely.box(-78, 39, -77, 40), "EPSG:4326"),
         (gpd.GeoSeries([shapely.box(39, -120, 40, -119)], crs=4326), "swapped"),
+        (gpd.GeoDataFrame({"name": ["Wood"]}), "no geometry"),
         (7, "not this int"),
     ]
     for source, cause in causes:

@@ -158,6 +158,7 @@ def test_a_symbolic_link_in_a_zip_is_only_text(tmp_path, write, codes):
         open_upload(tmp_path / "a.zip", "map")
 
 
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 def test_limits(tmp_path, pack, monkeypatch):
     monkeypatch.setattr(uploads, "MAX_UNPACKED_BYTES", 2**20)
     with (tmp_path / "large.tif").open("wb") as file:

@@ -1,0 +1,145 @@
+"""Whatever a file or an option holds, it is read or refused with a `LulcError`."""
+
+import json
+import unicodedata
+from contextlib import suppress
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+from hypothesis import HealthCheck, example, given, settings
+from hypothesis import strategies as st
+
+from lulc_explorer.errors import LulcError
+from lulc_explorer.legend import NLCD, Legend
+from lulc_explorer.store import (
+    open_landcover,
+    open_mask,
+    open_upload,
+    read_legend,
+    read_outlines,
+    read_table,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore::lulc_explorer.errors.LulcWarning")
+with_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+
+PIECES = [*"\"',;\t\n\r\0()[]{}<>&=-.# %\\09e²é", "null", "NaN", "1e999", "9" * 11, "9" * 5000, "\ud800"]
+WORDS = ["name", "acres", "day", "fid", "41", "21-24", "forest", "Open Water", " OR ", " LIKE ", "Forest="]
+TYPED = st.lists(st.sampled_from(PIECES + WORDS), max_size=6).map("".join)
+INSERTS = st.sampled_from(PIECES).map(lambda text: text.encode(errors="ignore")) | st.binary(max_size=4)
+EDITS = st.lists(st.tuples(st.integers(0, 2**30), st.integers(0, 4), INSERTS), min_size=1, max_size=3)
+
+ALBERS = {"type": "name", "properties": {"name": "EPSG:5070"}}
+SQUARE = shapely.box(1_500_100, 1_999_000, 1_500_600, 1_999_500)
+PARKS = gpd.GeoDataFrame(
+    {"name": ["Wood"], "acres": [4.5], "day": pd.to_datetime(["2001-02-03"])}, geometry=[SQUARE], crs=5070
+)
+LEGENDS = {
+    "a.csv": 'code,name,color,water,group\n1,"Wood, old",#00aa00,no,forest\n2,Lake,0 0 255,yes,\n',
+    "a.clr": "1 0 170 0 255 Wood\n2 0 0 255 255 Lake\n",
+    "a.qml": '<qgis><paletteEntry value="1" color="#00aa00" label="Wood"/></qgis>',
+}
+
+
+def damaged(content, edits, *, keep_length=False):
+    """Binary files keep their length, so that the damage is met beyond their first offset."""
+    content = bytearray(content)
+    for place, length, insert in edits:
+        start = place * 7919 % len(content)
+        insert = insert[:4] if keep_length else insert
+        content[start : start + (len(insert) if keep_length else length)] = insert
+    return bytes(content)
+
+
+@pytest.mark.parametrize("name", LEGENDS)
+@with_fixtures
+@given(edits=EDITS)
+def test_legends_and_tables(tmp_path, name, edits):
+    (path := tmp_path / name).write_bytes(damaged(LEGENDS[name].encode(), edits))
+    with suppress(LulcError):
+        legend = read_legend(path)
+        assert Legend.from_json(legend.to_json()) == legend
+        assert legend.index(legend.codes).tolist() == list(range(len(legend)))
+    with suppress(LulcError):
+        assert read_table(path).columns.is_unique
+
+
+@given(EDITS)
+def test_stored_legends(edits):
+    with suppress(LulcError):
+        legend = Legend.from_json(damaged(NLCD.to_json().encode(), edits).decode(errors="replace"))
+        assert len(legend.codes) == len(legend)
+
+
+@with_fixtures
+@given(TYPED)
+@example("9" * 5000)
+@example("\ud800")
+def test_typed_options(cover, text):
+    for option in ("developed", "merge", "band", "crs", "legend"):
+        with suppress(LulcError):
+            assert open_landcover(cover, **{option: text}).shape == cover.shape
+    with suppress(LulcError):
+        assert len(read_outlines(PARKS, where=text)) == 1
+
+
+@pytest.mark.parametrize("name", ["a.geojson", "a.kml", "a.shp", "a.dbf", "a.prj", "packed.zip"])
+def test_outlines(tmp_path, pack, cover, name):
+    is_text = name.endswith(("json", "kml", "prj"))
+    parks = PARKS[["name", "acres", "geometry"]]
+    parks.to_crs(4326).to_file(tmp_path / "a.kml", driver="KML")
+    (tmp_path / "a.geojson").write_text(json.dumps(parks.to_geo_dict() | {"crs": ALBERS}))
+    parks.to_file(tmp_path / "a.shp")
+    shapefile = {f"a.{part}": tmp_path / f"a.{part}" for part in ("shp", "shx", "dbf", "prj")}
+    pack(shapefile)
+    original = (tmp_path / name).read_bytes()
+
+    @settings(max_examples=10)
+    @given(EDITS)
+    def check(edits):
+        (path := tmp_path / name).write_bytes(damaged(original, edits, keep_length=not is_text))
+        path = pack(shapefile) if name in shapefile else path
+        with suppress(LulcError):
+            assert open_mask(path, like=cover).any()
+        with suppress(LulcError):
+            assert len(open_upload(path, "outline", where="fid >= 0"))
+
+    check()
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.tif.aux.xml", "a.asc", "a.nc", "packed.zip"])
+def test_maps(tmp_path, write, pack, cover, codes, name):
+    corner = np.s_[:8, :8]
+    write(codes[corner], "a.asc", driver="AAIGrid")
+    cover[corner].drop_attrs().astype("int16").to_netcdf(tmp_path / "a.nc", engine="scipy")
+    pack({"a.tif": write(codes[corner], "a.tif", nodata=250)})
+    fields = "".join(
+        f"<FieldDefn><Name>{title}</Name><Type>2</Type></FieldDefn>" for title in ("Name", "Red")
+    )
+    (tmp_path / "a.tif.aux.xml").write_text(
+        "<PAMDataset><GeoTransform>0,30,0,2e6,0,-30</GeoTransform><PAMRasterBand band='1'>"
+        f"<GDALRasterAttributeTable Row0Min='41' BinSize='1'>{fields}<Row index='0'><F>Wood</F><F>9</F></Row>"
+        "</GDALRasterAttributeTable></PAMRasterBand></PAMDataset>" * (name.endswith("xml"))
+    )
+    original = (tmp_path / name).read_bytes()
+
+    @settings(max_examples=10)
+    @given(EDITS)
+    def check(edits):
+        is_text = name.endswith(("asc", "xml"))
+        (tmp_path / name).write_bytes(damaged(original, edits, keep_length=not is_text))
+        with suppress(LulcError):
+            assert open_landcover(tmp_path / name.removesuffix(".aux.xml")).dtype.kind in "iu"
+
+    check()
+
+
+@with_fixtures
+@given(st.text(st.characters(codec="utf-8", categories=["L", "N", "S"]), min_size=1).filter(str.isprintable))
+@example("骋绷哆触ê")
+def test_utf_8_is_never_taken_for_windows_text(tmp_path, text):
+    (tmp_path / "a.csv").write_text(f"id,name\n1,x{text}\n", encoding="utf-8")
+    assert read_table(tmp_path / "a.csv").name.item() == unicodedata.normalize("NFC", f"x{text}")
