@@ -75,7 +75,7 @@ def run_assessment(
     output
         A folder for the tables, maps, ensembles and report. A run that was killed resumes from it.
     scheduler
-        The address of a Dask scheduler. By default the work is done on this machine.
+        The address of a Dask scheduler. By default the work is done on this machine, and opens no port.
     processes
         Whether local workers are processes, which use many cores better than threads. A script must
         then guard its top level with ``if __name__ == "__main__"``.

@@ -9,6 +9,7 @@ import pandas as pd
 import shapely
 from matplotlib.ticker import MaxNLocator
 from pyogrio.errors import DataLayerError, DataSourceError
+from rasterio.features import shapes as traced
 from rasterio.windows import Window
 
 from lulc_explorer.analysis.assessment import wording
@@ -16,16 +17,20 @@ from lulc_explorer.analysis.assessment.folder import ENSEMBLES, TABLES
 from lulc_explorer.analysis.assessment.measures import MEASURES
 from lulc_explorer.analysis.assessment.result import Assessment
 from lulc_explorer.analysis.assessment.run import Run
-from lulc_explorer.analysis.assessment.sites import RING, box_of
+from lulc_explorer.analysis.assessment.sites import RING, Pixels, box_of
 from lulc_explorer.analysis.report import write_report
 from lulc_explorer.analysis.tables import write_csv
 from lulc_explorer.ensemble import new_geotiff
 from lulc_explorer.figures import PROBABILITY_COLORS
+from lulc_explorer.store import Grid
+from lulc_explorer.store.shapes import polygons_in
 
 MAX_PICTURED = 500
 """How many sites get a section of the report. The rest are in its table."""
 
 _TILE = 512
+# Older GIS programs warn of a later version.
+_GEOPACKAGE = {"geometry_type": "MultiPolygon", "promote_to_multi": True, "VERSION": "1.2"}
 
 
 def write_results(result: Assessment, run: Run, folder: Path) -> None:
@@ -33,7 +38,7 @@ def write_results(result: Assessment, run: Run, folder: Path) -> None:
         write_csv(getattr(result, name), folder / f"{name}.csv")
     for at, _ in result.assessed:
         (content,) = run.cache.load(result.parcels[at].key, "ensemble")
-        content.tofile(folder / ENSEMBLES / result.ensemble_name(at))
+        (folder / ENSEMBLES / result.ensemble_name(at)).write_bytes(content)
     _write_outlines(result, folder / "sites.gpkg")
     _write_probability(result, run, folder / "probability.tif")
     _write_report(result, run, folder / "report.html")
@@ -42,8 +47,12 @@ def write_results(result: Assessment, run: Run, folder: Path) -> None:
 def _write_outlines(result: Assessment, path: Path) -> None:
     grid, shapes = result.study.landscape.grid, result.study.shapes
     placebos = result.placebos[result.placebos["of"] == "site"]
+    counted = dict(enumerate(shapes))
+    for at in np.flatnonzero(result.sites["status"].str.contains(wording.UNMAPPED)):
+        counted[at] &= _footprint(result.parcels[at].site.pixels, grid)
+        counted[at] = shapely.multipolygons(polygons_in(counted[at]))
     moved = [
-        shapely.affinity.translate(shapes[row - 1], x, y)
+        shapely.affinity.translate(counted[row - 1], x, y)
         for row, x, y in zip(placebos["row"], placebos["shift_x"], placebos["shift_y"], strict=True)
     ]
     for layer, table, outlines in (("sites", result.sites, shapes), ("placebos", placebos, moved)):
@@ -51,9 +60,17 @@ def _write_outlines(result: Assessment, path: Path) -> None:
             table.reset_index(drop=True), geometry=outlines, crs=grid.crs and grid.crs.wkt
         )
         try:
-            features.to_file(path, layer=layer, geometry_type="MultiPolygon", promote_to_multi=True)
+            features.to_file(path, layer=layer, **_GEOPACKAGE)
         except (DataLayerError, DataSourceError) as error:
             raise OSError(f"{path.name} is incomplete, perhaps for lack of space") from error
+
+
+def _footprint(pixels: Pixels, grid: Grid) -> shapely.Geometry:
+    grid = grid[box_of(pixels)]
+    inside = np.zeros(grid.shape, np.uint8)
+    inside[*(pixels - pixels.min(0)).T] = 1
+    parts = traced(inside, inside, transform=grid.transform)
+    return shapely.union_all([shapely.geometry.shape(part) for part, _ in parts])
 
 
 def _write_probability(result: Assessment, run: Run, path: Path) -> None:

@@ -43,10 +43,17 @@ class Rules:
 
     def digest(self) -> str:
         """`attrs` hold the hash of any weights. A model without them is known by its state and its code."""
-        if self.model is None or isinstance(self.model, Trained):
-            return tokenize(__version__, replace(self, model=None))
-        file = getattr(inspect.getmodule(type(self.model)), "__file__", "")
-        return tokenize(__version__, self, Path(file).read_bytes() if Path(file).is_file() else None)
+        model = None if self.model is None or isinstance(self.model, Trained) else _state_and_code(self.model)
+        return tokenize(__version__, replace(self, model=None), model)
+
+
+def _state_and_code(model: Inpainter) -> tuple:
+    """Pickling the model itself would miss edits to its module, and give a plugin's class a random ID."""
+    members = {
+        name: value for name, value in inspect.getmembers(type(model)) if not name.startswith(("__", "_abc"))
+    }
+    file = Path(getattr(inspect.getmodule(type(model)), "__file__", ""))
+    return model.__getstate__(), members, file.read_bytes() if file.is_file() else None
 
 
 def complete(land: Land, site: Site, rules: Rules, samples: int, files: bool, cancel: Event | None) -> Arrays:

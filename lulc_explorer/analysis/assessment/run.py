@@ -113,7 +113,9 @@ class Run:
         for number, parcel in enumerate(_neighbours_first(self.parcels)):
             try:
                 if parcel.shape is None:
-                    raise MaskError("It has no area: its shape is missing, a point or a line.")
+                    raise MaskError(
+                        "It has no area: its shape is missing, a point, a line or beyond the map's CRS."
+                    )
                 parcel.site = site = locate(parcel.shape, study.landscape, study.seed)
                 self._check_size(site)
             except LulcError as error:

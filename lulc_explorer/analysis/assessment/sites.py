@@ -15,6 +15,7 @@ from lulc_explorer.ensemble.scene import Window
 from lulc_explorer.errors import MaskError, TooLargeError
 from lulc_explorer.legend import UNKNOWN
 from lulc_explorer.store import Grid
+from lulc_explorer.store.shapes import polygons_in
 
 Pixels = NDArray[np.int32]
 """Rows and columns on the whole map, shaped (pixel, 2)."""
@@ -105,19 +106,13 @@ def covered_hectares(shape: shapely.Geometry, grid: Grid) -> NDArray[np.float64]
         bottom, top = y - height / 2, y + height / 2
         strip = shape & shapely.box(left, bottom, right, top)
         if strip.area:
-            shapely.prepare(strip := shapely.multipolygons(polygons_of(strip)))
+            shapely.prepare(strip := shapely.multipolygons(polygons_in(strip)))
             cells = shapely.box(x - width / 2, bottom, x + width / 2, top)
             shares[row] = whole = shapely.covers(strip, cells)
             cut = shapely.intersects(strip, cells) & ~whole
             shares[row, cut] = shapely.area(shapely.intersection(strip, cells[cut])) / (width * height)
     shares[shares < 1e-6] = 0  # an edge along the grid, moved by rounding
     return shares * grid.cell_hectares()
-
-
-def polygons_of(shape: shapely.Geometry) -> NDArray:
-    """The polygons in a shape, without the stray lines that repairs and overlays leave."""
-    parts = shapely.get_parts(shapely.get_parts(shape))
-    return parts[shapely.area(parts) > 0]
 
 
 def box_of(pixels: Pixels) -> Window:

@@ -13,7 +13,6 @@ import xarray as xr
 from lulc_explorer import store
 from lulc_explorer.analysis.assessment.jobs import Rules
 from lulc_explorer.analysis.assessment.land import Landscape, check_pair
-from lulc_explorer.analysis.assessment.sites import polygons_of
 from lulc_explorer.ensemble import check_count, check_seed, describe_model
 from lulc_explorer.ensemble.reading import Area, Keep, classes_and_areas
 from lulc_explorer.errors import LegendError, MapError, MaskError, SettingError, TooLargeError
@@ -21,7 +20,7 @@ from lulc_explorer.legend import Legend, Selection
 from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, load_model
 from lulc_explorer.store import Grid, as_landcover, legend_of, open_mask, read_outlines
 from lulc_explorer.store.messages import OutlineQuestion, listed
-from lulc_explorer.store.outlines import repair
+from lulc_explorer.store.shapes import moved, polygons_in
 
 MAX_SITES, MAX_SAMPLES, MAX_PLACEBOS = 10_000, 10_000, 500
 
@@ -68,7 +67,7 @@ class Study:
 
         features = outlines_on(sites, grid)
         _at_most(len(features), MAX_SITES, "sites")
-        self.attributes = pd.DataFrame(features.drop(columns=features.geometry.name)).rename(columns=str)
+        self.attributes = _attributes(features)
         self.shapes, self.repaired = features.geometry.tolist(), features.attrs["repaired"]
         self.names = names_of(self.attributes, name_field)
         self.group_by = group_by and _field(self.attributes, group_by)
@@ -119,21 +118,27 @@ def outlines_on(source: Area, grid: Grid) -> gpd.GeoDataFrame:
     if isinstance(source, gpd.GeoDataFrame):  # it may have been read, and repaired, once already
         attrs |= {name: source.attrs[name] for name in attrs if name in source.attrs}
     assert grid.crs is not None
+    shapes = features.geometry.to_numpy()
     if features.crs:
-        features = features.to_crs(grid.crs.wkt)
+        shapes = moved(shapes, features.crs, grid)
     elif _is_path(source) or isinstance(source, gpd.GeoSeries | gpd.GeoDataFrame):
         raise OutlineQuestion(
             f"{attrs['source']} does not say what CRS it is in (a .prj file may be missing), so give it.",
             "crs",
         )
-    shapes = [
-        shapely.union_all(polygons_of(shape)) if shape and shape.area else None
-        for shape in repair(features.geometry.to_numpy())
-    ]
-    placed = gpd.GeoSeries(shapes, features.index, grid.crs.wkt, name=features.geometry.name)
-    features = features.set_geometry(placed)
+    areas = [shapely.union_all(polygons_in(shape)) if shape and shape.area else None for shape in shapes]
+    placed = gpd.GeoSeries(areas, features.index, grid.crs.wkt, name=features.geometry.name)
+    features = features.set_geometry(placed, crs=placed.crs)
     features.attrs = attrs
     return features
+
+
+def _attributes(features: gpd.GeoDataFrame) -> pd.DataFrame:
+    """What a GeoPackage has no type for becomes text."""
+    table = pd.DataFrame(features.drop(columns=features.geometry.name)).rename(columns=str)
+    odd = table.select_dtypes(["timedelta", "uint64", "complex", "geometry"]).columns
+    table = table.astype(dict.fromkeys(odd, "string"))
+    return table.set_axis(table.index.map(str)) if table.index.nlevels > 1 else table
 
 
 def _coarsened_like(before: xr.DataArray, cover: xr.DataArray, factor: int) -> xr.DataArray:

@@ -94,11 +94,10 @@ def _threads(count: int) -> Iterator[Workers]:
 
 @contextmanager
 def _processes(count: int) -> Iterator[Workers]:
-    spawn = multiprocessing.get_context("spawn")
-    lifeline, held_end = spawn.Pipe(duplex=False)
+    others = set(multiprocessing.active_children())
 
     def start() -> ProcessPoolExecutor:
-        pool = ProcessPoolExecutor(count, spawn, _end_with_the_run, (lifeline,))
+        pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _end_with_parent)
         with _for_new_processes():
             for _ in range(count):  # each of the first jobs starts one
                 pool.submit(int)
@@ -115,9 +114,11 @@ def _processes(count: int) -> Iterator[Workers]:
     pool = start()
     try:
         yield Workers(submit, lambda: count)
-        pool.shutdown()
+    except BaseException:
+        for process in set(multiprocessing.active_children()) - others:
+            process.kill()
+        raise
     finally:
-        held_end.close()
         pool.shutdown()
 
 
@@ -134,12 +135,12 @@ def _for_new_processes() -> Iterator[None]:
         yield
 
 
-def _end_with_the_run(lifeline: Any) -> None:
-    """Exit once the other end of the pipe closes, as it does even when the parent is killed."""
+def _end_with_parent() -> None:
+    """A pool's processes would wait for ever if their parent were killed."""
 
     def watch() -> None:
-        with suppress(EOFError, OSError):
-            lifeline.recv()
+        if parent := multiprocessing.parent_process():
+            parent.join()
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Windows does not pass this on

@@ -90,7 +90,10 @@ class Evaluation:
                 for level in self.levels:
                     held = rank_share(low, high, 0.5 - level / 200, 0.5 + level / 200)
                     flagged = _unlikely_count(held.sum(), len(held), level / 100)
-                    rows.append((temperature, name, f"coverage_{level}", *_estimate(held), flagged))
+                    error = _estimate(np.r_[held, 0, 1])[1]  # or holes that all agree would show none
+                    rows.append(
+                        (temperature, name, f"coverage_{level}", held.mean(), error, len(held), flagged)
+                    )
                 middle = (low + high) / 2
                 flagged = ndtr(-abs(middle.mean() - 0.5) * math.sqrt(12 * len(middle))) < _TAIL
                 rows.append((temperature, name, "mean_rank", *_estimate(middle), flagged))

@@ -35,7 +35,7 @@ from lulc_explorer.errors import SettingError
 from lulc_explorer.files import StrPath
 from lulc_explorer.legend import Legend
 from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, load_model
-from lulc_explorer.store import as_landcover, find_maps, open_landcover
+from lulc_explorer.store import Grid, as_landcover, find_maps, open_landcover
 
 PAPER_TEMPERATURES = (0.25, 0.5, 1.0, 1.1, 1.25, 1.5)
 
@@ -117,9 +117,11 @@ def evaluate(
             if progress:
                 progress(len(rows), len(chosen) * len(tried))
 
+    sizes = [Grid.from_array(place.cover).pixel_size for place in places]
     settings = {
         **describe_model(model, inpainter),
         "maps": ", ".join(place.name for place in places),
+        "pixel_size": ", ".join(dict.fromkeys(f"{size:.4g} m" if size else "unknown" for size in sizes)),
         "protocol": protocol,
         "cases": len(chosen),
         "mean_hole_pixels": round(np.mean([case.hole.sum() for case in chosen])),

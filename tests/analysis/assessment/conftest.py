@@ -22,8 +22,8 @@ class Scatter:
     def __init__(self):
         self.problems = []
 
-    def __reduce__(self):  # what it has seen is no part of what it is
-        return type(self), ()
+    def __getstate__(self):  # what it has seen is no part of what it is
+        return vars(self) | {"problems": []}
 
     def check(self, legend, pixel_size):
         pass

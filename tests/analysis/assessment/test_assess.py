@@ -1,3 +1,5 @@
+import errno
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +7,8 @@ import shapely
 
 import lulc_explorer as lx
 from lulc_explorer.errors import LulcError
-from lulc_explorer.legend import UNKNOWN
+from lulc_explorer.legend import UNKNOWN, LandClass, Legend
+from lulc_explorer.models import Batch
 from lulc_explorer.store import Grid
 
 DEVELOPED = [21, 22, 23, 24]
@@ -96,6 +99,11 @@ def test_too_few_placebos_are_pooled_with_those_of_similar_sites(cover, box, mod
     assert "For 4 of the sites there were fewer than 19 placebos" in " ".join(result.placebo_check)
 
 
+def test_a_repeated_outline_lends_its_placebos_once(cover, box, model):
+    table = lx.assess(cover, [box(100, 100, 8)] * 3, model=model, samples=19, placebos=7)
+    assert table["correction"].tolist() == ["too few"] * 3
+
+
 def test_totals_count_shared_land_once(cover, box, frame, model):
     shapes = [box(100, 100, 10), box(100, 100, 10), box(100, 105.5, 10), box(30, 30, 5), None]
     sites = frame(shapes, owner=["town", "state", "town", None, "town"])
@@ -115,6 +123,7 @@ def test_a_total_keeps_the_errors_that_neighbours_share(as_map, blobs, box, mode
     result = lx.run_assessment(as_map(np.where(blobs(0.4, 1, 4), 22, 41)), sites, model=model, samples=19)
     total, each = result.totals.iloc[0], result.sites
     assert total["correction"] == "own"
+    assert f"The total: {result.total_check[0]}" in str(result) and "of 24 placebos" in result.total_check[0]
     assert total["expected_ha"] == pytest.approx(each["expected_ha"].sum(), abs=1e-4)
     independent = np.hypot.reduce(each["difference_high_ha"] - each["difference_low_ha"])
     assert total["difference_high_ha"] - total["difference_low_ha"] > 1.5 * independent
@@ -140,6 +149,39 @@ def test_awkward_sites_get_a_status_and_stop_no_other(cover, as_map, box, frame,
     assert table["input_AREA_HA"].tolist() == list(range(len(cases)))
     assert table["area_ha"][1:3].tolist() == pytest.approx([0.0225, 4.5], rel=1e-3)
     assert table["difference_ha"].isna().tolist() == [False] * 5 + [True] * 3
+
+
+def test_the_words_say_what_a_figure_leaves_out(cover, box, model):
+    half, whole, lost = box(150, -3, 6), box(100, 100, 5), box(-50, -50, 5)
+    one, several = (
+        lx.run_assessment(cover, sites, model=model, **BRIEF) for sites in ([half], [half, whole, lost])
+    )
+    assert "50% is off the map" in str(one)
+    assert several.caveats == [
+        "1 of the 3 sites could not be assessed, and no total includes them.",
+        "For 1 of the sites, a part is off the map or has no data and is left out.",
+    ]
+
+
+def test_a_warning_of_the_model_and_lost_placebos_reach_the_status(cover, box, model):
+    def sample(problem, *rest, sample=model.sample):
+        assert problem.members == 20
+        yield Batch(next(sample(problem, *rest)).members, {"warning": "It did not converge."})
+
+    model.sample = sample
+    result = lx.run_assessment(cover, [box(100, 100, 5)], model=model, samples=20)
+    assert "It did not converge. Its placebos were lost" in result.caveats[0]
+
+
+def test_a_full_disk_stops_the_run_and_drops_no_site(cover, box, model):
+    def sample(problem, *rest, sample=model.sample):
+        if problem.fill.sum() > 50:
+            raise OSError(errno.ENOSPC, "No space left")
+        return sample(problem, *rest)
+
+    model.sample = sample
+    with pytest.raises(LulcError, match=r"No space left.*run again"):
+        lx.assess(cover, [box(50, 50, 20), box(150, 150, 5)], model=model, **BRIEF)
 
 
 def test_a_model_that_fails_on_one_site_stops_no_other(cover, box, model):
@@ -178,6 +220,14 @@ def test_another_group_can_be_the_subject(cover, box, model):
     result = lx.run_assessment(cover, [box(100, 100, 30)], classes="forest", model=model, **BRIEF)
     assert result.sites["observed_ha"][0] == pytest.approx(0.09 * int((cover[100:130, 100:130] == 41).sum()))
     assert "forest than its surroundings suggest" in result.sentence
+
+
+def test_a_class_is_not_mistaken_for_the_group_of_its_name(cover, box, model):
+    names = {11: "water", 21: "developed", 23: "dense", 41: "wood", 82: "crops", 90: "swamp"}
+    classes = tuple(LandClass(code, name, "#808080") for code, name in names.items())
+    land = lx.open_landcover(cover, legend=Legend("Own", classes, {"developed": (21, 23), "water": (11,)}))
+    row = lx.assess(land, [box(100, 100, 30)], classes=21, model=model, **BRIEF).iloc[0]
+    assert row["observed_ha"] == pytest.approx(0.09 * int((cover[100:130, 100:130] == 21).sum()))
 
 
 @pytest.mark.parametrize(

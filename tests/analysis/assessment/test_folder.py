@@ -1,4 +1,5 @@
 import json
+import runpy
 from threading import Event
 
 import geopandas as gpd
@@ -8,6 +9,7 @@ import pytest
 import rasterio
 import shapely
 from filelock import FileLock
+from pyogrio.errors import DataLayerError
 
 import lulc_explorer as lx
 from lulc_explorer.ensemble import Cancelled
@@ -15,6 +17,16 @@ from lulc_explorer.errors import LulcError
 
 NAMES = ["=1+1", "<script>alert(1)</script>", "Rivière/Nord", "Rivière/Nord"]
 BRIEF = {"samples": 19, "placebos": 0}
+PLUGIN = """
+import numpy as np
+from lulc_explorer.models import Batch
+
+class Paver:
+    name = "paver"
+    def check(self, legend, pixel_size): pass
+    def sample(self, problem, seed, temperature, cancel):
+        yield Batch(np.full((problem.members, *problem.fill.shape), problem.legend.index([{}])[0]))
+"""
 
 
 @pytest.fixture
@@ -100,6 +112,48 @@ def test_results_of_other_inputs_are_never_mixed_in(cover, as_map, sites, box, m
     assert (len(list(tmp_path.glob("ensembles/*"))), len(list(tmp_path.glob("cache/*.npz")))) == (1, 2)
 
 
+def test_a_model_without_weights_is_known_by_its_settings_and_its_code(cover, sites, tmp_path):
+    def expected(code, context):
+        (plugin := tmp_path / "plugin.py").write_text(PLUGIN.format(code))
+        model = runpy.run_path(plugin)["Paver"]()
+        model.context = context
+        before = {path.name for path in tmp_path.glob("out/cache/*.npz")}
+        table = lx.assess(cover, sites[:1], model=model, output=tmp_path / "out", **BRIEF)
+        return table["expected_ha"][0], before == {path.name for path in tmp_path.glob("out/cache/*.npz")}
+
+    assert expected(41, 5) == (0, False)
+    assert expected(41, 5) == (0, True)
+    assert expected(41, 6) == (0, False)
+    assert expected(22, 6)[0] > 0
+
+
+def test_a_full_disk_costs_no_earlier_result_and_stale_overviews_go(
+    cover, sites, model, tmp_path, monkeypatch
+):
+    def full(*_, **__):
+        raise DataLayerError("database or disk is full")
+
+    options = {"model": model, "output": tmp_path, **BRIEF}
+    lx.assess(cover, sites[:1], **options)
+    (tmp_path / "probability.tif.ovr").touch()
+    earlier = {path: path.read_bytes() for path in tmp_path.glob("*.*")}
+    with monkeypatch.context() as patch, pytest.raises(LulcError, match=r"lack of space.*run again"):
+        patch.setattr(gpd.GeoDataFrame, "to_file", full)
+        lx.assess(cover, sites[:2], **options)
+    assert {path: path.read_bytes() for path in tmp_path.glob("*.*")} == earlier
+    lx.assess(cover, sites[:2], **options)
+    assert not (tmp_path / "probability.tif.ovr").exists()
+
+
+def test_any_attributes_are_written_and_a_placebo_is_the_mapped_part(cover, box, frame, model, tmp_path):
+    sites = frame([box(150, -3, 6)], age=pd.to_timedelta([2], "D"))
+    sites = sites.assign(centre=sites.centroid).explode(index_parts=True)
+    lx.assess(cover, sites, model=model, output=tmp_path, **BRIEF | {"placebos": 1})
+    written, placebos = (gpd.read_file(tmp_path / "sites.gpkg", layer=name) for name in ("sites", "placebos"))
+    assert written["age"][0].startswith("2 days") and written["centre"][0].startswith("POINT")
+    assert placebos.area.tolist() == pytest.approx([18 * 900] * 21)
+
+
 def test_a_folder_that_is_not_ours_to_write_is_refused(cover, sites, model, tmp_path):
     def refused(message, source=sites[:1]):
         with pytest.raises(LulcError, match=message):
@@ -111,6 +165,9 @@ def test_a_folder_that_is_not_ours_to_write_is_refused(cover, sites, model, tmp_
     refused("upgrade")
     (tmp_path / "assessment.json").write_text('{"format_version": 1}')
     refused("also an input", tmp_path / "sites.gpkg")
+    (tmp_path / "cache").touch()
+    refused("Cannot write to")
+    (tmp_path / "cache").unlink()
     (tmp_path / "cache").mkdir()
     with FileLock(tmp_path / "cache/lock"):
         refused("Another assessment")

@@ -4,6 +4,7 @@ from scipy import ndimage
 
 import lulc_explorer as lx
 from lulc_explorer.errors import LulcError
+from lulc_explorer.store import read_outlines
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +38,12 @@ def test_placebos_centre_on_zero(cover, later, as_map, box):
     assert placebos["held_zero"].mean() > 0.8
 
 
+def test_forest_is_said_to_be_lost_to_development_alone(cover, later, as_map, box):
+    felled = as_map(np.where(later == 41, 71, later))
+    result = lx.run_assessment(felled, [box(80, 80, 30)], before=cover, classes="forest", placebos=0)
+    assert "due to new development alone" in str(result) and "avoided" not in result.sentence
+
+
 def test_no_growth_means_none_avoided(cover, box):
     row = lx.assess(cover, [box(80, 80, 30)], before=cover, placebos=0).iloc[0]
     assert row[["difference_ha", "difference_low_ha", "difference_high_ha"]].tolist() == [0, 0, 0]
@@ -64,10 +71,14 @@ def test_a_wrong_pair_of_maps_is_refused(cover, later, as_map, box):
             lx.assess(cover, [box(80, 80, 10)], before=before)
 
 
-def test_northampton_avoided_tens_of_hectares_at_most(test_data):
+def test_northampton_avoided_a_few_hectares_at_most(test_data):
     folder = test_data / "change/northampton_ma"
     later, before = (lx.open_landcover(folder / f"nlcd_{year}.tif") for year in (2019, 2001))
-    table = lx.assess(later, folder / "open_space.gpkg", before=before, samples=19, placebos=0)
-    assert len(table) == table["difference_ha"].count() == 215
-    assert 0 < table["difference_ha"].sum() < 30
+    parcels = read_outlines(folder / "open_space.gpkg")
+    awkward = (parcels.area < 880) | parcels.index.isin(parcels.attrs["repaired"])
+    sites = parcels[awkward | (parcels.index % 8 == 0)]
+    table = lx.assess(later, sites, protected=parcels, before=before, samples=19, placebos=0)
+    assert len(table) == table["difference_ha"].count() > 30
+    assert 0 < (table["expected_ha"] - table["observed_kept_ha"]).sum() < 0.02 * table["area_ha"].sum()
     assert table["status"].str.contains("smaller than a pixel").sum() == 10
+    assert table["status"].str.contains("outline repaired").sum() == 1

@@ -48,7 +48,7 @@ def test_a_narrowed_sampler_is_flagged_and_scores_worse(honest, narrowed):
 def test_a_wrong_temperature_shows_as_bias(simulated, chains):
     result = lx.evaluate(simulated, model=chains(), cases=20, samples=19, temperatures=[1.25, "auto"])
     assert any(re.match("Patch count:.*members are too high", finding) for finding in result.findings)
-    assert result.levels == [50, 90]
+    assert result.levels == [50, 90] and result.settings["pixel_size"] == "30 m"
     assert result.compare(result, temperature="auto").loc["patch_count", "difference"] < 0
 
 
@@ -94,6 +94,8 @@ def test_the_report_is_offline_and_names_stay_text(simulated, chains, tmp_path):
     assert "=&lt;script&gt;" in text and "<script" not in text
     assert {address[:5] for address in re.findall(r'(?:src|href)="([^"]*)', text)} == {"data:"}
     np.testing.assert_allclose(pd.read_csv(table)["value"], result.table["value"], rtol=1e-5)
+    coverages = result.table[result.table["measure"].str.startswith("coverage")]
+    assert coverages["value"].max() == pytest.approx(1) and coverages["standard_error"].min() > 0.1
     assert set(pd.read_csv(cases)["map"]) == {"'=<script>"}
 
 
