@@ -7,13 +7,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from lulc_explorer.models.neighborhood.anchor import Anchor, steer
 from lulc_explorer.models.neighborhood.kernels import inner_kernel, kernel
 from lulc_explorer.models.neighborhood.network import DEPTH, KEY_GAIN, LIGHT, POOLING, WIDTH, Network
 from lulc_explorer.models.neighborhood.scene import Scene
 from lulc_explorer.models.neighborhood.simd import add_layer
 from lulc_explorer.models.neighborhood.stencil import NEAR, ROW, SHARED
 from lulc_explorer.models.neighborhood.variation import Variation
-from lulc_explorer.models.neighborhood.walk import advance, begin, describe, settle
+from lulc_explorer.models.neighborhood.walk import TRACING, advance, begin, describe, settle
 
 Floats = NDArray[np.float32]
 
@@ -156,14 +157,15 @@ def _weigh(logits: Floats, allowed: NDArray[np.bool_], temperature: float) -> fl
 
 @kernel
 def draw(
-    scene: Scene, layers: Layers, character: Floats, variation: Variation, stop: NDArray
+    scene: Scene, layers: Layers, character: Floats, anchor: Anchor, variation: Variation, stop: NDArray
 ) -> NDArray[np.uint8]:
     """The class of each numbered pixel, for each member. It gives up once ``stop[0]`` is set."""
-    temperatures, tilts, chances, pulls = variation
+    temperatures, tilts, aims, chances, pulls = variation
     members = np.zeros(chances.shape, np.uint8)
     scratch, touched = make_scratch(len(scene.kinds)), np.empty(8, np.int64)
     for member in range(len(members)):
         walk, queue = begin(scene)
+        tally, front = np.zeros(aims.shape[1]), 0
         for _ in range(len(scene.position)):
             if stop[0]:
                 return members
@@ -172,12 +174,17 @@ def draw(
             score(layers, character, scratch)
             for row in range(len(scene.kinds)):
                 scratch.logits[row] += tilts[member, row] + pulls[pixel, scene.kinds[row]]
+            grip, front = anchor.grip[pixel], max(front, pixel)
+            if grip > 0:
+                steer(scene, anchor, aims[member], tally, pixel, front, walk.status[TRACING], scratch.logits)
             left = chances[member, pixel] * _weigh(scratch.logits, scene.allowed, temperatures[member])
             chosen = 0
             for row in range(len(scene.kinds)):
                 if left >= 0 and scene.allowed[row]:
                     chosen, left = row, left - scratch.logits[row]
             members[member, pixel] = chosen
+            tally[chosen] += grip
+            tally[len(scene.kinds) + scene.kinds[chosen]] += grip
             for index in range(settle(scene, walk, pixel, chosen, touched)):
                 heapq.heappush(queue, touched[index])
     return members

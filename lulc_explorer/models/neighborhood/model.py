@@ -18,6 +18,7 @@ from lulc_explorer.errors import FormatError
 from lulc_explorer.files import StrPath
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models.neighborhood import compiled
+from lulc_explorer.models.neighborhood.anchor import Anchor, anchor_to_rim
 from lulc_explorer.models.neighborhood.network import IDENTITIES, Network
 from lulc_explorer.models.neighborhood.scene import Scene, identify, lay_out
 from lulc_explorer.models.neighborhood.tensors import Walks
@@ -78,7 +79,8 @@ class Neighborhood:
         scene, character = self._prepare(problem)
         suits_gpu = len(scene.position) <= GPU_HOLE_PIXELS and len(scene.canvas) <= GPU_CANVAS_PIXELS
         draw = self._draw_in_torch if self._on_device and suits_gpu else self._draw_compiled
-        for drawn in draw(_Run(scene, character, problem.members, seed, float(temperature), cancel)):
+        run = _Run(scene, character, anchor_to_rim(scene), problem.members, seed, float(temperature), cancel)
+        for drawn in draw(run):
             members = np.repeat(problem.classes[None], len(drawn), 0)
             members.reshape(len(drawn), -1)[:, scene.source] = drawn
             yield Batch(members)
@@ -104,7 +106,7 @@ class Neighborhood:
         cores, stop = numba.config.NUMBA_NUM_THREADS, np.zeros(1, bool)
 
         def draw(batch: range) -> NDArray[np.uint8]:
-            return compiled.draw(run.scene, self._layers, run.character, run.vary(batch), stop)
+            return compiled.draw(run.scene, self._layers, run.character, run.anchor, run.vary(batch), stop)
 
         size = int(np.clip(CPU_BATCH_PIXELS // len(run.scene.position), 1, 32))
         waiting = batches(run.members, first=size, largest=size)
@@ -130,7 +132,7 @@ class Neighborhood:
             if batch.start >= run.members:
                 return
             walks = Walks(run.scene, self._on_device, run.character, len(batch))
-            drawn = walks.draw(run.vary(batch), run.cancel)
+            drawn = walks.draw(run.anchor, run.vary(batch), run.cancel)
             if run.cancel.is_set():
                 return
             yield drawn[: run.members - batch.start]
@@ -139,10 +141,11 @@ class Neighborhood:
 class _Run(NamedTuple):
     scene: Scene
     character: NDArray[np.float32]
+    anchor: Anchor
     members: int
     seed: int
     temperature: float
     cancel: Event
 
     def vary(self, members: range) -> Variation:
-        return vary(self.scene, members, self.seed, self.temperature)
+        return vary(self.scene, self.anchor, members, self.seed, self.temperature)

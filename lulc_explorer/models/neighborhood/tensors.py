@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from lulc_explorer.models.neighborhood import stencil
+from lulc_explorer.models.neighborhood.anchor import Anchor, Steering
 from lulc_explorer.models.neighborhood.network import Network
 from lulc_explorer.models.neighborhood.scene import DEEPEST, Scene
 from lulc_explorer.models.neighborhood.stencil import BINS, NEAR, PLAIN, ROW
@@ -72,18 +73,23 @@ class Walks:
         reached = self.traced[chosen] & (urgency >= 0) & (urgency < self.pixels)
         self.urgency.scatter_(1, around, torch.where(reached, urgency - self.pixels, urgency))
 
-    def draw(self, variation: Variation, cancel: Event) -> NDArray[np.uint8]:
+    def draw(self, anchor: Anchor, variation: Variation, cancel: Event) -> NDArray[np.uint8]:
         """The same as `compiled.draw`, up to rounding."""
-        temperatures, tilts, chances, pulls = (torch.tensor(part, device=self.device) for part in variation)
+        temperatures, tilts, aims, chances, pulls = (
+            torch.tensor(part, device=self.device) for part in variation
+        )
+        steering = Steering(anchor, aims, self.kinds, self.cell)
         last_allowed = int(self.allowed.nonzero().max())
 
         def step() -> None:
             pixel, logits = self.look()
-            logits = logits + tilts + pulls[pixel][:, self.kinds]
+            tracing = self.urgency.gather(1, pixel[:, None]) < 0
+            logits = logits + tilts + pulls[pixel][:, self.kinds] + steering.pull(pixel, tracing)
             below_best = (logits - logits.amax(1, keepdim=True)).double()
             cumulative = (below_best / temperatures[:, None]).softmax(1).cumsum(1)
-            chosen = (cumulative <= chances.gather(1, pixel[:, None])).sum(1)
-            self.settle(pixel, chosen.clamp(max=last_allowed))
+            chosen = (cumulative <= chances.gather(1, pixel[:, None])).sum(1).clamp(max=last_allowed)
+            steering.count(pixel, chosen)
+            self.settle(pixel, chosen)
 
         take_step = step
         for done in range(self.pixels):

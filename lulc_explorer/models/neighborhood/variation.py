@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from lulc_explorer.models.neighborhood.anchor import KINDS, Anchor, draw_aims
 from lulc_explorer.models.neighborhood.guides import BRIDGES
 from lulc_explorer.models.neighborhood.scene import Scene
 from lulc_explorer.models.neighborhood.stencil import DEVELOPED
@@ -32,24 +33,30 @@ class Variation(NamedTuple):
     temperatures: NDArray[np.float64]
     tilts: NDArray[np.float32]
     """Added to each class's logit."""
+    aims: NDArray[np.float64]
+    """The shares that `anchor` steers towards."""
     chances: NDArray[np.float64]
     """Uniform on [0, 1), one for each pixel."""
     pulls: NDArray[np.float32]
     """Added to the logits of each kind of class at each pixel."""
 
 
-def vary(scene: Scene, members: range, seed: int, temperature: float) -> Variation:
+def vary(scene: Scene, anchor: Anchor, members: range, seed: int, temperature: float) -> Variation:
     """Each member reads its own stretch of one random stream, so it depends on its index alone."""
     normals = len(scene.kinds) + 3
-    length = normals + len(scene.position)
+    aims = len(scene.kinds) + KINDS
+    length = normals + aims + len(scene.position)
     stream = np.random.Generator(np.random.PCG64(seed).advance(members.start * length))
-    uniform = stream.random((len(members), length))
-    heat, novelty, growth, classes = np.hsplit(ndtri(uniform[:, :normals].clip(min=1e-12)), [1, 2, 3])
+    for_normals, for_aims, chances = np.hsplit(
+        stream.random((len(members), length)), [normals, normals + aims]
+    )
+    heat, novelty, growth, classes = np.hsplit(ndtri(for_normals.clip(min=1e-12)), [1, 2, 3])
     tilts = CLASS_SPREAD * classes + DEVELOPED_SPREAD * growth * (scene.kinds == DEVELOPED)
     tilts += (NOVELTY + NOVELTY_SPREAD * novelty) * (1 - np.sqrt(scene.shares / RARE_SHARE)).clip(min=0)
     return Variation(
         temperature * np.exp(np.interp(scene.roughness, ROUGHNESS, WARMTH) + WARMTH_SPREAD * heat[:, 0]),
         tilts.astype(np.float32),
-        uniform[:, normals:].copy(),
+        draw_aims(scene, anchor, for_aims),
+        chances.copy(),
         np.pad(PULL * (scene.guides[..., BRIDGES[0]] - PULL_FROM).clip(min=0), ((0, 0), (1, 0))),
     )
