@@ -9,7 +9,7 @@ run: $(INSTALLED)
 	$(BIN)/lulc serve
 
 test: lint browser
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -6,6 +6,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 # Each name is imported on first use, so that importing the package loads no torch, PyMC or Panel.
+# `__init__.pyi` shows the same names to editors and type checkers.
 _HOMES = {
     "LulcError": "errors",
     "LandClass": "legend",
@@ -16,6 +17,7 @@ _HOMES = {
     "open_mask": "store",
     "open_sample": "store",
     "register_model": "models",
+    "register_statistic": "ensemble",
     "inpaint": "ensemble",
     "open_ensemble": "ensemble",
     "save_ensemble": "ensemble",

@@ -1,5 +1,7 @@
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -18,6 +20,19 @@ def loaded_by(statement):
 @pytest.mark.parametrize("name", lx.__all__)
 def test_every_public_name_resolves(name):
     assert getattr(lx, name).__doc__
+
+
+def test_editors_see_the_same_names():
+    stub = Path(lx.__file__).with_suffix(".pyi").read_text(encoding="utf-8")
+    assert {
+        name: home for home, name in re.findall(r"from lulc_explorer\.(\S+) import (\w+)", stub)
+    } == lx._HOMES
+
+
+def test_the_package_runs_as_a_command():
+    done = subprocess.run([sys.executable, "-m", "lulc_explorer", "--help"], capture_output=True, text=True)
+    assert done.returncode == 0
+    assert "inpaint" in done.stdout
 
 
 def test_the_package_and_its_command_line_load_nothing_heavy():
