@@ -43,7 +43,7 @@ def run_plugins(
     ] = None,
 ) -> None:
     for path in plugin or ():
-        runpy.run_path(str(path))  # it is no module, so Dask sends its classes whole to the workers
+        runpy.run_path(str(path))  # it is no module, so workers are sent its classes whole
 
 
 def main() -> None:

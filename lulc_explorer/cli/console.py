@@ -28,9 +28,9 @@ def progress_bar() -> Progress:
 
 @contextmanager
 def prompt_interrupt() -> Iterator[None]:
-    """End the process a second after Ctrl-C at the latest.
+    """On Ctrl-C, end the process once the block has cleaned up, or after a second.
 
-    A thread that is compiling cannot be stopped, and h5py's clean-up can swallow the interrupt.
+    Unloading torch takes seconds, a compiling thread cannot be stopped, and h5py can swallow the interrupt.
     """
 
     def leave() -> None:
@@ -48,7 +48,8 @@ def prompt_interrupt() -> Iterator[None]:
     try:
         yield
     finally:
-        deadline.cancel()
+        if deadline.ident is not None:
+            leave()
         signal.signal(signal.SIGINT, earlier)
 
 

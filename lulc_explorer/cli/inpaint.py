@@ -114,7 +114,7 @@ def _show_summary(result: "xr.Dataset") -> None:
     for column in table.columns[1:]:
         column.justify = "right"
     for row in summarize(result).itertuples():
-        is_count = row.Index in result and result[row.Index].dtype.kind == "i"
+        is_count = row.Index in result and not (result[row.Index] % 1).any()
         digits = 0 if is_count else 1 if row.Index not in result and row.high >= 1 else 3
         truth, mean, low, high = (
             "-" if math.isnan(value) else f"{value:,.{digits}f}"
