@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from lulc_explorer.errors import MapError, OutputError
+from lulc_explorer.errors import FormatError, MapError, OutputError
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models.weights import Weights
 from lulc_explorer.training import loop
@@ -62,6 +62,11 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
         train(tmp_path / "broken", 10, kill)
     with pytest.raises(OutputError, match="other maps or settings"):
         train(tmp_path / "broken", 11)
+    whole_checkpoint = (checkpoint := tmp_path / "broken.checkpoint").read_bytes()
+    checkpoint.write_bytes(whole_checkpoint.replace(rb"step\": 5", rb"step\": 7"))
+    with pytest.raises(FormatError, match="checksum"):
+        train(tmp_path / "broken", 10)
+    checkpoint.write_bytes(whole_checkpoint)
     _, resumed = train(tmp_path / "broken", 10)
 
     assert whole.bits_after < 0.9 * whole.bits_before
