@@ -58,8 +58,8 @@ def _mended(cover: xr.DataArray, like: xr.DataArray) -> NDArray:
     """The codes of `cover` on the grid of `like`. The two are compared on whichever grid is coarser."""
     own, grid, fill = Grid.from_array(cover), Grid.from_array(like), cover.attrs["_FillValue"]
     bounds = transform_bounds(grid.crs, own.crs, *grid.bounds) if grid.crs and own.crs else grid.bounds
-    sides = (own.pixel_size, grid.pixel_size) if own.crs and grid.crs else (own.transform.a, grid.transform.a)
-    if sides[0] < _COARSER * sides[1]:
+    side, other = own.pixel_size, grid.pixel_size
+    if (side / other if side and other else own.transform.a / grid.transform.a) < _COARSER:
         return _without_misfit(cover, like)
     cover = cover[own.window(bounds)].compute()
     unchanged = has_data(cover) & (_without_misfit(like, cover) == cover.values)

@@ -26,6 +26,7 @@ from lulc_explorer.store.conventions import single_layer, tagged_nodata
 from lulc_explorer.store.messages import tell
 from lulc_explorer.store.outlines import vector_members
 from lulc_explorer.store.rasters import Contents, pick
+from lulc_explorer.store.shapes import moved
 from lulc_explorer.store.sources import layers_of, source_name
 
 Covariates = Mapping[Any, xr.DataArray]
@@ -224,7 +225,10 @@ def _features(shapes: Any, grid: Grid) -> tuple[gpd.GeoDataFrame, str]:
     source = getattr(shapes, "attrs", {}).get("source", features.attrs["source"])
     if features.crs and not grid.crs:
         raise MapError(f"The map has no CRS, so {source} cannot be laid over it: give it one with --crs.")
-    features = features.to_crs(grid.crs) if features.crs else features
+    if features.crs:
+        features = features.set_geometry(
+            moved(features.geometry.to_numpy(), features.crs, grid), crs=grid.crs
+        )
     features = features[np.isfinite(features.bounds).all(axis=1)]
     if features.empty:
         raise MapError(f"{source} has no feature on or near the map, so check its CRS.")

@@ -2,7 +2,6 @@
 
 import json
 import re
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ import xarray as xr
 
 from lulc_explorer.change.bayes import Network
 from lulc_explorer.change.bayes.scores import check_size
+from lulc_explorer.change.bayes.scratch import scratch_file
 from lulc_explorer.change.bins import Bins
 from lulc_explorer.change.evidence import layer_names
 from lulc_explorer.change.learning import PRESETS
@@ -85,9 +85,11 @@ def save_model(model: ChangeModel, path: StrPath) -> None:
         "states": model.network.states,
         "bins": {name: vars(bins) for name, bins in model.bins.items()},
     }
-    with replacing(path) as scratch, tempfile.TemporaryDirectory() as folder:
-        to_pyagrum(model.network).saveBIF(str(plain := Path(folder) / "network.bif"))
-        scratch.write_text(f"{_HEADER}{json.dumps(facts)}\n{plain.read_text('utf-8')}", "utf-8")
+    with scratch_file("network.bif") as plain:
+        to_pyagrum(model.network).saveBIF(str(plain))
+        text = plain.read_text("utf-8")
+    with replacing(path) as scratch:
+        scratch.write_text(f"{_HEADER}{json.dumps(facts)}\n{text}", "utf-8")
 
 
 def open_model(path: StrPath) -> ChangeModel:
@@ -156,8 +158,8 @@ def _parsed(text: str, states: dict[str, tuple[str, ...]]) -> Network:
         raise ValueError("this is not the text that was saved")
     for family in re.findall(r"\bprobability\s*\(([^()]*)\)", text):
         check_size({nodes[word]: len(states[nodes[word]]) for word in re.findall(r"\w+", family)})
-    with tempfile.TemporaryDirectory() as folder:
-        (plain := Path(folder) / "network.bif").write_text(text, "utf-8")
+    with scratch_file("network.bif") as plain:
+        plain.write_text(text, "utf-8")
         if stored.loadBIF(str(plain)):  # it only warns of a row that is too short, and fills it up
             raise ValueError("a table is not whole")
     parents, tables = {}, {}

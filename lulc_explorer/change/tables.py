@@ -8,6 +8,7 @@ import pandas as pd
 from lulc_explorer.errors import SettingError
 from lulc_explorer.files import StrPath
 from lulc_explorer.store import read_table
+from lulc_explorer.store.messages import listed
 
 # How the Census Bureau, R and spreadsheets write that there is no value.
 _ABSENT = r"(?i)|[-\u2013.*]+|\(X\)|N|#?N/?A|#\S+[!?]|NaN|null|-(2{9}|3{9}|5{9}|6{9}|8{9}|9{9})(\.0+)?"
@@ -17,8 +18,7 @@ def find_column(table: pd.DataFrame, name: str, source: str) -> str:
     """The column called `name`, in any letter case."""
     matches = [column for column in table if str(column).strip().casefold() == name.strip().casefold()]
     if not matches:
-        shown = ", ".join(map(str, table.columns[:12])) + " and others" * (table.shape[1] > 12)
-        raise SettingError(f"{source} has no column {name!r}: its columns are {shown}.")
+        raise SettingError(f"{source} has no column {name!r}: its columns are {listed(table, 12)}.")
     return name if name in matches else matches[0]
 
 
@@ -30,11 +30,9 @@ def numbers(column: pd.Series, source: str, *, separator: str = ",", strict: boo
     if pd.api.types.is_numeric_dtype(column):
         column = column.astype(float)
         return column.mask(column.astype(str).str.fullmatch(_ABSENT, na=True))
-    text = column.astype("str").str.strip()
-    text = text.mask(text.str.fullmatch(_ABSENT, na=True))
-    bare = text.str.replace(r"(?<=\d)[+-]$", "", regex=True).str.replace(
-        "[\\s\u00a0\u202f$€£%'\u2019]", "", regex=True
-    )
+    written = column.astype("str").str.strip()
+    text = written.mask(written.str.fullmatch(_ABSENT, na=True))
+    bare = text.str.replace("(?<=\\d)[+-]$|[\\s\u00a0\u202f$€£%'\u2019]", "", regex=True)
     bare = bare.str.replace("\u2212", "-").str.replace(r"^\((.+)\)$", r"-\1", regex=True)
     point, comma = _read(bare, ".", ","), _read(bare, ",", ".")
     readings = [values for values in (point, comma) if values.count() == text.count()]
@@ -44,13 +42,19 @@ def numbers(column: pd.Series, source: str, *, separator: str = ",", strict: boo
             "whose mark may be for decimals or for thousands, so save it in another number format."
         )
     if readings:
-        return readings[0]
+        return _signed(readings[0], text.str.endswith("-", na=False))
     best = max(point, comma, key=pd.Series.count)
     if strict and best.count() >= text.count() / 2:
         raise SettingError(
             f"In {source}, {column.name} has {text[best.isna()].dropna().iloc[0]!r} among its numbers."
         )
-    return text
+    return text.mask(written.isin(["N", "n", "NA"]), written)  # among words these are words
+
+
+def _signed(values: pd.Series, trailing: pd.Series) -> pd.Series:
+    """A trailing minus is a sign, except in the census's ``2,500-``: a round floor under all values."""
+    is_floor = (values[trailing] == values.min()).all() and values.min() % 1 == 0
+    return values if is_floor else values.mask(trailing, -values)
 
 
 def _read(text: pd.Series, decimal: str, thousands: str) -> pd.Series:

@@ -76,6 +76,16 @@ def test_a_comma_file_has_decimal_points():
     assert numbers(pd.Series(["1,234", "(2)"]), "t").tolist() == [1234, -2]
 
 
+def test_a_trailing_minus_is_a_sign_unless_it_marks_a_floor():
+    assert numbers(pd.Series(["2,500-", "40,000", "250,000+"]), "t").tolist() == [2500, 40_000, 250_000]
+    assert numbers(pd.Series(["120-", "30"]), "t").tolist() == [-120, 30]
+
+
+def test_n_is_missing_among_numbers_and_a_category_among_words():
+    assert numbers(pd.Series(["N", "3"]), "t").isna().tolist() == [True, False]
+    assert numbers(pd.Series(["N", "Y", "(X)"]), "t").dropna().tolist() == ["N", "Y"]
+
+
 def test_attributes_are_numbers_or_categories(town, tracts):
     layers = change.open_covariates(
         {name: f"{tracts}:{name}" for name in ("people", "zone")}, like=town.second

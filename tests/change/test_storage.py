@@ -5,7 +5,7 @@ import rasterio
 import xarray as xr
 
 from lulc_explorer import change
-from lulc_explorer.errors import FormatError
+from lulc_explorer.errors import FormatError, OutputError
 
 
 def test_a_projection_opens_in_plain_xarray_and_lies_in_place_for_gdal(town, projection, tmp_path):
@@ -66,6 +66,19 @@ def test_a_damaged_foreign_or_newer_network_is_refused(model, tmp_path, damage, 
     path.write_text(damage(path.read_text()))
     with pytest.raises(FormatError, match=message):
         change.open_model(path)
+
+
+def test_a_full_disk_gets_a_sentence_and_keeps_the_older_network(model, tmp_path):
+    resource = pytest.importorskip("resource")
+    (path := tmp_path / "network.bif").write_text("older")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        with pytest.raises(OutputError, match="Cannot write"):
+            change.save_model(model, path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_text() == "older"
 
 
 def test_a_foreign_or_newer_projection_is_refused(projection, tmp_path):

@@ -16,6 +16,12 @@ MAPS = "change", "--before", "1985.tif", "--after", "1991.tif"
 
 
 @pytest.fixture(autouse=True)
+def rough_fits(monkeypatch):
+    """These tests are of the way in, and not of how well the curves fit."""
+    monkeypatch.setattr("lulc_explorer.change.bayes.conditional._ITERATIONS", 10)
+
+
+@pytest.fixture(autouse=True)
 def plum_island(tmp_path):
     """A corner of the sample as files, with two tracts and their census table."""
     for year in (1985, 1991, 1999):

@@ -27,6 +27,12 @@ LAYER = """() => {
 }"""
 
 
+@pytest.fixture(autouse=True)
+def rough_fits(monkeypatch):
+    """These tests are of the way in, and not of how well the curves fit."""
+    monkeypatch.setattr("lulc_explorer.change.bayes.conditional._ITERATIONS", 10)
+
+
 @pytest.fixture
 def corner():
     """The page on two dates of a small part of Plum Island."""
@@ -59,6 +65,9 @@ def test_the_ramp_of_a_rare_change_does_not_end_at_zero(corner):
     top = float(corner.wait(PATIENCE).shown.array.max())
     assert 0.005 < top < 0.5
     assert f"</i>{round(top, 2):g}<" in ChangeMap(corner)._key()
+    corner.hectares = 1e-4
+    assert corner.wait(PATIENCE).shown.array.max() == 0
+    assert corner.shown.array.long_name == "Percent chance of gain"
 
 
 def test_a_burst_of_settings_fits_once(corner, monkeypatch):

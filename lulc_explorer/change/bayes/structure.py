@@ -1,10 +1,8 @@
 """Learning a graph, and asking how much of it to believe."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations, permutations
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ import pyagrum as gum
 from lulc_explorer.change.bayes.discovery import Discovery
 from lulc_explorer.change.bayes.graphs import Arc, Constraints, check_nodes, equivalence_class
 from lulc_explorer.change.bayes.scores import independence_test, score
+from lulc_explorer.change.bayes.scratch import scratch_file
 from lulc_explorer.errors import SettingError
 
 ALGORITHMS = ("tree", "hc", "iamb", "mmhc", "rsmax2")
@@ -158,8 +157,8 @@ def _learner(data: pd.DataFrame) -> gum.BNLearner:
     for alias, name in zip(codes, data, strict=True):
         template.add(gum.RangeVariable(alias, "", 0, max(len(data[name].cat.categories) - 1, 1)))
     # Given a data frame, pyAgrum writes this file itself and never removes it.
-    with tempfile.TemporaryDirectory() as folder:
-        codes.to_csv(path := Path(folder) / "rows.csv", index=False)
+    with scratch_file("rows.csv") as path:
+        codes.to_csv(path, index=False)
         learner = gum.BNLearner(str(path), template)
     learner.setNumberOfThreads(1)
     # These return a handle that does not keep the learner alive.

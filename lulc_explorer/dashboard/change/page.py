@@ -154,7 +154,9 @@ class Controls(View):
             lambda event: {*event.new} == {*state.used} or state.param.update(used=event.new), "value"
         )
         on(
-            lambda: used.param.update(options=list(state.covariates), value=state.used),
+            lambda: used.param.update(
+                options=list(state.covariates), value=state.used, visible=bool(state.covariates)
+            ),
             state.param.covariates,
         )
 
@@ -202,8 +204,8 @@ class Controls(View):
             return ""
         covariates = ", ".join(fit.model.covariates) or "no covariates"
         made = f"The {fit.model.preset} recipe, structure by {fit.algorithm}, with {covariates}."
-        if fit.model.preset == "default" and fit.settings["hectares"] is not None:
-            made += " The gain is the one that you set."
+        is_set = fit.model.preset == "default" and fit.settings["hectares"] is not None
+        made += " The gain is the one that you set." if is_set else " It assumes the past rate."
         if fit.settings["outline"] is not None:
             made += " The outlined land is excluded."
         warning = text('<p class="warning">These results are of earlier settings.</p>') * self.state.outdated

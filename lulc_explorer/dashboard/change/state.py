@@ -203,7 +203,10 @@ class ChangeState(ChangeInputs):
         elif self.layer == "Probability":
             chance = change.transition_probability(self.fit.projection, **self.fit.sides(self.transition))
             title = f"Percent chance of {self.transition}"
-            self.shown = Layer(title, title, (100 * chance).rename("percent"), chance.notnull())
+            # Where nothing is expected, the ramp would stretch the prior's traces into hot spots.
+            percent = chance * (100 if chance.max() >= 5e-5 else 0)
+            percent = percent.rename("percent").assign_attrs(long_name=title)
+            self.shown = Layer(title, title, percent, chance.notnull())
         else:
             projection, outcomes = self.fit.projection, self.report and self.report.outcomes
             maps = {"Best guess": projection["best_guess"], "A drawn map": projection["landcover"][0]}
