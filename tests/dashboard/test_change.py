@@ -66,7 +66,7 @@ def test_the_ramp_of_a_rare_change_does_not_end_at_zero(corner):
     assert 0.005 < top < 0.5
     assert f"</i>{round(top, 2):g}<" in ChangeMap(corner)._key()
     corner.hectares = 1e-4
-    assert corner.wait(PATIENCE).shown.array.max() == 0
+    assert "No gain is expected." in ChangeMap(corner.wait(PATIENCE))._key()
     assert corner.shown.array.long_name == "Percent chance of gain"
 
 

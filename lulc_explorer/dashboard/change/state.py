@@ -203,10 +203,11 @@ class ChangeState(ChangeInputs):
         elif self.layer == "Probability":
             chance = change.transition_probability(self.fit.projection, **self.fit.sides(self.transition))
             title = f"Percent chance of {self.transition}"
+            percent = (100 * chance).rename("percent").assign_attrs(long_name=title)
             # Where nothing is expected, the ramp would stretch the prior's traces into hot spots.
-            percent = chance * (100 if chance.max() >= 5e-5 else 0)
-            percent = percent.rename("percent").assign_attrs(long_name=title)
-            self.shown = Layer(title, title, percent, chance.notnull())
+            is_expected = bool(percent.max() >= 0.005)
+            warning = f"No {self.transition} is expected." * (not is_expected)
+            self.shown = Layer(title, title, percent, chance.notnull() & is_expected, warning=warning)
         else:
             projection, outcomes = self.fit.projection, self.report and self.report.outcomes
             maps = {"Best guess": projection["best_guess"], "A drawn map": projection["landcover"][0]}
