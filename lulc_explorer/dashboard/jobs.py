@@ -7,7 +7,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from queue import SimpleQueue
@@ -20,6 +20,8 @@ import panel as pn
 from lulc_explorer.errors import LulcError
 
 Producer = Callable[[Event], Iterable[Any]]
+
+_LONGEST_REST = 1.0  # seconds
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +63,7 @@ class Jobs:
         self._delivering = RLock()  # Jupyter may run cells and clicks on different threads
         self._inbox: SimpleQueue[tuple[Job, Any]] = SimpleQueue()
         self._document = pn.state.curdoc
+        self._due, self._rested = False, 0.0
 
     def start(self, job: Job, produce: Producer) -> None:
         """Run `produce`, in place of any job with the same key."""
@@ -103,9 +106,14 @@ class Jobs:
             job.wake()
 
     def _schedule(self) -> None:
-        if self._document is None:
+        if not self._due:
+            self._due = True
+            asyncio.get_running_loop().call_later(self._rested - time.monotonic(), self._take_turn)
+
+    def _take_turn(self) -> None:
+        if self._document is None or not self.active:
             self._deliver()
-        elif self.active:  # a served page may be changed only under its document's lock
+        else:  # a served page may be changed only under its document's lock
             self._document.add_next_tick_callback(self._deliver)
 
     def _work(self, job: Job, produce: Producer) -> None:
@@ -121,7 +129,8 @@ class Jobs:
             self._post(job, _End(None))
 
     def _deliver(self) -> None:
-        with self._delivering, pn.io.hold(self._document):
+        self._due, began = False, time.monotonic()
+        with self._delivering, pn.io.hold(self._document) if self.active else nullcontext():  # it may be gone
             messages = [self._inbox.get() for _ in range(self._inbox.qsize())]
             # A page that has fallen behind skips to each job's newest result.
             newest = {(job, type(message)): message for job, message in messages}
@@ -130,6 +139,9 @@ class Jobs:
                     self._hand_over(job, message)
                 except Exception as error:  # the other jobs' results must still arrive
                     self._crashed(explain(error))
+        # All visitors share one event loop, which a quick model would otherwise fill with redraws.
+        now = time.monotonic()
+        self._rested = now + min(2 * (now - began), _LONGEST_REST)
 
     def _hand_over(self, job: Job, message: Any) -> None:
         if self.active.get(job.key) is not job:

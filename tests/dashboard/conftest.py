@@ -95,6 +95,7 @@ def nlcd_coded():
 def serve(caplog):
     """``serve(build)`` serves what `build` makes, and gives its address. A logged error fails the test."""
     running = []
+    logging.disable(logging.INFO)  # captured records would keep closed pages alive
 
     def start(build):
         started = Future()
@@ -114,6 +115,7 @@ def serve(caplog):
         return f"http://127.0.0.1:{running[-1][0].port}/"
 
     yield start
+    logging.disable(logging.NOTSET)
     for server, thread in running:
         server.io_loop.add_callback(server.unlisten)
         server.io_loop.add_callback(server.io_loop.stop)

@@ -1,10 +1,14 @@
 """The served page, in Chromium with a real mouse."""
 
+import gc
 import io
 import re
+import time
+import weakref
 import zipfile
 
 import numpy as np
+import panel as pn
 import pytest
 import rasterio
 import xarray as xr
@@ -30,7 +34,7 @@ def click(page, name):
 
 def download(page, label):
     with page.expect_download() as started:
-        page.get_by_text(label, exact=True).click()
+        page.get_by_role("button", name=label, exact=True).press("Enter")
     return started.value.path().read_bytes()
 
 
@@ -58,7 +62,15 @@ def hover(page, x, y, words):
 
 def test_draw_watch_cancel_and_export(serve, page, drag, add_model):
     slow = add_model("slow", stalls=True)
-    page.goto(serve(lambda: App(models=["quick"], samples=20)))
+    opened = {}
+
+    def build():
+        app = App(models=["quick"], samples=20)
+        opened.update(context=pn.state.curdoc.session_context, folder=app.state.folder)
+        opened.update(state=weakref.ref(app.state), map=weakref.ref(app.state.cover))
+        return app
+
+    page.goto(serve(build))
     status(page, "quick", "done")
     left, bottom, right, top, across, down = view_of(page)
     assert across == pytest.approx(down, rel=0.005)
@@ -78,7 +90,10 @@ def test_draw_watch_cancel_and_export(serve, page, drag, add_model):
             place = {"x": left + x * (right - left), "y": top - y * (top - bottom)}
             assert saved["mask"].sel(place, method="nearest") == inside
 
-    page.get_by_title("Completion 2 by quick").click()
+    tile = page.get_by_title("Completion 2 by quick")
+    tile.press("Enter")
+    expect(tile).to_have_attribute("aria-pressed", "true")
+    expect(tile).to_be_focused()
     hover(page, 0.2, 0.2, "Completion: ")
     page.get_by_label("slow").check()
     expect(page.locator("[data-model=slow] img")).to_have_count(4)
@@ -90,17 +105,23 @@ def test_draw_watch_cancel_and_export(serve, page, drag, add_model):
     click(page, "Run")
     expect(page.locator("[data-run=slow]")).to_contain_text("4 of 20")
     page.close()
+    opened.pop("context").session.request_expiration()  # in place of waiting for the tab to come back
     assert slow.cancelled.wait(180)
+    for _ in range(50):
+        gc.collect()
+        if opened["state"]() is None:
+            break
+        time.sleep(0.2)
+    assert (opened["state"](), opened["map"](), opened["folder"].exists()) == (None, None, False)
 
 
 def test_three_models_fill_their_rows_and_histograms(serve, page, drag, nlcd_coded):
-    page.goto(serve(lambda: App(nlcd_coded[120:270, 150:300], samples=19)))
-    page.get_by_label("sccar", exact=True).uncheck()
-    page.get_by_label("pixelcnn").check()
-    drag("Box", (0.45, 0.45), (0.55, 0.55))
+    page.goto(serve(lambda: App(nlcd_coded[120:246, 150:276], models="pixelcnn", samples=19)))
+    drag("Box", (0.46, 0.46), (0.54, 0.54))
     click(page, "Use 85.5 m pixels")
     expect(page.get_by_text("· 85.5 m pixels")).to_be_visible()
-    page.get_by_label("sccar", exact=True).check()
+    for model in ("neighborhood", "sccar"):
+        page.get_by_label(model, exact=True).check()
     for model in ("neighborhood", "pixelcnn", "sccar"):
         status(page, model, "done")
         expect(page.locator(f"[data-model={model}] img")).to_have_count(5)
@@ -118,7 +139,6 @@ def test_three_models_fill_their_rows_and_histograms(serve, page, drag, nlcd_cod
 
 
 def test_uploads_and_hostile_names(serve, page, tmp_path, add_model):
-
     codes = np.random.default_rng(0).integers(1, 3, (300, 300), np.uint8)
     transform = rasterio.Affine(30, 0, 900_015, 0, -30, 2_100_015)
     with rasterio.open(
@@ -143,6 +163,10 @@ def test_uploads_and_hostile_names(serve, page, tmp_path, add_model):
     click(page, "Continue")
     hover(page, 0.5, 0.5, f"Observed: {HOSTILE}")
     assert not page.locator("img[src=x]").count()
+
+    page.set_viewport_size({"width": 760, "height": 900})  # the results move under the map
+    box = page.get_by_role("button", name="Model check").bounding_box()
+    assert box["x"] + box["width"] < 760 < box["y"]
 
 
 def test_a_national_map_zooms_down_to_its_pixels(serve, page, drag, tmp_path, add_model):

@@ -14,8 +14,11 @@ import xarray as xr
 import lulc_explorer as lx
 from lulc_explorer.dashboard import ExplorerState
 from lulc_explorer.dashboard.state.maps import parse_place
+from lulc_explorer.ensemble import save_ensembles
 from lulc_explorer.errors import SettingError
 from lulc_explorer.store import sample_mask
+
+pytestmark = pytest.mark.filterwarnings("ignore::lulc_explorer.errors.LulcWarning")  # the page shows them
 
 
 def export(offer, folder):
@@ -176,6 +179,31 @@ def test_several_models_export_as_a_zip_that_reopens(ran, fresh, add_model, tmp_
     assert zipfile.ZipFile(path).namelist() == ["quick.nc", "other.nc"]
     fresh.upload_map(upload(fresh, path))
     assert {name: run.warning for name, run in fresh.wait().runs.items()} == {"quick": "", "other": "Shaky."}
+
+
+def test_other_weights_keep_their_own_name(ran, fresh, add_model, tmp_path):
+    add_model("mine").name = "quick"
+    ran.models = ["quick", "mine"]
+    fresh.upload_map(upload(fresh, export(ran.wait().export_ensembles(), tmp_path)))
+    assert list(fresh.wait().runs) == ["quick", "mine"]
+
+    lx.save_ensemble(ran.ensemble.assign_attrs(weights_file="a.safetensors"), path := fresh.new_path("a.nc"))
+    fresh.upload_map(path)
+    assert (list(fresh.wait().runs), fresh.models) == (["a.safetensors"], [])
+
+
+@pytest.mark.parametrize("differs", [{"seed": 2}, {"temperature": 0.5}, {"forbid": "6"}])
+def test_results_with_unlike_settings_are_not_shown_as_one_run(ran, fresh, differs):
+    other = ran.ensemble.assign_attrs(model="other", **differs)
+    save_ensembles({"quick": ran.ensemble, "other": other}, path := fresh.new_path("mixed.zip"))
+    fresh.upload_map(path)
+    assert "same area and settings" in fresh.wait().error
+
+
+def test_a_question_about_the_last_map_goes_with_it(state, nlcd_service):
+    state.fetch("42.321, -85.318", year=2019, size_km=3)
+    state.ask_groups()
+    assert (state.wait().legend.is_nlcd, state.question) == (True, None)
 
 
 def test_saved_results_cannot_name_a_file_to_load_or_to_read(ran, fresh, tmp_path):

@@ -1,5 +1,12 @@
 """Drawing an area and running models on it, with no browser."""
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from threading import Event
+from types import SimpleNamespace
+
+import geopandas as gpd
 import numpy as np
 import pytest
 import shapely
@@ -7,8 +14,12 @@ import xarray as xr
 
 import lulc_explorer as lx
 from lulc_explorer.dashboard import ExplorerState
+from lulc_explorer.dashboard.jobs import Job, Jobs
 from lulc_explorer.errors import ModelError
-from lulc_explorer.store import sample_mask
+from lulc_explorer.store import coarsen, sample_mask
+
+# rasterio silences this one itself, in a way that two threads at once undo.
+pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 
 
 def pixels(state, top, left, height, width):
@@ -75,6 +86,66 @@ def test_the_area_survives_a_change_of_pixel_size(ran):
     assert ran.hectares == pytest.approx(65, rel=0.06)
     ran.coarsen = 1
     assert ran.wait().mask.equals(before)
+
+
+def test_results_at_the_old_pixel_size_go_at_once(ran):
+    ran.coarsen = 3  # nothing is delivered before `wait`, so the map is still the fine one
+    assert (ran.runs, ran.hectares) == ({}, None)
+    ran.draw(pixels(ran, 99, 99, 9, 9))
+    assert list(ran.jobs.active) == ["coarsen"]
+    ran.coarsen = 1
+    assert (ran.wait().pixels, ran.runs["quick"].pixels) == (801 + 81, "28.5 m")
+
+
+def test_hasty_edits_never_leave_a_stale_result(state):
+    rng = np.random.default_rng(0)
+    edits = [
+        lambda: state.draw(pixels(state, *rng.integers(30, 60, 2), 6, 6)),
+        lambda: state.draw(pixels(state, *rng.integers(30, 60, 2), 6, 6)),
+        lambda: state.param.update(seed=int(rng.integers(99))),
+        lambda: state.param.update(temperature=float(rng.choice([0.5, 1.5]))),
+        lambda: state.param.update(coarsen=int(rng.choice([1, 3]))),
+        state.undo,
+        state.cancel,
+        state.run,
+    ]
+    compared = 0
+    for _ in range(40):
+        rng.choice(edits)()
+        with suppress(TimeoutError):
+            state.wait(rng.choice([0, 0.02, 60]))
+        if state.ensemble is not None:
+            area = gpd.GeoSeries(state.shapes, crs=state.grid.crs)
+            settings = {"samples": state.runs["quick"].members, "temperature": state.temperature}
+            cover = coarsen(state.native, state.coarsen)
+            expected = lx.inpaint(cover, area, model="quick", seed=state.seed, **settings)
+            xr.testing.assert_equal(state.ensemble, expected)
+            assert state.ensemble.attrs["temperature"] == state.temperature
+            compared += 1
+    assert compared > 5
+
+
+def test_a_quick_producer_queues_one_redraw_and_it_shows_the_newest():
+    ticks, shown, produced = [], [], Event()
+
+    def produce(_):
+        yield from range(50)
+        produced.set()
+
+    async def stream():
+        jobs = Jobs(lambda: None, pytest.fail)
+        jobs._document = SimpleNamespace(add_next_tick_callback=ticks.append)
+        jobs.start(Job("run", "", shown.append, lambda _: None), produce)
+        produced.wait(60)
+        while not ticks:
+            await asyncio.sleep(0)
+        jobs._document = None
+
+    with ThreadPoolExecutor() as pool:  # Playwright may have a loop running on this thread
+        pool.submit(asyncio.run, stream()).result()
+    (redraw,) = ticks
+    redraw()
+    assert shown == [49]
 
 
 def test_a_slow_or_failing_model_holds_up_no_other(state, add_model, caplog):

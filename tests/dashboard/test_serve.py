@@ -1,11 +1,13 @@
-"""The two commands that serve the page."""
+"""The two commands that serve the page, and whom they let in."""
 
+import os
 import re
 import socket
 import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -13,16 +15,26 @@ import requests
 from playwright.sync_api import expect
 
 import lulc_explorer as lx
-from lulc_explorer.dashboard import start_server
+from lulc_explorer.dashboard import panel_serve_refusal, server, start_server
 from lulc_explorer.ensemble import save_geotiff
 from lulc_explorer.errors import SettingError
 
+# Each page makes its folder at once, as it would for an upload.
+LULC = """
+from lulc_explorer.cli import main
+from lulc_explorer.dashboard import App
+layout = App.layout
+App.layout = lambda app: app.state.folder and layout(app)
+main()
+"""
+
 
 @contextmanager
-def serving(*arguments):
+def serving(*arguments, **options):
     """Run Python until it prints an address."""
     command = [sys.executable, "-u", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, **pipes, **options) as process:
         try:
             for line in process.stdout:
                 if found := re.search(r"http://\S+", line):
@@ -33,10 +45,19 @@ def serving(*arguments):
             process.kill()
 
 
-def test_lulc_serve_listens_on_loopback_alone():
-    with serving("-c", "from lulc_explorer.cli import main; main()", "serve", "--port", 0) as (process, url):
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows ends a process without telling it")
+def test_lulc_serve_admits_its_own_names_on_loopback_and_leaves_no_files(tmp_path):
+    options = "--port", 0, "--origin", "https://Maps.test"
+    with serving("-c", LULC, "serve", *options, env=os.environ | {"TMPDIR": str(tmp_path)}) as (process, url):
         assert {link.laddr.ip for link in psutil.Process(process.pid).net_connections()} == {"127.0.0.1"}
-        assert "<title>LULC Explorer</title>" in requests.get(url, timeout=180).text
+        for name, pages in (("other.test", 0), ("maps.test:8080", 1)):
+            assert (
+                "<title>LULC Explorer</title>" in requests.get(url, headers={"Host": name}, timeout=180).text
+            )
+            assert len(list(tmp_path.glob("lulc-page-*"))) == pages
+        process.terminate()
+        assert (process.wait(180), process.stdout.read()) == (0, "")
+    assert not list(tmp_path.glob("lulc-*"))
 
 
 @pytest.mark.browser
@@ -52,6 +73,26 @@ def test_panel_serve_opens_the_named_map(tmp_path, page):
         page.close()
 
 
-def test_a_port_in_use_gets_a_sentence():
+@pytest.mark.parametrize(
+    ("options", "visitor", "name", "refusal"),
+    [
+        ("", "127.0.0.1", "localhost", ""),
+        ("", "::1", "[::1]", ""),
+        ("", "192.0.2.7", "localhost", "--address"),
+        ("--allow-websocket-origin=*", "192.0.2.7", "maps.test", "--address"),
+        ("", "127.0.0.1", "maps.test", "--allow-websocket-origin maps.test"),
+        ("--address 0.0.0.0", "192.0.2.7", "192.0.2.1", ""),
+        ("--address 0.0.0.0 --allow-websocket-origin maps.test:80", "192.0.2.7", "maps.test", ""),
+    ],
+)
+def test_panel_serve_admits_other_machines_only_when_asked(monkeypatch, options, visitor, name, refusal):
+    monkeypatch.setattr(sys, "orig_argv", ["python", "-m", "panel", "serve", *options.split(), "--args", "a"])
+    monkeypatch.setattr(server, "_request", lambda: SimpleNamespace(remote_ip=visitor, host_name=name))
+    assert panel_serve_refusal().partition("started with ")[2].removesuffix(".") == refusal
+
+
+def test_a_port_in_use_or_a_wrong_origin_gets_a_sentence():
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(SettingError, match="Cannot listen"):
         start_server(port=taken.getsockname()[1])
+    with pytest.raises(SettingError, match="origin ':80'"):
+        start_server(port=0, origins=[":80"])

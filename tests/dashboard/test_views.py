@@ -1,10 +1,11 @@
 """Each view alone, with no browser."""
 
-import gc
+import errno
+import os
 import re
 import subprocess
 import sys
-import weakref
+from pathlib import Path
 
 import numpy as np
 import panel as pn
@@ -15,7 +16,7 @@ from bokeh.models import ColumnDataSource, LassoSelectTool, Span
 import lulc_explorer as lx
 from lulc_explorer.dashboard import views
 from lulc_explorer.dashboard.parts import Picker
-from lulc_explorer.ensemble import summarize
+from lulc_explorer.ensemble import STATISTICS, summarize
 from lulc_explorer.store import sample_mask
 
 HOSTILE = "<img src=x onerror=alert(1)>"
@@ -110,11 +111,40 @@ def test_a_disabled_control_says_why(state):
     view = pn.panel(views.RunControls(state))
     assert "Draw a box" in control(view, "Run").description
     assert control(view, "Export NetCDF").disabled
-    assert "waits for a finished run" in markup(view)
+    assert "waits for a finished run" in control(view, "Export NetCDF").description
     state.set_area(sample_mask())
     state.wait()
     assert not control(view, "Run").disabled
     assert not control(view, "Export NetCDF").disabled
+
+
+def test_a_full_disk_gets_a_sentence_and_loses_nothing(ran, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "full")
+
+    view = pn.panel(views.Sidebar(ran))
+    monkeypatch.setattr(Path, "write_bytes", full)
+    view.select(pn.widgets.FileDropper)[0].value = {"map.tif": b"pixels"}
+    assert ran.error == f"Cannot write map.tif: {os.strerror(errno.ENOSPC)}."
+    monkeypatch.setattr("lulc_explorer.dashboard.page.mkdtemp", lambda **_: full())
+    ran.dismiss()
+    control(view, "Export NetCDF").clicks += 1
+    assert os.strerror(errno.ENOSPC) in ran.wait().error
+    assert ran.runs["quick"].status == "done"
+
+
+def test_an_export_past_the_limit_gets_a_sentence_and_leaves_no_file(ran, monkeypatch):
+    monkeypatch.setattr("lulc_explorer.dashboard.parts.transfer.MAX_DOWNLOAD_BYTES", 100)
+    control(pn.panel(views.RunControls(ran)), "Export NetCDF").clicks += 1
+    assert ran.wait().error.startswith("quick.nc would be")
+    assert not list(ran.folder.iterdir())
+
+
+def test_a_statistic_that_the_results_lack_gets_an_empty_histogram(ran, monkeypatch):
+    monkeypatch.setitem(STATISTICS, "later", STATISTICS["entropy"])
+    histograms = views.Histograms(ran)
+    pn.panel(histograms)
+    assert [bool(len(plot.bars.data["count"])) for plot in histograms.plots.values()] == [True] * 4 + [False]
 
 
 def test_an_emptied_or_wrong_setting_gets_a_sentence(ran):
@@ -132,17 +162,14 @@ def test_the_explorer_hands_its_ensemble_to_python(add_model):
     assert lx.Explorer(lx.open_sample()).wait().ensemble is None
 
 
-def test_a_closed_page_leaves_its_maps_in_no_global_table(add_model):
-    explorer = lx.Explorer(lx.open_sample(), sample_mask(), models=["quick"], samples=4).wait()
-    view = pn.panel(explorer.map)
-    root = view.get_root(Document())
-    view._cleanup(root)  # as the server does when a session ends
-    del pn.state._views[root.ref["id"]]
-    state = weakref.ref(explorer.state)
-    del explorer, view, root
-    for _ in range(3):
-        gc.collect()
-    assert state() is None
+def test_the_explorer_takes_settings_as_inpaint_does_or_refuses_them():
+    state = lx.Explorer(lx.open_sample(), models="sccar", temperature="auto").state
+    assert (state.models, state.automatic_temperature) == (["sccar"], True)
+    for wrong in ({"samples": 0}, {"samples": 10**6}, {"temperature": -1}, {"seed": 1.5}):
+        with pytest.raises(lx.LulcError):
+            lx.Explorer(lx.open_sample(), **wrong)
+    with pytest.raises(TypeError, match="model"):
+        lx.Explorer(lx.open_sample(), model="sccar")
 
 
 def test_importing_the_dashboard_restyles_nothing_and_loads_no_model():

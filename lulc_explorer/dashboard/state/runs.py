@@ -154,8 +154,7 @@ class RunState(AreaState):
 
         def produce(cancel: Event) -> Iterator[xr.Dataset]:
             load(name)
-            for ensemble in stream(cover, mask, model=name, cancel=cancel, **settings):
-                yield ensemble.assign_attrs(model=name)  # other weights would go by their architecture's name
+            return stream(cover, mask, model=name, cancel=cancel, **settings)
 
         def revise(**changes: Any) -> None:
             self.runs = {**self.runs, name: replace(self.runs[name], **changes)}
