@@ -77,10 +77,10 @@ def open_folder(output: StrPath | None, inputs: Iterable[StrPath]) -> Iterator[C
         (folder / CACHE).mkdir(exist_ok=True)
         try:
             lock = FileLock(folder / CACHE / "lock", timeout=0).acquire()
-        except Timeout as error:
+        except Timeout:
             raise OutputError(
                 f"Another assessment is writing to {output}, so wait or choose another."
-            ) from error
+            ) from None
     with lock:
         for leftover in (folder / CACHE).glob(".partial-*"):
             shutil.rmtree(leftover, ignore_errors=True)
@@ -117,7 +117,7 @@ def _writing(folder: Path) -> Iterator[None]:
         yield
     except (OSError, OutputError) as error:
         cause = error.__cause__ if isinstance(error, OutputError) else error
-        if not isinstance(cause, OSError) or isinstance(cause, Timeout):
+        if not isinstance(cause, OSError):
             raise
         raise OutputError(
             f"Cannot write to {folder} ({cause.strerror or cause}), so mend that and run again to resume."

@@ -7,7 +7,7 @@ much of it. So its mean is unbiased wherever a site is ordinary land.
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
+from scipy import ndimage, sparse
 from scipy.special import ndtri
 
 from lulc_explorer.analysis.assessment.land import Land
@@ -58,8 +58,8 @@ class Growth:
         down, across = _smoother(rows.max() + 1, scale), _smoother(columns.max() + 1, scale)
         classes, threshold, rng = scene.truth[grown], ndtri(chance), np.random.default_rng(seed)
         for member in drawn:
-            field = down @ rng.standard_normal((down.shape[1], across.shape[1])) @ across.T
-            built = field[rows, columns] < threshold
+            field = across @ (down @ rng.standard_normal((down.shape[1], across.shape[1]))).T
+            built = field[columns, rows] < threshold
             member[built] = classes[rng.integers(len(classes), size=np.count_nonzero(built))]
         return drawn
 
@@ -71,8 +71,9 @@ def _rates(seen: NDArray, grown: NDArray) -> NDArray[np.float64]:
     return ((built + _PRIOR_PIXELS * by_distance[:, None]) / (pixels + _PRIOR_PIXELS)).ravel()
 
 
-def _smoother(length: int, scale: float) -> NDArray[np.float64]:
+def _smoother(length: int, scale: float) -> sparse.csr_array:
     """A matrix that turns white noise into a smooth line of unit variance."""
     knots = np.arange(-2 * scale, length + 3 * scale, max(scale, 1))
     weights = np.exp(-0.5 * ((np.arange(length)[:, None] - knots) / scale) ** 2)
-    return weights / np.linalg.norm(weights, axis=1, keepdims=True)
+    weights[weights < 1e-9] = 0  # a dense one would take hours over a site whose parts lie far apart
+    return sparse.csr_array(weights / np.linalg.norm(weights, axis=1, keepdims=True))

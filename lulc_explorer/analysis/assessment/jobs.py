@@ -16,7 +16,7 @@ from lulc_explorer.analysis.assessment.growth import Growth
 from lulc_explorer.analysis.assessment.land import Land
 from lulc_explorer.analysis.assessment.measures import MEASURES, limits, measure_group
 from lulc_explorer.analysis.assessment.sites import CONTEXT, Pixels, Site, box_of, within
-from lulc_explorer.ensemble import MARGIN, Scene, derive_seed, grow, save_ensemble
+from lulc_explorer.ensemble import MARGIN, Cancelled, Scene, derive_seed, grow, save_ensemble
 from lulc_explorer.ensemble.dataset import Recorder
 from lulc_explorer.ensemble.sampler import Diagnostics, Sampler
 from lulc_explorer.ensemble.scene import Window
@@ -141,6 +141,8 @@ class _Trials:
     def draw(
         self, scene: Scene, window: Window, samples: int, seed: int
     ) -> tuple[NDArray[np.uint8], Diagnostics]:
+        if self.cancel and self.cancel.is_set():
+            raise Cancelled
         if self.rules.model is None:
             return self.growth.sample(scene, window, samples=samples, seed=seed), {}
         sampler = Sampler(

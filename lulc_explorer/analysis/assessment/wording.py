@@ -67,7 +67,8 @@ def notes(total: Any, group: str, settings: dict[str, Any], *, built: bool) -> l
 
     lines = [
         f"Of {ha('area_ha')} ha, {ha('observed_ha')} ha are {group} on {settings['map']}, where "
-        f"{ha('expected_ha')} ha were expected. {ha('kept_ha')} ha are kept as they were observed."
+        f"{ha('expected_ha')} ha were expected. The estimate leaves {ha('kept_ha')} ha of kept land as it is "
+        f"(by default water and wetland{', and earlier development' * ('earlier_map' in settings)})."
     ]
     if "earlier_map" in settings and built:
         new, expected = (total[f"{name}_ha"] - total["observed_kept_ha"] for name in ("observed", "expected"))
