@@ -67,7 +67,8 @@ def assess(
     cover = store.open_landcover(source, **opening)
     earlier = None
     if before is not None:
-        earlier = store.open_landcover(before, **opening | {"band": before_band, "year": before_year})
+        opening.update(band=before_band, year=before_year)
+        earlier = store.open_landcover(before, **opening)
     outlines = store.read_outlines(sites, layer=layer, where=where, crs=mask_crs)
     others = None if protected is None else store.read_outlines(protected, layer=protected_layer)
     if where:

@@ -3,7 +3,9 @@ from pathlib import Path
 
 import geopandas as gpd
 import pandas as pd
+import pytest
 import shapely
+import xarray as xr
 
 import lulc_explorer as lx
 
@@ -38,6 +40,23 @@ def test_a_filter_is_recorded_and_protected_land_has_its_own_layer(lulc, raleigh
         json.loads(Path("out/assessment.json").read_bytes())["settings"]["sites"] == "land.gpkg where id = 1"
     )
     assert lx.open_ensemble(next(Path("out/ensembles").iterdir()))["hide"].sum() > 140
+
+
+def test_both_dates_may_come_from_one_stack(lulc):
+    maps = [lx.open_sample("plum_island", year=year)[150:230, 150:230] for year in (1985, 1999)]
+    stack = xr.concat(maps, "band").assign_coords(band=[1, 2])
+    stack.drop_attrs(deep=False).rio.write_nodata(maps[0].rio.nodata).rio.to_raster("stack.tif")
+    site = shapely.box(*maps[0][30:50, 30:50].rio.bounds())
+    gpd.GeoSeries([site], crs=maps[0].rio.crs).to_file("site.gpkg")
+    dates = "stack.tif", "--band", 2, "--before", "stack.tif", "--before-band", 1, "--developed", 2
+    ran = lulc("assess", *dates, "--keep", "none", "--sites", "site.gpkg", "--placebos", 0, "-o", "out")
+    assert ran.code == 0, ran.err
+    row, (first, last) = (
+        pd.read_csv("out/sites.csv").iloc[0],
+        (each.values[30:50, 30:50] == 2 for each in maps),
+    )
+    assert row["observed_ha"] / row["area_ha"] == pytest.approx(last.mean(), abs=1e-3)
+    assert row["kept_ha"] / row["area_ha"] == pytest.approx(first.mean(), abs=1e-3) != last.mean()
 
 
 def test_a_year_of_the_earlier_map_needs_that_map(lulc):

@@ -42,6 +42,19 @@ def test_a_click_picks_the_smallest_outline_and_the_rest_is_hidden(state, parks,
     assert (tool.outlines, tool.protected, state.options) == ([], [], {})
 
 
+def test_an_assessment_outlasts_the_arrival_of_the_mask_but_not_a_new_area(state):
+    tool = SiteState(state)
+    state.samples = 2
+    state.set_area(CENTRE.buffer(30))
+    state.wait(PATIENCE)
+    tool.assess()
+    state.param.trigger("mask")
+    state.wait(PATIENCE)
+    assert tool.result.sites["area_ha"][0] == pytest.approx(0.283, abs=0.002)
+    state.set_area(CENTRE.buffer(60))
+    assert tool.result is None
+
+
 def test_later_paint_covers_earlier_and_a_thin_stroke_is_a_road(ran):
     tool = WhatIfState(ran)
     tool.param.update(drawing=True, code=6)

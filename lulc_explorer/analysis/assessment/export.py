@@ -38,7 +38,7 @@ def write_results(result: Assessment, run: Run, folder: Path) -> None:
         write_csv(getattr(result, name), folder / f"{name}.csv")
     for at, _ in result.assessed:
         (content,) = run.cache.load(result.parcels[at].key, "ensemble")
-        (folder / ENSEMBLES / result.ensemble_name(at)).write_bytes(content)
+        (folder / ENSEMBLES / result.ensemble_name(at)).write_bytes(content.tobytes())
     _write_outlines(result, folder / "sites.gpkg")
     _write_probability(result, run, folder / "probability.tif")
     _write_report(result, run, folder / "report.html")
@@ -48,7 +48,7 @@ def _write_outlines(result: Assessment, path: Path) -> None:
     grid, shapes = result.study.landscape.grid, result.study.shapes
     placebos = result.placebos[result.placebos["of"] == "site"]
     counted = dict(enumerate(shapes))
-    for at in np.flatnonzero(result.sites["status"].str.contains(wording.UNMAPPED)):
+    for at in np.flatnonzero(result.sites["status"].str.contains(wording.UNMAPPED)).tolist():
         counted[at] &= _footprint(result.parcels[at].site.pixels, grid)
         counted[at] = shapely.multipolygons(polygons_in(counted[at]))
     moved = [

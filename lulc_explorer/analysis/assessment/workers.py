@@ -103,6 +103,8 @@ def _processes(count: int) -> Iterator[Workers]:
                 pool.submit(int)
         return pool
 
+    pool = start()
+
     def submit(job: Job) -> Future:
         nonlocal pool
         try:
@@ -111,7 +113,6 @@ def _processes(count: int) -> Iterator[Workers]:
             pool = start()
             return submit(job)
 
-    pool = start()
     try:
         yield Workers(submit, lambda: count)
     except BaseException:

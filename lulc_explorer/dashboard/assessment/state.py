@@ -68,7 +68,7 @@ class SiteState(_Tool):
     def __init__(self, page: ExplorerState) -> None:
         super().__init__(page)
         page.param.watch(lambda event: self.pick(*event.new), "tapped")
-        page.param.watch(self._forget, ["mask", "samples", "seed"])
+        page.param.watch(self._forget, ["history", "native", "coarsen", "samples", "seed"])
         page.param.watch(self._follow_map, "overlays")
 
     @property
