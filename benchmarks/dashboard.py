@@ -153,16 +153,19 @@ def five_at_once(context, server, cover, outlines):
 
 
 def closed_tabs(context, server, outlines):
-    """Every second tab is closed during its third run, so twenty make fifty."""
+    """Every second tab makes a third run, so twenty make fifty. Four are closed during a long one."""
     for tab in range(1, 21):
         visitor = Visitor(context, server, samples=20)
         visitor.upload(outlines[0])
         visitor.finishes(20, 0)
         visitor.type("Seed", 1)
         visitor.finishes(20, 1)
-        if tab % 2:
+        if tab % 10 in (5, 9):
             visitor.type("Samples", 10_000)
             visitor.sees(" of 10,000")
+        elif tab % 2:
+            visitor.type("Seed", 2)
+            visitor.finishes(20, 2)
         visitor.page.close()
         if tab % 10 == 0:
             print(f"After {tab} more closed tabs and {tab * 5 // 2} runs:", server.at_rest())

@@ -26,10 +26,7 @@ class App(View):
     """One visitor's pages. The arguments are those of `Explorer`."""
 
     def __init__(self, cover: xr.DataArray | None = None, mask: Any = None, **settings: Any) -> None:
-        if document := pn.state.curdoc:
-            # panel serve would let a page that has lost its server look alive.
-            document.config.update(notify_connection_status=True, reconnect_session=True)
-            # Else a session that reconnects takes Panel's styles from a CDN.
+        if document := pn.state.curdoc:  # else a session that reconnects takes Panel's styles from a CDN
             document.template_variables.setdefault("dist_url", get_dist_path())
         self.explorer = Explorer(cover, mask, **settings)
         super().__init__(self.explorer.state)

@@ -6,6 +6,7 @@ import logging
 import math
 import os
 import time
+import warnings
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
@@ -24,6 +25,10 @@ Producer = Callable[[Event], Iterable[Any]]
 _LONGEST_REST = 1.0  # seconds
 
 log = logging.getLogger(__name__)
+
+# These libraries silence their own false alarms with `catch_warnings`, which two threads at once undo.
+warnings.filterwarnings("ignore", "Dataset has no geotransform", module=r"rasterio\.features")
+warnings.filterwarnings("ignore", "All-NaN slice", module=r"holoviews\.")
 
 
 @dataclass(eq=False)

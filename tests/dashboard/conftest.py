@@ -160,7 +160,7 @@ def page(browser):
     context.on("dialog", lambda dialog: (faults.append(f"dialog: {dialog.message}"), dialog.dismiss()))
     yield context.new_page()
     context.close()
-    assert not faults
+    assert not [fault for fault in faults if "not connected" not in fault]  # a test may end its server
 
 
 @pytest.fixture

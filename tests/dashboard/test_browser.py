@@ -18,7 +18,10 @@ from rasterio.windows import Window
 import lulc_explorer as lx
 from lulc_explorer.dashboard import App
 
-pytestmark = pytest.mark.browser
+pytestmark = [
+    pytest.mark.browser,
+    pytest.mark.filterwarnings("ignore:Dataset has no geotransform", "ignore:All-NaN slice"),  # as in jobs.py
+]
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 MAP = "Bokeh.documents[0].get_model_by_name('map')"

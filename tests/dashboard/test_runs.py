@@ -18,8 +18,7 @@ from lulc_explorer.dashboard.jobs import Job, Jobs
 from lulc_explorer.errors import ModelError
 from lulc_explorer.store import coarsen, sample_mask
 
-# rasterio silences this one itself, in a way that two threads at once undo.
-pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:Dataset has no geotransform")  # as in jobs.py
 
 
 def pixels(state, top, left, height, width):
@@ -110,10 +109,10 @@ def test_hasty_edits_never_leave_a_stale_result(state):
         state.run,
     ]
     compared = 0
-    for _ in range(40):
+    for step in range(40):
         rng.choice(edits)()
         with suppress(TimeoutError):
-            state.wait(rng.choice([0, 0.02, 60]))
+            state.wait(60 if step % 2 else rng.choice([0, 0.02]))
         if state.ensemble is not None:
             area = gpd.GeoSeries(state.shapes, crs=state.grid.crs)
             settings = {"samples": state.runs["quick"].members, "temperature": state.temperature}

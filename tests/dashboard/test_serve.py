@@ -61,16 +61,17 @@ def test_lulc_serve_admits_its_own_names_on_loopback_and_leaves_no_files(tmp_pat
 
 
 @pytest.mark.browser
-def test_panel_serve_opens_the_named_map(tmp_path, page):
+def test_panel_serve_opens_the_named_map_and_tells_when_it_ends(tmp_path, page):
     save_geotiff(lx.open_sample("plum_island"), tmp_path / "county.tif")
     app = Path(__file__).parents[2] / "apps" / "explorer.py"
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     where = "--address", "127.0.0.1", "--port", port, "--allow-websocket-origin", f"127.0.0.1:{port}"
-    with serving("-m", "panel", "serve", app, *where, "--args", tmp_path / "county.tif") as (_, url):
+    with serving("-m", "panel", "serve", app, *where, "--args", tmp_path / "county.tif") as (process, url):
         page.goto(url)
         expect(page.locator("#source")).to_contain_text("county.tif")
-        page.close()
+        process.kill()
+        expect(page.get_by_text("The server is gone").first).to_be_visible()
 
 
 @pytest.mark.parametrize(
