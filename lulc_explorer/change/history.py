@@ -106,6 +106,16 @@ class History:
             )
 
 
+def horizon_notes(before: xr.DataArray, after: xr.DataArray, steps: int, truth: xr.DataArray) -> list[str]:
+    """A note if the maps' years show that `truth` is not of the date that the projection reaches."""
+    first, second, third = map(_year, (before, after, truth))
+    if not (first and second and third) or (reached := second + steps * (second - first)) == third:
+        return []
+    return [
+        f"The projection reaches {reached} and is scored on a map of {third}, so their amounts will differ."
+    ]
+
+
 def _year(cover: xr.DataArray) -> int | None:
     """The year that a map was opened for, or else the only one in its name."""
     years = {*re.findall(r"(?<!\d)(?:19|20)\d\d(?!\d)", str(cover.attrs.get("year", name_of(cover))))}

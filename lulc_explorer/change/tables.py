@@ -42,7 +42,7 @@ def numbers(column: pd.Series, source: str, *, separator: str = ",", strict: boo
             "whose mark may be for decimals or for thousands, so save it in another number format."
         )
     if readings:
-        return _signed(readings[0], text.str.endswith("-", na=False))
+        return _signed(readings[0], text, source)
     best = max(point, comma, key=pd.Series.count)
     if strict and best.count() >= text.count() / 2:
         raise SettingError(
@@ -51,10 +51,18 @@ def numbers(column: pd.Series, source: str, *, separator: str = ",", strict: boo
     return text.mask(written.isin(["N", "n", "NA"]), written)  # among words these are words
 
 
-def _signed(values: pd.Series, trailing: pd.Series) -> pd.Series:
+def _signed(values: pd.Series, text: pd.Series, source: str) -> pd.Series:
     """A trailing minus is a sign, except in the census's ``2,500-``: a round floor under all values."""
-    is_floor = (values[trailing] == values.min()).all() and values.min() % 1 == 0
-    return values if is_floor else values.mask(trailing, -values)
+    trailing = text.str.endswith("-", na=False)
+    marked = values[trailing]
+    if marked.nunique() != 1 or marked.iloc[0] % 1:
+        return values.mask(trailing, -values)
+    if marked.iloc[0] > values.min():
+        raise SettingError(
+            f"In {source}, {text.name} has {text[trailing].iloc[0]!r}, which may be a negative number or "
+            "a floor, so put the minus in front or remove it."
+        )
+    return values
 
 
 def _read(text: pd.Series, decimal: str, thousands: str) -> pd.Series:

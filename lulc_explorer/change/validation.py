@@ -37,8 +37,8 @@ OUTCOMES = Legend(
 _BLOCKS_ACROSS = 24
 _LABELS = {
     "figure_of_merit": ("Figure of merit", ".3f"),
-    "low": ("95% from", ".3f"),
-    "high": ("95% to", ".3f"),
+    "low": ("Merit 2.5%", ".3f"),
+    "high": ("Merit 97.5%", ".3f"),
     "hits": ("Hits (pixels)", ",.0f"),
     "misses": ("Misses", ",.0f"),
     "false_alarms": ("False alarms", ",.0f"),

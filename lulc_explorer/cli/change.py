@@ -94,7 +94,9 @@ def change(
     from lulc_explorer import change as api
     from lulc_explorer import store
     from lulc_explorer.change.covariates import file_and_part
+    from lulc_explorer.change.history import horizon_notes
     from lulc_explorer.ensemble import check_count, check_seed
+    from lulc_explorer.store.messages import tell
 
     named = [_pairs(texts) for texts in (covariate, join, covariate_after, join_after, table)]
     layers, joins, later_layers, later_joins, tables = named
@@ -163,6 +165,8 @@ def change(
         report = api.hold_out(earlier, later, past, **learning)
         _show_scores("Gain, on held-out blocks", report)
     if truth is not None:
+        if earlier is not None and hectares is None:
+            tell(horizon_notes(earlier, later, steps, truth))
         report = api.validate(result, truth)
         result = report.added_to(result)
         _show_scores(f"Gain, against {validate}", report)

@@ -15,6 +15,9 @@ _ALLOWED = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION)
 _MAX_STEPS = 10**8
 _QUOTED_FIELD = re.compile(r'"([^"`]+)"(?=\s*([=<>!]|(NOT|LIKE|IN|IS|BETWEEN)\b))', re.IGNORECASE)
 _RANKED_FIELD = re.compile(r"(?:`([^`]+)`|\b(\w+))\s*(?:[<>]=?|\b(?:NOT )?BETWEEN)\s*-?[\d.]", re.IGNORECASE)
+_SPELLED_FIELD = re.compile(
+    r"(?:`([^`]+)`|\b(\w+))\s*(?:==?|<>|!=|\b(?:NOT\s+)?(?:LIKE|GLOB|IN\s*\())\s*'", re.IGNORECASE
+)
 
 
 def matching(attributes: pd.DataFrame, where: str, name: str) -> NDArray[np.bool_]:
@@ -45,11 +48,16 @@ def matching(attributes: pd.DataFrame, where: str, name: str) -> NDArray[np.bool
     return found
 
 
-def _comparable(column: pd.Series) -> pd.Series:
-    """Numbers or text. KML holds numbers as text, in which "100" would come before "30"."""
+def _comparable(column: pd.Series, spelled: set[str]) -> pd.Series:
+    """Numbers or text. KML holds numbers as text, in which "100" would come before "30".
+
+    A field in `spelled` is matched with quoted text, so "12.10" must stay apart from "12.1".
+    """
     if column.dtype.kind in "biuf":
         return column
     text = column.astype(str).where(column.notna())
+    if str(column.name).casefold() in spelled:
+        return text
     filled = text.str.strip().replace("", None)
     # A leading zero or a sixteenth digit marks an identifier.
     if filled.dropna().str.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?").all():
@@ -62,8 +70,11 @@ def _query(table: pd.DataFrame, where: str) -> NDArray[np.bool_]:
     # SQLite takes a misspelt "field" for text, which would then differ from every value.
     where = _QUOTED_FIELD.sub(r"`\1`", where)
     table = table.loc[:, ~table.columns.str.casefold().duplicated()]
-    plain = table.apply(_comparable)
-    ranked = {"".join(names).casefold() for names in _RANKED_FIELD.findall(re.sub("'[^']*'", "''", where))}
+    ranked, spelled = (
+        {"".join(names).casefold() for names in pattern.findall(re.sub("'[^']*'", "''", where))}
+        for pattern in (_RANKED_FIELD, _SPELLED_FIELD)
+    )
+    plain = table.apply(_comparable, spelled=spelled - ranked)
     for field in table:
         if field.casefold() in ranked and not {table[field].dtype.kind, plain[field].dtype.kind} & set(
             "biufM"

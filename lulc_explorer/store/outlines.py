@@ -32,7 +32,9 @@ MAX_GEOJSON_BYTES = 100 * 2**20
 
 VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".kml", ".kmz", ".fgb", ".gml", ".gdb")
 _GEOJSON_SUFFIXES = (".geojson", ".json")
-_NO_POSITION = re.compile(r"[^-+.e\d, \[\]]|\[[^,\[\]]+\]")  # not a number, or one alone
+_NO_POSITION = re.compile(
+    r"\[(?![\[\]]|[-+.e\d]+, [-+.e\d]+[,\]])"
+)  # a list that does not start with x and y
 
 
 class VectorFiles(NamedTuple):

@@ -78,7 +78,9 @@ def test_a_comma_file_has_decimal_points():
 
 def test_a_trailing_minus_is_a_sign_unless_it_marks_a_floor():
     assert numbers(pd.Series(["2,500-", "40,000", "250,000+"]), "t").tolist() == [2500, 40_000, 250_000]
-    assert numbers(pd.Series(["120-", "30"]), "t").tolist() == [-120, 30]
+    assert numbers(pd.Series(["120-", "5-", "30"]), "t").tolist() == [-120, -5, 30]
+    with pytest.raises(SettingError, match="negative number or a floor"):
+        numbers(pd.Series(["1939-", "0", "1975"]), "t")
 
 
 def test_n_is_missing_among_numbers_and_a_category_among_words():

@@ -7,6 +7,7 @@ import lulc_explorer as lx
 from lulc_explorer import change
 from lulc_explorer.change.bins import Bins
 from lulc_explorer.change.evidence import map_layers
+from lulc_explorer.change.history import horizon_notes
 from lulc_explorer.change.learning import _balanced, _uniform
 from lulc_explorer.change.publication import development_classes
 from lulc_explorer.errors import LegendError, LulcWarning, MapError, SettingError, TooLargeError
@@ -95,6 +96,12 @@ def test_a_group_as_the_target_means_what_the_user_made_it(town):
     maps = (lx.open_landcover(cover, developed="22-24") for cover in (town.first, town.second))
     with pytest.warns(LulcWarning, match="shrinks"):
         assert change.learn(*maps, target="developed", bins=2).target == (22,)
+
+
+def test_a_truth_of_another_year_is_noted(town):
+    before, after, truth = (town.first.assign_attrs(year=year) for year in (2001, 2010, 2019))
+    assert horizon_notes(before, after, 1, truth) == horizon_notes(before, after, 2, town.first) == []
+    assert "reaches 2028" in horizon_notes(before, after, 2, truth)[0]
 
 
 def test_swapped_dates_are_noted_with_or_without_years(town, model):

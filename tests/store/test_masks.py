@@ -244,11 +244,16 @@ def test_a_feature_that_covers_the_whole_map_from_afar(cover):
         ("tract = '007'", [0]),
         ("day <= '2001-01-01'", [0, 1]),
         ("day > 2003", [2]),
+        ("lot = '12.10'", [1]),
+        ("lot like '7'", [2]),
+        ("lot not in ('12.1', '7')", [1, 3]),
+        ("acres <> '100'", [1, 2, 3]),
     ],
 )
 def test_numbers_held_as_text_and_dates_compare_by_value(where, passed):
     columns = {
         "acres": ["100", "25", "", "4.5"],
+        "lot": ["12.1", "12.10", "7", "8"],
         "tract": ["007", "7", "07", None],
         "day": pd.to_datetime(["1999-01-01", "2001-01-01", "2005-03-01", None]),
     }
@@ -289,6 +294,12 @@ def test_a_hole_that_cannot_be_read_is_not_filled_in(tmp_path, corner):
     feature = {"type": "Feature", "properties": {}, "geometry": {"type": "Polygon", "coordinates": rings}}
     (tmp_path / "a.json").write_text(json.dumps(feature))
     assert read_outlines(tmp_path / "a.json").geometry.isna().all()
+
+
+def test_positions_may_carry_an_empty_measure(tmp_path):
+    ring = [[x, y, 0, None] for x, y in ((0, 0), (9, 0), (9, 9), (0, 9), (0, 0))]
+    (tmp_path / "a.json").write_text(json.dumps({"type": "Polygon", "coordinates": [ring]}))
+    assert read_outlines(tmp_path / "a.json").geometry.iloc[0].area == 81
 
 
 def test_bad_outlines_name_their_cause(tmp_path, cover, parks):

@@ -64,7 +64,9 @@ class Domain:
         size = require_size(pixel_size)
         fault = f"These pixelcnn weights know {self.pixel_size:.4g} m pixels and this map's are {size:.4g} m"
         if (factor := nearest_factor(size, self.pixel_size)) > 1:
-            raise ModelError(f"{fault}, so coarsen it by {factor} (coarsen={factor}).", coarsen=factor)
+            raise ModelError(
+                f"{fault}, so coarsen it with --coarsen {factor} or coarsen={factor}.", coarsen=factor
+            )
         if size > self.pixel_size * TOLERANCE:
             raise ModelError(f"{fault}, so coarsen it less if you can, {OTHER_WAYS}.")
 
