@@ -62,6 +62,8 @@ def evaluate(
         )
     written = result.save(output)
     out.print(_table(result))
+    if "islands" in result.labels:
+        out.print("Islands are developed patches that touch nothing outside the hole.", soft_wrap=True)
     for sentence in (result.verdict, *result.findings, f"Wrote {', '.join(map(str, written))}"):
         out.print(sentence, soft_wrap=True)
 

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -91,23 +91,31 @@ def open_folder(output: StrPath | None, inputs: Iterable[StrPath]) -> Iterator[C
 def publishing(cache: Cache, settings: Mapping[str, Any]) -> Iterator[Path]:
     """Yield a scratch folder whose files replace the earlier results. No old file outlasts them."""
     folder = cache.folder.parent
-    with _writing(folder), tempfile.TemporaryDirectory(prefix=".partial-", dir=cache.folder) as temporary:
-        scratch = Path(temporary)
-        (scratch / ENSEMBLES).mkdir()
+    scratch = cache.folder / ".partial-results"  # tempfile's folder would, on Windows, make them private
+    with _writing(folder), ExitStack() as tidy:
+        tidy.callback(shutil.rmtree, scratch, ignore_errors=True)
+        (scratch / ENSEMBLES).mkdir(parents=True)
         yield scratch
         # All is on disk before the first old file goes, so a full disk costs no earlier result.
-        _write_manifest(scratch / "unfinished", complete=False)
         _write_manifest(scratch / MANIFEST, complete=True, settings=settings)
         (folder / ENSEMBLES).mkdir(exist_ok=True)
-        (scratch / "unfinished").replace(folder / MANIFEST)
-        for old in (
-            *(folder / name for name in (*FILES, *_SIDECARS)),
-            *folder.glob(f"{ENSEMBLES}/[0-9][0-9][0-9][0-9]*.nc"),
-        ):
-            old.unlink(missing_ok=True)
+        _set_aside(folder, scratch / "earlier")
         for new in (*scratch.glob(f"{ENSEMBLES}/*"), *(scratch / name for name in (*FILES, MANIFEST))):
             new.replace(folder / new.relative_to(scratch))
         cache.prune()
+
+
+def _set_aside(folder: Path, aside: Path) -> None:
+    """Move all earlier results or none, since Windows will not move a file that a program has open."""
+    aside.mkdir()
+    shutil.copyfile(folder / MANIFEST, aside / MANIFEST)
+    ensembles = folder.glob(f"{ENSEMBLES}/[0-9][0-9][0-9][0-9]*.nc")
+    with ExitStack() as undo:
+        undo.callback((aside / MANIFEST).replace, folder / MANIFEST)
+        _write_manifest(folder / MANIFEST, complete=False)
+        for old in filter(Path.is_file, [*(folder / name for name in (*FILES, *_SIDECARS)), *ensembles]):
+            undo.callback(old.replace(aside / old.name).replace, old)
+        undo.pop_all()
 
 
 @contextmanager

@@ -158,7 +158,7 @@ class Assessment:
                     row["native_observed_ha"] = self._native([parcel.shape])
                 for column, measure in enumerate(("patch_count", "edge_density", "largest_patch_ha"), 1):
                     row |= _differences(estimate, 0, column, f"_{measure}")
-                row |= _evidence(estimate)
+                row |= {**_evidence(estimate), "ensemble": self.ensemble_name(at)}
             else:
                 row["status"] = f"not assessed: {parcel.problem}"
             rows.append(row)
@@ -167,7 +167,8 @@ class Assessment:
             self.study.attributes.reset_index(drop=True),
             {*ours.columns, "fid", "geom", "geometry"},
         )
-        names = []
+        repeats = [name.casefold() == "name" and list(of) == self.study.names for name, of in theirs.items()]
+        theirs, names = theirs.loc[:, ~np.array(repeats, bool)], []
         for name in theirs.columns:  # a GeoPackage does not tell letter cases apart
             while name.casefold() in taken:
                 name = f"input_{name}"

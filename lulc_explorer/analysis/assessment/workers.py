@@ -77,7 +77,10 @@ def start_workers(scheduler: str | None, *, sites: int, processes: bool) -> Abst
     if scheduler is not None:
         return _cluster(scheduler)
     if processes and sites >= FEW_SITES:
-        room = psutil.virtual_memory().available // _BYTES_PER_PROCESS
+        from distributed.system import memory_limit  # knows a container's limit
+
+        free = min(psutil.virtual_memory().available, memory_limit() - psutil.Process().memory_info().rss)
+        room = free // _BYTES_PER_PROCESS
         return _processes(max(min(CPU_COUNT, sites, room, _MOST_PROCESSES), 1))
     return _threads(min(CPU_COUNT, 2 * sites))
 

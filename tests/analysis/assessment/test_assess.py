@@ -195,7 +195,7 @@ def test_a_model_that_fails_on_one_site_stops_no_other(cover, box, model):
 def test_the_order_of_the_file_changes_nothing(cover, box, model):
     sites = [box(50, 50, 6), box(56, 50, 6)]
     one, other = (lx.assess(cover, order, model=model, samples=19) for order in (sites, sites[::-1]))
-    pd.testing.assert_frame_equal(one.iloc[:, 2:], other.iloc[::-1, 2:].reset_index(drop=True))
+    pd.testing.assert_frame_equal(one.iloc[:, 2:-1], other.iloc[::-1, 2:-1].reset_index(drop=True))
 
 
 def test_a_lazy_map_gives_the_same_table(cover, box, model):

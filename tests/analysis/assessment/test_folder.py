@@ -1,5 +1,6 @@
 import json
 import runpy
+from pathlib import Path
 from threading import Event
 
 import geopandas as gpd
@@ -61,6 +62,7 @@ def test_the_folder_holds_every_result(cover, sites, model, tmp_path):
         "script_alert_1_script.nc",
         *["riviere_nord.nc"] * 2,
     ]
+    assert written["ensemble"].tolist() == [path.name for path in files] and "input_NAME" not in written
     ensemble = lx.open_ensemble(files[2])
     rows, columns = np.nonzero(ensemble["mask"].values)
     with rasterio.open(out / "probability.tif") as file:
@@ -127,9 +129,7 @@ def test_a_model_without_weights_is_known_by_its_settings_and_its_code(cover, si
     assert expected(22, 6)[0] > 0
 
 
-def test_a_full_disk_costs_no_earlier_result_and_stale_overviews_go(
-    cover, sites, model, tmp_path, monkeypatch
-):
+def test_a_full_disk_or_an_open_file_costs_no_earlier_result(cover, sites, model, tmp_path, monkeypatch):
     def full(*_, **__):
         raise DataLayerError("database or disk is full")
 
@@ -139,6 +139,16 @@ def test_a_full_disk_costs_no_earlier_result_and_stale_overviews_go(
     earlier = {path: path.read_bytes() for path in tmp_path.glob("*.*")}
     with monkeypatch.context() as patch, pytest.raises(LulcError, match=r"lack of space.*run again"):
         patch.setattr(gpd.GeoDataFrame, "to_file", full)
+        lx.assess(cover, sites[:2], **options)
+    assert {path: path.read_bytes() for path in tmp_path.glob("*.*")} == earlier
+
+    def unless_open(path, target, replace=Path.replace):
+        if path == tmp_path / "sites.gpkg":
+            raise PermissionError(13, "In use")
+        return replace(path, target)
+
+    with monkeypatch.context() as patch, pytest.raises(LulcError, match="In use"):
+        patch.setattr(Path, "replace", unless_open)
         lx.assess(cover, sites[:2], **options)
     assert {path: path.read_bytes() for path in tmp_path.glob("*.*")} == earlier
     lx.assess(cover, sites[:2], **options)
