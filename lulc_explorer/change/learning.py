@@ -24,9 +24,10 @@ from lulc_explorer.change.history import History
 from lulc_explorer.change.maps import loaded
 from lulc_explorer.change.model import KINDS, ChangeModel, class_states
 from lulc_explorer.change.rates import with_persistence, with_rates
-from lulc_explorer.ensemble import check_count, check_memory, check_seed
+from lulc_explorer.ensemble import check_count, check_seed
 from lulc_explorer.errors import SettingError, TooLargeError
 from lulc_explorer.legend import Selection
+from lulc_explorer.memory import check_memory
 from lulc_explorer.store import Grid
 from lulc_explorer.store.messages import tell
 

@@ -17,10 +17,11 @@ from lulc_explorer.change.maps import has_data, loaded
 from lulc_explorer.change.model import ChangeModel
 from lulc_explorer.change.publication import at_300_metres, development_classes
 from lulc_explorer.change.simulation import Simulation
-from lulc_explorer.ensemble import check_count, check_memory, check_seed
+from lulc_explorer.ensemble import check_count, check_seed
 from lulc_explorer.ensemble.dataset import axis_attrs, flag_attrs, storage_type
 from lulc_explorer.errors import LulcWarning, MapError, SettingError, TooLargeError
 from lulc_explorer.legend import Selection
+from lulc_explorer.memory import check_memory
 from lulc_explorer.store import Grid, legend_of
 from lulc_explorer.store.conventions import single_layer
 

@@ -19,10 +19,11 @@ from lulc_explorer.change.learning import PRESETS
 from lulc_explorer.change.maps import MAX_PIXELS
 from lulc_explorer.change.model import KINDS, ChangeModel, class_states
 from lulc_explorer.change.projection import FORMAT_VERSION
-from lulc_explorer.ensemble import check_memory, save_ensemble
+from lulc_explorer.ensemble import save_ensemble
 from lulc_explorer.errors import FormatError, SettingError, TooLargeError
 from lulc_explorer.files import StrPath, check_version, replacing
 from lulc_explorer.legend import Legend
+from lulc_explorer.memory import check_memory
 
 NETWORK_VERSION = 1
 

@@ -11,7 +11,6 @@ from lulc_explorer.ensemble.inpainting import (
     inpaint,
     stream,
 )
-from lulc_explorer.ensemble.memory import check_memory
 from lulc_explorer.ensemble.netcdf import open_ensemble, save_ensemble, save_ensembles
 from lulc_explorer.ensemble.practice import PRACTICE_REACH, choose_temperature
 from lulc_explorer.ensemble.reading import read_scene
@@ -42,7 +41,6 @@ __all__ = [
     "brier",
     "caveats",
     "check_count",
-    "check_memory",
     "check_seed",
     "check_temperature",
     "choose_temperature",

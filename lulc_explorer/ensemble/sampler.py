@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from lulc_explorer.ensemble.memory import check_memory
 from lulc_explorer.ensemble.scene import MARGIN, Flags, Scene, Window, bounding_box, grow, lines_near
 from lulc_explorer.errors import LulcError, MaskError, ModelError, SettingError
 from lulc_explorer.legend import ALASKA_CODES, NLCD, UNKNOWN, Legend
+from lulc_explorer.memory import check_memory
 from lulc_explorer.models import Inpainter, Problem, batches
 
 Diagnostics = Mapping[str, str | int | float]

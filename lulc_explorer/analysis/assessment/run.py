@@ -20,8 +20,9 @@ from lulc_explorer.analysis.assessment.placebos import Placement, place
 from lulc_explorer.analysis.assessment.sites import Site, box_of, locate
 from lulc_explorer.analysis.assessment.study import Study
 from lulc_explorer.analysis.assessment.workers import Workers
-from lulc_explorer.ensemble import MARGIN, MEMBERS_FOR_90, Cancelled, check_memory, derive_seed, grow
+from lulc_explorer.ensemble import MARGIN, MEMBERS_FOR_90, Cancelled, derive_seed, grow
 from lulc_explorer.errors import LulcError, MapError, MaskError
+from lulc_explorer.memory import check_memory
 
 Job = tuple[str, Callable[[], jobs.Arrays]]
 

@@ -25,12 +25,12 @@ from typing import Any
 
 import cloudpickle
 import dask
-import psutil
 from dask.system import CPU_COUNT
 
 from lulc_explorer import __version__
 from lulc_explorer.ensemble import Cancelled
 from lulc_explorer.errors import LulcError, OutputError, SettingError
+from lulc_explorer.memory import free_memory
 
 Job = Callable[[], Any]
 
@@ -77,10 +77,7 @@ def start_workers(scheduler: str | None, *, sites: int, processes: bool) -> Abst
     if scheduler is not None:
         return _cluster(scheduler)
     if processes and sites >= FEW_SITES:
-        from distributed.system import memory_limit  # knows a container's limit
-
-        free = min(psutil.virtual_memory().available, memory_limit() - psutil.Process().memory_info().rss)
-        room = free // _BYTES_PER_PROCESS
+        room = free_memory() // _BYTES_PER_PROCESS
         return _processes(max(min(CPU_COUNT, sites, room, _MOST_PROCESSES), 1))
     return _threads(min(CPU_COUNT, 2 * sites))
 

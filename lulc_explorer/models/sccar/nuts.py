@@ -9,9 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
 
-import psutil
-
-from lulc_explorer.errors import ModelError, SettingError, TooLargeError
+from lulc_explorer.errors import ModelError, SettingError
+from lulc_explorer.memory import check_memory
 from lulc_explorer.models.protocol import Batch
 from lulc_explorer.models.sccar.base import BaseSCCAR, check_count
 from lulc_explorer.models.sccar.window import Window
@@ -71,11 +70,7 @@ class SCCARNuts(BaseSCCAR):
         # nutpie keeps every iteration in double precision, and copies the kept ones for ArviZ.
         values = window.cells + int(window.fill.sum()) * len(window.classes)
         needed = 8 * values * self.chains * (self.tune + 2 * self.draws)
-        if needed > (free := psutil.virtual_memory().available):
-            raise TooLargeError(
-                f"NUTS would need {needed / 1e9:.1f} GB for its draws and {free / 1e9:.1f} GB are free, "
-                "so mask less, coarsen the map or choose the sccar model."
-            )
+        check_memory(needed, "The draws of NUTS", "mask less, coarsen the map or choose the sccar model")
 
 
 def _run(command: list[str], log: Path, cancel: Event) -> int:

@@ -68,7 +68,7 @@ def test_a_failed_process_gets_a_sentence(tiny, drawn, monkeypatch):
 def test_impossible_settings_are_refused(tiny, drawn):
     with pytest.raises(SettingError, match="1,201 members"):
         drawn(QUICK, replace(tiny, members=1201))
-    with pytest.raises(TooLargeError, match="GB for its draws"):
+    with pytest.raises(TooLargeError, match="draws of NUTS would need"):
         drawn(SCCARNuts(draws=10**12), tiny)
     with pytest.raises(SettingError, match="not 90"):
         SCCARNuts(target_accept=90)
