@@ -18,7 +18,7 @@ from lulc_explorer.figures import model_color
 from lulc_explorer.models import DEFAULT_MODEL, Inpainter, load_model, model_names
 
 MAX_SAMPLES = 10_000
-OPENING_MODELS = DEFAULT_MODEL, "sccar"
+OPENING_MODELS: tuple[str, ...] = DEFAULT_MODEL, "sccar"
 
 _loading = Lock()
 

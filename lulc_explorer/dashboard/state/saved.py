@@ -1,6 +1,7 @@
 """Exporting results, and opening what visitors upload, their own exports included."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -88,10 +89,13 @@ class ExplorerState(LayerState):
             self._restoring = False
         chosen = "practice_holes" in next(iter(ensembles.values())).attrs
         made_with = {**shared, **options, **({"temperature": "auto"} if chosen else {})}
-        self.runs = {
-            name: Run(name, self.color_of(name), self.pixel_label(1), made_with, status, ensemble)
+        runs = (
+            Run(name, self.color_of(name), self.pixel_label(1), made_with, "done", ensemble)
             for name, ensemble in ensembles.items()
-            for status in ["done" if ensemble.sizes["realization"] == settings["samples"] else "cancelled"]
+        )
+        self.runs = {
+            run.model: replace(run, status="cancelled") if run.members < settings["samples"] else run
+            for run in runs
         }
         self.note = (
             f"These results were made on {cover.attrs['source']}. The file holds only the land near the "
