@@ -19,7 +19,6 @@ from lulc_explorer.ensemble import (
     Temperature,
     brier,
     check_count,
-    check_memory,
     check_seed,
     check_temperature,
     choose_temperature,
@@ -34,6 +33,7 @@ from lulc_explorer.ensemble import (
 from lulc_explorer.errors import SettingError
 from lulc_explorer.files import StrPath
 from lulc_explorer.legend import Legend
+from lulc_explorer.memory import check_memory
 from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, load_model
 from lulc_explorer.store import Grid, as_landcover, find_maps, open_landcover
 
