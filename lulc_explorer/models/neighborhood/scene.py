@@ -35,6 +35,8 @@ class Scene(NamedTuple):
     """Per pixel, its flat index in the problem's window."""
     depth: NDArray[np.float32]
     """Per pixel, the steps to the nearest visible land."""
+    remoteness: NDArray[np.float32]
+    """The same, to visible land of a class that may be drawn. A pond that is kept is no rim."""
     cell: NDArray[np.int32]
     """Per pixel, its row of `wide`."""
     wide: NDArray[np.float32]
@@ -74,9 +76,16 @@ def lay_out(problem: Problem, *, names: NDArray[np.int64]) -> Scene:
     top, left = y.min() - REACH, x.min() - REACH
     box = np.s_[max(top, 0) : y.max() + REACH + 1, max(left, 0) : x.max() + REACH + 1]
     nearby = np.ascontiguousarray(problem.classes[box])
-    depth = ndimage.distance_transform_cdt(nearby == UNKNOWN, "taxicab")[y - box[0].start, x - box[1].start]
+
+    def steps_to(land: NDArray[np.bool_]) -> NDArray[np.int32]:
+        return ndimage.distance_transform_cdt(~land, "taxicab")[y - box[0].start, x - box[1].start]
+
+    depth = remoteness = steps_to(nearby != UNKNOWN)
+    if not problem.allowed.all():
+        remoteness = steps_to(np.pad(problem.allowed, (0, 256 - count))[nearby])
     order = np.argsort(depth, kind="stable")
-    y, x, depth = y[order], x[order], np.where(depth < 0, DEEPEST, depth.clip(max=DEEPEST))[order]
+    y, x = y[order], x[order]
+    depth, remoteness = (np.where(d < 0, DEEPEST, d.clip(max=DEEPEST))[order] for d in (depth, remoteness))
 
     canvas = np.full((y.max() - top + REACH + 1, x.max() - left + REACH + 1), count + 1, np.int16)
     inside = canvas[max(-top, 0) :, max(-left, 0) :][: nearby.shape[0], : nearby.shape[1]]
@@ -106,6 +115,7 @@ def lay_out(problem: Problem, *, names: NDArray[np.int64]) -> Scene:
         position=position,
         source=y * problem.fill.shape[1] + x,
         depth=depth.astype(np.float32),
+        remoteness=remoteness.astype(np.float32),
         cell=(y // landscape.CELL * wide.shape[1] + x // landscape.CELL).astype(np.int32),
         wide=wide.reshape(-1, *wide.shape[2:]),
         guides=find_guides(land, number.reshape(land.shape), len(position)),

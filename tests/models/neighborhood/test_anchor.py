@@ -25,7 +25,15 @@ def test_a_small_hole_is_left_to_the_network(model, pose, countryside):
     assert not anchor_to_rim(scene).grip.any()
 
 
-def test_a_hole_with_no_land_in_sight_is_too(model, pose, countryside):
+def test_kept_ponds_do_not_loosen_it(model, pose, countryside):
+    codes, fill = countryside((150, 150)), framed(150, 20)
+    codes[::20, ::20] = 11
+    scene, _ = model._prepare(pose(codes, fill & (codes != 11), forbid=[11]))
+    assert scene.depth.max() < 30
+    assert anchor_to_rim(scene).grip.max() == 1
+
+
+def test_a_hole_with_no_land_in_sight_is_left_to_the_network(model, pose, countryside):
     scene, _ = model._prepare(pose(countryside((20, 20)), np.ones((20, 20), bool)))
     anchor = anchor_to_rim(scene)
     assert not anchor.grip.any()
