@@ -19,8 +19,10 @@ plugins:
             heading_level: 3
 nav:
   - index.md
+  - install.md
   - tutorial.md
   - Your data: [maps.md, outlines.md, nlcd.md]
   - Jobs: [dashboard.md, notebooks.md, inpainting.md, evaluation.md, likelihood.md, assessment.md, change.md, training.md]
-  - Models: [models.md, neighborhood.md, pixelcnn.md, sccar.md]
-  - Reference: [api.md, cli.md, formats.md, benchmarks.md, architecture.md]
+  - Models: [models.md, neighborhood.md, pixelcnn.md, sccar.md, model-card.md]
+  - Reference: [api.md, cli.md, formats.md, limits.md, benchmarks.md]
+  - Contributing: [extending.md, architecture.md]

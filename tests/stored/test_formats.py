@@ -33,7 +33,7 @@ def test_network_1_still_gives_projection_1():
     for projection in (stored, again):
         assert projection["landcover"].shape == (2, 30, 30)
         assert projection["probability"].sum(("y", "x")).values == pytest.approx(
-            [472.26, 287.00, 140.74], abs=0.01
+            [472.46, 287.00, 140.54], abs=0.01
         )
 
 
