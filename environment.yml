@@ -11,6 +11,7 @@ dependencies:
   - affine>=3
   - geopandas>=1.1
   - h5py
+  - libgdal-netcdf
   - pyogrio>=0.12
   - rasterio>=1.4
   - rioxarray>=0.19

@@ -11,7 +11,7 @@ from lulc_explorer.store import read_table
 from lulc_explorer.store.messages import listed
 
 # How the Census Bureau, R and spreadsheets write that there is no value.
-_ABSENT = r"(?i)|[-\u2013.*]+|\(X\)|N|#?N/?A|#\S+[!?]|NaN|null|-(2{9}|3{9}|5{9}|6{9}|8{9}|9{9})(\.0+)?"
+_ABSENT = r"(?i)|[-–.*]+|\(X\)|N|#?N/?A|#\S+[!?]|NaN|null|-(2{9}|3{9}|5{9}|6{9}|8{9}|9{9})(\.0+)?"  # noqa: RUF001
 
 
 def find_column(table: pd.DataFrame, name: str, source: str) -> str:
