@@ -1,5 +1,6 @@
 import json
 import runpy
+import sys
 from pathlib import Path
 from threading import Event
 
@@ -117,7 +118,8 @@ def test_results_of_other_inputs_are_never_mixed_in(cover, as_map, sites, box, m
 def test_a_model_without_weights_is_known_by_its_settings_and_its_code(cover, sites, tmp_path):
     def expected(code, context):
         (plugin := tmp_path / "plugin.py").write_text(PLUGIN.format(code))
-        model = runpy.run_path(plugin)["Paver"]()
+        # Interned, so that every load in this one process pickles as the first did.
+        model = runpy.run_path(sys.intern(str(plugin)))["Paver"]()
         model.context = context
         before = {path.name for path in tmp_path.glob("out/cache/*.npz")}
         table = lx.assess(cover, sites[:1], model=model, output=tmp_path / "out", **BRIEF)
