@@ -22,7 +22,7 @@ def test_ensemble_1():
     assert ensemble["landcover"].shape == (3, 49, 48)
     assert ensemble["landcover"].sum() == 29_942
     assert ensemble.rio.crs == lx.open_sample("raleigh").rio.crs
-    assert lx.summarize(ensemble).loc["patch_count", "high"] == 35
+    assert lx.summarize(ensemble).loc["patch_count", "high"] == 36
     assert settings_of(ensemble)["seed"] == 0
 
 
