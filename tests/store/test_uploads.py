@@ -14,7 +14,7 @@ import pytest
 import rasterio
 import shapely
 
-from lulc_explorer.errors import FormatError, LulcError, TooLargeError
+from lulc_explorer.errors import FormatError, LulcError, MapError, TooLargeError
 from lulc_explorer.store import open_upload, read_overview, unpack_upload, uploads
 
 
