@@ -50,11 +50,11 @@ class Anchor(NamedTuple):
 
 
 def anchor_to_rim(scene: Scene) -> Anchor:
-    expected = np.square(scene.wide) @ np.array(BLEND, np.float32) * scene.allowed
+    expected = np.square(scene.wide) @ np.array(BLEND, np.float32)
     seen = expected.sum(1, keepdims=True)
     expected /= np.where(seen > 0, seen, 1)
-    firmest = np.interp(scene.remoteness.max(), HOLE_DEPTHS, (0, 1))
-    grip = np.interp(scene.remoteness, DEPTHS, (0, firmest)) * (seen[scene.cell, 0] > 0)
+    firmest = np.interp(scene.depth.max(), HOLE_DEPTHS, (0, 1))
+    grip = np.interp(scene.depth, DEPTHS, (0, firmest)) * (seen[scene.cell, 0] > 0)
     shares = np.bincount(scene.cell, grip, len(expected)) @ expected / max(grip.sum(), 1e-9)
     leanings = PLACE_GAIN * (expected - shares) / (expected + shares + SLACK_SHARE)
     return Anchor(grip.astype(np.float32), grip.cumsum(), shares, leanings.astype(np.float32))

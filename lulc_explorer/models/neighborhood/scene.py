@@ -34,9 +34,7 @@ class Scene(NamedTuple):
     source: NDArray[np.int64]
     """Per pixel, its flat index in the problem's window."""
     depth: NDArray[np.float32]
-    """Per pixel, the steps to the nearest visible land."""
-    remoteness: NDArray[np.float32]
-    """The same, to visible land of a class that may be drawn. A pond that is kept is no rim."""
+    """Per pixel, the steps to the nearest visible land of a class that may be drawn."""
     cell: NDArray[np.int32]
     """Per pixel, its row of `wide`."""
     wide: NDArray[np.float32]
@@ -45,11 +43,11 @@ class Scene(NamedTuple):
     kinds: NDArray[np.uint8]
     allowed: NDArray[np.bool_]
     shares: NDArray[np.float64]
-    """Per class, its share of the visible land around the hole."""
+    """Per class, its share of such land around the hole."""
     roughness: float
     """The share of that land's pixel edges that lie between different classes."""
     frontier: NDArray[np.int64]
-    """The pixels that touch visible development or water, in order."""
+    """The pixels that touch visible development or water of such a class, in order."""
     traits: NDArray[np.float32]
     """Per class, what the network turns into that class's character in this landscape."""
 
@@ -77,32 +75,32 @@ def lay_out(problem: Problem, *, names: NDArray[np.int64]) -> Scene:
     box = np.s_[max(top, 0) : y.max() + REACH + 1, max(left, 0) : x.max() + REACH + 1]
     nearby = np.ascontiguousarray(problem.classes[box])
 
-    def steps_to(land: NDArray[np.bool_]) -> NDArray[np.int32]:
-        return ndimage.distance_transform_cdt(~land, "taxicab")[y - box[0].start, x - box[1].start]
-
-    depth = remoteness = steps_to(nearby != UNKNOWN)
-    if not problem.allowed.all():
-        remoteness = steps_to(np.pad(problem.allowed, (0, 256 - count))[nearby])
+    # A kept pond shows through the hole because it is a pond, so it is no sample of the land there. Taken
+    # for a rim, it would start the walk far from any town, and members would lack development.
+    may_draw = np.pad(problem.allowed, (0, 256 - count))
+    drawable = np.where(may_draw[problem.classes], problem.classes, np.uint8(UNKNOWN))
+    steps = ndimage.distance_transform_cdt(drawable[box] == UNKNOWN, "taxicab")
+    depth = steps[y - box[0].start, x - box[1].start]
     order = np.argsort(depth, kind="stable")
     y, x = y[order], x[order]
-    depth, remoteness = (np.where(d < 0, DEEPEST, d.clip(max=DEEPEST))[order] for d in (depth, remoteness))
+    depth = np.where(depth < 0, DEEPEST, depth.clip(max=DEEPEST))[order]
 
     canvas = np.full((y.max() - top + REACH + 1, x.max() - left + REACH + 1), count + 1, np.int16)
     inside = canvas[max(-top, 0) :, max(-left, 0) :][: nearby.shape[0], : nearby.shape[1]]
     np.copyto(inside, nearby, where=nearby != UNKNOWN)
     position = ((y - top) * canvas.shape[1] + x - left).astype(np.int32)
     probes = DY * canvas.shape[1] + DX
-    land = np.r_[kinds, HIDDEN, HIDDEN].astype(np.uint8)[canvas]
+    land = np.r_[np.where(problem.allowed, kinds, HIDDEN), HIDDEN, HIDDEN].astype(np.uint8)[canvas]
     canvas = canvas.ravel()
     canvas[position] = count
     number = np.full(len(canvas), -1, np.int32)
     number[position] = np.arange(len(position))
     traced = ((land != PLAIN) & (land != HIDDEN)).ravel()
 
-    visible = np.bincount(nearby.ravel(), minlength=256)[:count]
+    visible = np.bincount(drawable[box].ravel(), minlength=256)[:count]
     shares = visible / max(visible.sum(), 1)
     texture, affinity = landscape.texture(nearby, count)
-    wide = landscape.wide_view(np.ascontiguousarray(problem.classes), count)
+    wide = landscape.wide_view(np.ascontiguousarray(drawable), count)
     coarseness = np.clip(np.log((problem.pixel_size or 30) / 30) / np.log(3), 0, 1)
     nlcd = problem.legend.is_nlcd and names.any()  # only then does the network know what a pixel size implies
     setting = [nlcd, nlcd * coarseness, np.log(min(len(y), LARGEST)) / 10, (kinds == DEVELOPED).any()]
@@ -115,7 +113,6 @@ def lay_out(problem: Problem, *, names: NDArray[np.int64]) -> Scene:
         position=position,
         source=y * problem.fill.shape[1] + x,
         depth=depth.astype(np.float32),
-        remoteness=remoteness.astype(np.float32),
         cell=(y // landscape.CELL * wide.shape[1] + x // landscape.CELL).astype(np.int32),
         wide=wide.reshape(-1, *wide.shape[2:]),
         guides=find_guides(land, number.reshape(land.shape), len(position)),

@@ -29,7 +29,6 @@ def test_kept_ponds_do_not_loosen_it(model, pose, countryside):
     codes, fill = countryside((150, 150)), framed(150, 20)
     codes[::20, ::20] = 11
     scene, _ = model._prepare(pose(codes, fill & (codes != 11), forbid=[11]))
-    assert scene.depth.max() < 30
     assert anchor_to_rim(scene).grip.max() == 1
 
 
