@@ -204,6 +204,7 @@ def main():
         )
         print(f"\n{name}, in {time.process_time() - start:.0f} s of CPU time\n{summary(table)}", flush=True)
         if arguments.save:
+            arguments.save.mkdir(parents=True, exist_ok=True)
             table.to_csv(arguments.save / f"{name}.csv", index=False)
 
 
