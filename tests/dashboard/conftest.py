@@ -139,11 +139,16 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
+def faults():
+    """What has gone wrong in `page` so far."""
+    return []
+
+
+@pytest.fixture
+def page(browser, faults):
     """A tab at 1440 x 900. A script error, a failed request or an outside one fails the test."""
     context = browser.new_context(viewport={"width": 1440, "height": 900})
     context.set_default_timeout(PATIENCE * 1000)
-    faults = []
 
     def outside(url):
         return urlsplit(url).scheme in ("http", "https") and urlsplit(url).hostname != "127.0.0.1"

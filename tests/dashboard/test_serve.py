@@ -61,7 +61,7 @@ def test_lulc_serve_admits_its_own_names_on_loopback_and_leaves_no_files(tmp_pat
 
 
 @pytest.mark.browser
-def test_panel_serve_opens_the_named_map_and_tells_when_it_ends(tmp_path, page):
+def test_panel_serve_opens_the_named_map_and_tells_when_it_ends(tmp_path, page, faults):
     save_geotiff(lx.open_sample("plum_island"), tmp_path / "county.tif")
     app = Path(__file__).parents[2] / "apps" / "explorer.py"
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -70,8 +70,11 @@ def test_panel_serve_opens_the_named_map_and_tells_when_it_ends(tmp_path, page):
     with serving("-m", "panel", "serve", app, *where, "--args", tmp_path / "county.tif") as (process, url):
         page.goto(url)
         expect(page.locator("#source")).to_contain_text("county.tif")
+        assert not faults
         process.kill()
         expect(page.get_by_text("The server is gone").first).to_be_visible()
+    page.close()
+    faults[:] = [fault for fault in faults if "net::ERR_" not in fault]  # the kill cut off what was loading
 
 
 @pytest.mark.parametrize(
