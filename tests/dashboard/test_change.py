@@ -213,6 +213,14 @@ def test_fit_forbid_an_arc_see_the_map_change_and_export_it(serve, page, add_mod
     page.locator("svg g[data-pick^=node]", has_text="change").click()
     page.locator("svg g[data-pick^=node]", has_text="slope").click()
     expect(page.locator("#arc")).to_have_text("change → slope is in the network.")
+    # Clicks that reach the server together all count.
+    page.locator("svg g[data-pick^=node]").evaluate_all(
+        """nodes => ["old", "change"].forEach(name => nodes.find(node => node.firstChild.textContent == name)
+            .dispatchEvent(new MouseEvent("click", {bubbles: true})))"""
+    )
+    expect(page.locator("#arc")).to_contain_text("old → change")
+    page.locator("svg g[data-pick^=node]", has_text="slope").click()
+    expect(page.locator("#arc")).to_have_text("change → slope is in the network.")
     click("Forbid")
     expect(page.locator("#arc")).to_have_text("change → slope is forbidden.")
     page.wait_for_function(f"Math.abs(({LAYER})() / {shown} - 1) > 0.001")

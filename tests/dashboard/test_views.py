@@ -93,8 +93,8 @@ def test_a_warning_shows_wherever_the_results_do(ran, add_model):
 
 def test_a_click_puts_a_completion_on_the_map(ran):
     (picker,) = pn.panel(views.Completions(ran)).select(Picker)
-    picker.clicked = ["page 5"]
-    picker.clicked = [re.findall('data-pick="(member[^"]+)"', picker.markup[0])[1]]
+    picker.clicks = [[1, "page 5"]]
+    picker.clicks = [*picker.clicks, [2, re.findall('data-pick="(member[^"]+)"', picker.markup[0])[1]]]
     assert ran.wait().shown.array.equals(ran.ensemble["landcover"][6])
 
 

@@ -48,7 +48,7 @@ class Picker(pn.reactive.ReactiveHTML):
     """Like `html`, and a click on an element with a ``data-pick`` attribute calls `pick` with its value."""
 
     markup = param.List([""], doc="In a list, since Panel strips the pictures from a string.")
-    clicked = param.List([])
+    clicks = param.List([], doc="The latest, numbered, since Panel passes on only the last of quick changes.")
 
     _template = '<div id="box" onclick="${script(\'click\')}"></div>'
     _scripts: ClassVar[dict[str, str]] = {
@@ -59,14 +59,20 @@ class Picker(pn.reactive.ReactiveHTML):
             if (held?.title) box.querySelector("[title=" + CSS.escape(held.title) + "]")?.focus()""",
         "click": """
             const target = event.target.closest("[data-pick]")
-            if (target) data.clicked = [target.dataset.pick, Date.now()]""",
+            const number = (data.clicks.at(-1)?.[0] ?? 0) + 1
+            if (target) data.clicks = [...data.clicks.slice(-20), [number, target.dataset.pick]]""",
     }
 
     def __init__(self, content: Callable[[], str], pick: Callable[[str], object], *changes: Any) -> None:
         super().__init__(**WIDE)
-        self._content = content
-        self.param.watch(lambda event: pick(event.new[0]), "clicked")
+        self._content, self._pick = content, pick
+        self.param.watch(self._pass_on, "clicks")
         on(self.refresh, *changes)
+
+    def _pass_on(self, event: param.parameterized.Event) -> None:
+        for click in event.new:
+            if click not in event.old:
+                self._pick(click[1])
 
     def refresh(self) -> None:
         self.markup = [str(escape(self._content()))]
