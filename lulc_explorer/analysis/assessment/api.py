@@ -26,6 +26,9 @@ def assess(cover: xr.DataArray, sites: Area, **options: Any) -> pd.DataFrame:
         A map of class codes with a CRS.
     sites
         A file of outlines, a GeoDataFrame, or shapes in the map's CRS.
+
+    Other Parameters
+    ----------------
     name_field, group_by : str, optional
         The attribute that names a site, and one to give totals by.
     protected : outlines, optional
@@ -44,7 +47,7 @@ def assess(cover: xr.DataArray, sites: Area, **options: Any) -> pd.DataFrame:
     model : default "neighborhood"
     coarsen : int, default 1
         Work on larger cells, which is quicker and loses small development.
-    output, scheduler, processes, progress, cancel
+    output, scheduler, processes, progress, cancel : optional
         As in `run_assessment`.
 
     Returns
