@@ -23,11 +23,10 @@ from lulc_explorer import change
 from lulc_explorer.change import metrics
 from lulc_explorer.change.allocation import likeliest
 from lulc_explorer.change.evidence import map_layers
-from lulc_explorer.change.maps import has_data, loaded
 from lulc_explorer.change.publication import development_classes
 from lulc_explorer.change.validation import block_numbers
 from lulc_explorer.legend import UNKNOWN
-from lulc_explorer.store import Grid, open_sample_drivers
+from lulc_explorer.store import Grid, has_data, loaded, open_sample_drivers
 
 FOREST_UNCHANGED = 75_000  # with every changed pixel; that is all of Plum Island
 DRAWS = 10

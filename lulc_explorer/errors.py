@@ -45,5 +45,12 @@ class ModelError(LulcError, ValueError):
         self.coarsen = coarsen
 
 
+class Cancelled(LulcError):
+    """The caller's `cancel` event was set before the work was done."""
+
+    def __init__(self, message: str = "The run was cancelled.") -> None:
+        super().__init__(message)
+
+
 class LulcWarning(UserWarning):
     """Something that the user should know about a result which is nonetheless right."""

@@ -115,6 +115,12 @@ class Legend:
         position = np.searchsorted(self.codes, codes).clip(max=len(self) - 1)
         return np.where(self.codes[position] == codes, position, UNKNOWN).astype(np.uint8)
 
+    def among(self, codes: Iterable[int]) -> NDArray[np.bool_]:
+        """A table that says of each class index, and of `UNKNOWN`, whether it is one of `codes`."""
+        table = np.zeros(UNKNOWN + 1, bool)
+        table[: len(self)] = np.isin(self.codes, list(codes))
+        return table
+
     def select(self, selection: Selection) -> tuple[int, ...]:
         """The codes that `selection` names, in order."""
         if isinstance(selection, str):

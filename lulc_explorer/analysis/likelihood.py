@@ -14,9 +14,10 @@ from scipy.interpolate import RBFInterpolator
 from scipy.spatial import KDTree
 
 from lulc_explorer.analysis.evaluation.cases import TILE
-from lulc_explorer.ensemble import Cancelled, check_count, offered_legend
-from lulc_explorer.errors import MapError, ModelError, TooLargeError
-from lulc_explorer.files import StrPath
+from lulc_explorer.core.files import StrPath
+from lulc_explorer.core.runs import check_count
+from lulc_explorer.ensemble import offered_legend
+from lulc_explorer.errors import Cancelled, MapError, ModelError, TooLargeError
 from lulc_explorer.legend import Legend
 from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, Scorer, batches, load_model
 from lulc_explorer.store import Grid, as_landcover, legend_of

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 
 from lulc_explorer import __version__
-from lulc_explorer.files import StrPath, replacing
+from lulc_explorer.core.files import StrPath, replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

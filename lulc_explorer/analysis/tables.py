@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from lulc_explorer.files import StrPath, replacing
+from lulc_explorer.core.files import StrPath, replacing
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 _NUMBER = re.compile(r"-\d+(\.\d+)?")

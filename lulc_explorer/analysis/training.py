@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from lulc_explorer.ensemble import check_seed, offered_legend
+from lulc_explorer.core.files import StrPath, check_output
+from lulc_explorer.core.runs import check_seed
+from lulc_explorer.ensemble import offered_legend
 from lulc_explorer.errors import TooLargeError
-from lulc_explorer.files import StrPath, check_output
 from lulc_explorer.models import DEFAULT_MODEL
 from lulc_explorer.store import Grid, as_landcover, coarsen, find_maps, legend_of, open_landcover
 from lulc_explorer.training.places import Place

@@ -9,13 +9,11 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from lulc_explorer.change.alignment import aligned, joint_legend, misfit_notes
-from lulc_explorer.change.maps import has_data, name_of
 from lulc_explorer.change.model import GAIN, KINDS, LOSS, kinds_of_change
 from lulc_explorer.change.publication import development_classes
 from lulc_explorer.errors import LegendError, MapError
 from lulc_explorer.legend import NLCD, UNKNOWN, Selection
-from lulc_explorer.store import Grid
+from lulc_explorer.store import Grid, aligned, has_data, joint_legend, misfit_notes, name_of
 
 
 class History:

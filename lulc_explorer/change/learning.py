@@ -18,18 +18,15 @@ from lulc_explorer.change.bayes import (
     score,
 )
 from lulc_explorer.change.bins import MAX_STATES, Bins
-from lulc_explorer.change.covariates import MAX_COVARIATES, Covariates, on_grid
 from lulc_explorer.change.evidence import map_layers, share_classes
 from lulc_explorer.change.history import History
-from lulc_explorer.change.maps import loaded
 from lulc_explorer.change.model import KINDS, ChangeModel, class_states
 from lulc_explorer.change.rates import with_persistence, with_rates
-from lulc_explorer.ensemble import check_count, check_seed
+from lulc_explorer.core.memory import check_memory
+from lulc_explorer.core.runs import check_count, check_seed
 from lulc_explorer.errors import SettingError, TooLargeError
 from lulc_explorer.legend import Selection
-from lulc_explorer.memory import check_memory
-from lulc_explorer.store import Grid
-from lulc_explorer.store.messages import tell
+from lulc_explorer.store import MAX_COVARIATES, Covariates, Grid, loaded, on_grid, warn_notes
 
 
 class Preset(NamedTuple):
@@ -144,7 +141,7 @@ def learn(
             context="old",
             halves=parts[2] * _STRIPS // len(truth) % 2 == 0 if by_kind else None,
         )
-    tell(history.notes)
+    warn_notes(history.notes)
     return ChangeModel(
         network=network,
         legend=legend,

@@ -9,17 +9,14 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
-from lulc_explorer.change.alignment import legends_differ
 from lulc_explorer.change.bayes import Network, posterior
 from lulc_explorer.change.bins import Bins
-from lulc_explorer.change.covariates import Covariates, on_grid
 from lulc_explorer.change.evidence import map_layers
-from lulc_explorer.change.maps import has_data, name_of
-from lulc_explorer.change.tables import read_expert_table
+from lulc_explorer.change.experts import read_expert_table
+from lulc_explorer.core.files import StrPath
 from lulc_explorer.errors import LegendError, SettingError
-from lulc_explorer.files import StrPath
 from lulc_explorer.legend import UNKNOWN, Legend
-from lulc_explorer.store import Grid, legend_of
+from lulc_explorer.store import Covariates, Grid, has_data, legend_of, legends_differ, name_of, on_grid
 
 KINDS = ("none", "gain", "loss", "other")
 """The states of the node ``change``. Gain and loss are of the target, and other is any other new class."""

@@ -11,19 +11,15 @@ import xarray as xr
 
 from lulc_explorer import __version__
 from lulc_explorer.change.bayes import posterior
-from lulc_explorer.change.covariates import Covariates, on_grid
-from lulc_explorer.change.evidence import THREADS
-from lulc_explorer.change.maps import has_data, loaded
 from lulc_explorer.change.model import ChangeModel
 from lulc_explorer.change.publication import at_300_metres, development_classes
 from lulc_explorer.change.simulation import Simulation
-from lulc_explorer.ensemble import check_count, check_seed
+from lulc_explorer.core.memory import check_memory
+from lulc_explorer.core.runs import check_count, check_seed
 from lulc_explorer.ensemble.dataset import axis_attrs, flag_attrs, storage_type
 from lulc_explorer.errors import LulcWarning, MapError, SettingError, TooLargeError
 from lulc_explorer.legend import Selection
-from lulc_explorer.memory import check_memory
-from lulc_explorer.store import Grid, legend_of
-from lulc_explorer.store.conventions import single_layer
+from lulc_explorer.store import THREADS, Covariates, Grid, has_data, legend_of, loaded, on_grid, single_layer
 
 FORMAT_VERSION = 1
 MAX_SAMPLES, MAX_STEPS = 10_000, 100

@@ -6,10 +6,9 @@ import numpy as np
 import xarray as xr
 from affine import Affine
 
-from lulc_explorer.change.maps import has_data, loaded
 from lulc_explorer.errors import LegendError
 from lulc_explorer.legend import LandClass, Legend
-from lulc_explorer.store import Grid, legend_of
+from lulc_explorer.store import Grid, has_data, legend_of, loaded
 
 DEVELOPMENT = Legend(
     "Development",

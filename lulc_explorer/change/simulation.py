@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 
 from lulc_explorer.change.allocation import in_patches, likeliest
 from lulc_explorer.change.bayes import posterior
-from lulc_explorer.change.covariates import Covariates
 from lulc_explorer.change.model import GAIN, KINDS, LOSS, OTHER, ChangeModel, possible_kinds
 from lulc_explorer.errors import SettingError
 from lulc_explorer.legend import UNKNOWN
-from lulc_explorer.store import Grid, open_mask
+from lulc_explorer.store import Covariates, Grid, open_mask
 
 
 class Simulation:

@@ -16,14 +16,14 @@ from lulc_explorer.change.bayes.scratch import scratch_file
 from lulc_explorer.change.bins import Bins
 from lulc_explorer.change.evidence import layer_names
 from lulc_explorer.change.learning import PRESETS
-from lulc_explorer.change.maps import MAX_PIXELS
 from lulc_explorer.change.model import KINDS, ChangeModel, class_states
 from lulc_explorer.change.projection import FORMAT_VERSION
+from lulc_explorer.core.files import StrPath, check_version, replacing
+from lulc_explorer.core.memory import check_memory
 from lulc_explorer.ensemble import save_ensemble
 from lulc_explorer.errors import FormatError, SettingError, TooLargeError
-from lulc_explorer.files import StrPath, check_version, replacing
 from lulc_explorer.legend import Legend
-from lulc_explorer.memory import check_memory
+from lulc_explorer.store import MAX_PIXELS
 
 NETWORK_VERSION = 1
 

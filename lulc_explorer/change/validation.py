@@ -9,19 +9,27 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from lulc_explorer.change import metrics
-from lulc_explorer.change.alignment import aligned, misfit_notes
 from lulc_explorer.change.allocation import likeliest
-from lulc_explorer.change.covariates import Covariates
 from lulc_explorer.change.learning import learn
-from lulc_explorer.change.maps import has_data, loaded, regridded
 from lulc_explorer.change.projection import project, transition, transition_probability
 from lulc_explorer.change.publication import development_classes
-from lulc_explorer.ensemble import check_count
+from lulc_explorer.core.runs import check_count
 from lulc_explorer.ensemble.dataset import flag_attrs
 from lulc_explorer.errors import MapError
 from lulc_explorer.legend import LandClass, Legend, Selection
-from lulc_explorer.store import Grid, as_landcover, legend_of, open_mask
-from lulc_explorer.store.messages import tell
+from lulc_explorer.store import (
+    Covariates,
+    Grid,
+    aligned,
+    as_landcover,
+    has_data,
+    legend_of,
+    loaded,
+    misfit_notes,
+    open_mask,
+    regridded,
+    warn_notes,
+)
 
 OUTCOMES = Legend(
     "Hits and misses",
@@ -111,7 +119,7 @@ def validate(
     if projection.attrs["preset"] == "publication":  # whose cells are the central pixels of a finer map
         truth = aligned(development_classes(truth), start, mend=False)
     else:
-        tell(misfit_notes(truth, start))
+        warn_notes(misfit_notes(truth, start))
         truth = aligned(truth, start)
     scored = has_data(start) & has_data(truth)
     if within is not None:

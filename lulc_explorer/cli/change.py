@@ -10,8 +10,8 @@ from typer import Option
 
 from lulc_explorer.cli import options
 from lulc_explorer.cli.console import out, progress_bar
+from lulc_explorer.core.files import check_output
 from lulc_explorer.errors import SettingError
-from lulc_explorer.files import check_output
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -93,10 +93,9 @@ def change(
     """
     from lulc_explorer import change as api
     from lulc_explorer import store
-    from lulc_explorer.change.covariates import file_and_part
     from lulc_explorer.change.history import horizon_notes
-    from lulc_explorer.ensemble import check_count, check_seed
-    from lulc_explorer.store.messages import tell
+    from lulc_explorer.core.runs import check_count, check_seed
+    from lulc_explorer.store import file_and_part, warn_notes
 
     named = [_pairs(texts) for texts in (covariate, join, covariate_after, join_after, table)]
     layers, joins, later_layers, later_joins, tables = named
@@ -166,7 +165,7 @@ def change(
         _show_scores("Gain, on held-out blocks", report)
     if truth is not None:
         if earlier is not None and hectares is None:
-            tell(horizon_notes(earlier, later, steps, truth))
+            warn_notes(horizon_notes(earlier, later, steps, truth))
         report = api.validate(result, truth)
         result = report.added_to(result)
         _show_scores(f"Gain, against {validate}", report)

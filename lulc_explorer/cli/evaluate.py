@@ -10,7 +10,7 @@ from typer import Argument, Option
 from lulc_explorer.cli import options
 from lulc_explorer.cli.console import out, progress_bar
 from lulc_explorer.cli.inpaint import Model, parse_temperature
-from lulc_explorer.files import check_output
+from lulc_explorer.core.files import check_output
 
 if TYPE_CHECKING:
     from lulc_explorer.analysis import Evaluation

@@ -7,8 +7,8 @@ from typer import Option
 
 from lulc_explorer.cli.console import out, progress_bar
 from lulc_explorer.cli.options import Layer, MaskCrs, Where
+from lulc_explorer.core.files import check_output
 from lulc_explorer.errors import SettingError
-from lulc_explorer.files import check_output
 
 
 def fetch(

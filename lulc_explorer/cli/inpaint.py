@@ -10,8 +10,8 @@ from typer import Argument, Option
 
 from lulc_explorer.cli import options
 from lulc_explorer.cli.console import out, progress_bar, prompt_interrupt, show_warning
+from lulc_explorer.core.files import check_output
 from lulc_explorer.errors import SettingError
-from lulc_explorer.files import check_output
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from lulc_explorer.cli import options
 from lulc_explorer.cli.console import out, progress_bar
-from lulc_explorer.files import check_output
+from lulc_explorer.core.files import check_output
 
 
 @options.opens_maps(without=("developed", "water"))

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 import panel as pn
 import xarray as xr
 
+from lulc_explorer.core.runs import check_count, check_seed
 from lulc_explorer.dashboard.parts import FULL, Tabs, View, column, row
 from lulc_explorer.dashboard.state import ExplorerState
 from lulc_explorer.dashboard.state.runs import MAX_SAMPLES, OPENING_MODELS
@@ -20,7 +21,7 @@ from lulc_explorer.dashboard.views import (
     Results,
     Sidebar,
 )
-from lulc_explorer.ensemble import check_count, check_seed, check_temperature
+from lulc_explorer.ensemble import check_temperature
 from lulc_explorer.errors import TooLargeError
 from lulc_explorer.store import open_mask, open_sample, sample_mask
 

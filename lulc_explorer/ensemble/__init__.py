@@ -2,19 +2,11 @@
 
 from lulc_explorer.ensemble.dataset import settings_of, statistics_of
 from lulc_explorer.ensemble.geotiff import new_geotiff, save_geotiff
-from lulc_explorer.ensemble.inpainting import (
-    Temperature,
-    check_count,
-    check_seed,
-    check_temperature,
-    describe_model,
-    inpaint,
-    stream,
-)
+from lulc_explorer.ensemble.inpainting import Temperature, check_temperature, describe_model, inpaint, stream
 from lulc_explorer.ensemble.netcdf import open_ensemble, save_ensemble, save_ensembles
 from lulc_explorer.ensemble.practice import PRACTICE_REACH, choose_temperature
 from lulc_explorer.ensemble.reading import read_scene
-from lulc_explorer.ensemble.sampler import Cancelled, derive_seed, offered_legend, sample
+from lulc_explorer.ensemble.sampler import offered_legend, sample
 from lulc_explorer.ensemble.scene import MARGIN, Scene, grow
 from lulc_explorer.ensemble.scores import brier, class_votes, crps, rank_range, rank_share
 from lulc_explorer.ensemble.statistics import PAPER_STATISTICS, STATISTICS, measure, register_statistic, tally
@@ -35,18 +27,14 @@ __all__ = [
     "PAPER_STATISTICS",
     "PRACTICE_REACH",
     "STATISTICS",
-    "Cancelled",
     "Scene",
     "Temperature",
     "brier",
     "caveats",
-    "check_count",
-    "check_seed",
     "check_temperature",
     "choose_temperature",
     "class_votes",
     "crps",
-    "derive_seed",
     "describe_model",
     "grow",
     "inpaint",

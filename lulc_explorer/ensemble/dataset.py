@@ -14,8 +14,7 @@ from lulc_explorer.ensemble.sampler import Diagnostics
 from lulc_explorer.ensemble.scene import MARGIN, Scene
 from lulc_explorer.ensemble.statistics import STATISTICS, measure, tally
 from lulc_explorer.legend import UNKNOWN, Legend
-from lulc_explorer.store import Grid
-from lulc_explorer.store.conventions import grid_mapping
+from lulc_explorer.store import Grid, grid_mapping
 
 FORMAT_VERSION = 1
 

@@ -11,10 +11,9 @@ import xarray as xr
 from numpy.typing import NDArray
 from rasterio.io import DatasetWriter
 
+from lulc_explorer.core.files import StrPath, replacing
 from lulc_explorer.errors import SettingError
-from lulc_explorer.files import StrPath, replacing
-from lulc_explorer.store import Grid, legend_of
-from lulc_explorer.store.conventions import single_layer
+from lulc_explorer.store import Grid, legend_of, single_layer
 
 Palette = dict[int, tuple[int, ...]]
 

@@ -2,10 +2,9 @@
 
 import math
 import os
-import secrets
 import warnings
 from collections.abc import Iterator, Mapping
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from threading import Event
 from typing import Any, Literal
@@ -13,13 +12,14 @@ from typing import Any, Literal
 import xarray as xr
 
 from lulc_explorer import __version__
+from lulc_explorer.core.files import StrPath
+from lulc_explorer.core.runs import check_count, check_seed
 from lulc_explorer.ensemble.dataset import Recorder
 from lulc_explorer.ensemble.practice import PRACTICE_REACH, choose_temperature
 from lulc_explorer.ensemble.reading import Area, Keep, read_scene
-from lulc_explorer.ensemble.sampler import Cancelled, Sampler
+from lulc_explorer.ensemble.sampler import Sampler
 from lulc_explorer.ensemble.statistics import check_connectivity
-from lulc_explorer.errors import LulcWarning, SettingError
-from lulc_explorer.files import StrPath
+from lulc_explorer.errors import Cancelled, LulcWarning, SettingError
 from lulc_explorer.legend import Legend, Selection
 from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, Trained, load_model, model_names
 
@@ -105,26 +105,12 @@ def stream(cover: xr.DataArray, mask: Area, **options: Any) -> Iterator[xr.Datas
         return
 
 
-def check_count(value: Any, what: str, *, least: int = 1) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise SettingError(f"The {what} must be a whole number of {least} or more, not {value}.")
-    return int(value)
-
-
 def check_temperature(value: Any) -> Temperature:
     if isinstance(value, str) and value == "auto":
         return "auto"
     if not isinstance(value, Real) or isinstance(value, bool) or not 0 < float(value) < math.inf:
         raise SettingError(f"The temperature must be a number above 0 or 'auto', not {value}.")
     return max(float(value), 1e-30)  # any colder would draw the same, but for overflow
-
-
-def check_seed(value: Any) -> int:
-    """The seed, or a fresh one for None."""
-    seed = secrets.randbelow(2**31) if value is None else check_count(value, "seed", least=0)
-    if seed >= 2**63:
-        raise SettingError(f"The seed must be below 2**63, not {seed}.")
-    return seed
 
 
 def describe_model(choice: ModelChoice, model: Any) -> dict[str, str]:

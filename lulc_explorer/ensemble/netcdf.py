@@ -11,12 +11,12 @@ from typing import Final
 import dask.config
 import xarray as xr
 
+from lulc_explorer.core.files import StrPath, check_version, replacing
+from lulc_explorer.core.memory import check_memory
 from lulc_explorer.ensemble.dataset import FORMAT_VERSION, settings_of
 from lulc_explorer.ensemble.members import BAND
 from lulc_explorer.ensemble.summary import caveats, summarize
 from lulc_explorer.errors import FormatError, TooLargeError
-from lulc_explorer.files import StrPath, check_version, replacing
-from lulc_explorer.memory import check_memory
 
 # The netcdf4 engine crashes when several threads write at once.
 _ENGINE: Final = "h5netcdf"

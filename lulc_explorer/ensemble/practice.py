@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from lulc_explorer.ensemble.sampler import derive_seed, sample
+from lulc_explorer.core.runs import derive_seed
+from lulc_explorer.ensemble.sampler import sample
 from lulc_explorer.ensemble.scene import Scene
 from lulc_explorer.ensemble.scores import brier, class_votes, crps
 from lulc_explorer.ensemble.statistics import measure

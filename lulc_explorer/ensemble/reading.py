@@ -11,17 +11,15 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from lulc_explorer.core.files import StrPath
+from lulc_explorer.core.memory import check_memory
 from lulc_explorer.ensemble.dataset import CHUNK_PIXELS, storage_type
 from lulc_explorer.ensemble.members import WIDE_PIXELS
 from lulc_explorer.ensemble.scene import MARGIN, Flags, Scene, Window, grow
 from lulc_explorer.ensemble.statistics import STATISTICS
 from lulc_explorer.errors import LegendError, MaskError, SettingError
-from lulc_explorer.files import StrPath
 from lulc_explorer.legend import UNKNOWN, Legend, Selection
-from lulc_explorer.memory import check_memory
-from lulc_explorer.store import Grid, as_landcover, legend_of, mask_window, open_mask
-from lulc_explorer.store.class_tables import stored_legend
-from lulc_explorer.store.codes import UNNAMED
+from lulc_explorer.store import UNNAMED, Grid, as_landcover, legend_of, mask_window, open_mask, stored_legend
 
 Area: TypeAlias = Any
 """A mask, or anything else that `open_mask` reads."""

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from lulc_explorer.core.memory import check_memory
+from lulc_explorer.core.runs import derive_seed
 from lulc_explorer.ensemble.scene import MARGIN, Flags, Scene, Window, bounding_box, grow, lines_near
-from lulc_explorer.errors import LulcError, MaskError, ModelError, SettingError
+from lulc_explorer.errors import Cancelled, MaskError, ModelError, SettingError
 from lulc_explorer.legend import ALASKA_CODES, NLCD, UNKNOWN, Legend
-from lulc_explorer.memory import check_memory
 from lulc_explorer.models import Inpainter, Problem, batches
 
 Diagnostics = Mapping[str, str | int | float]
@@ -20,18 +21,6 @@ Diagnostics = Mapping[str, str | int | float]
 # The others are drawn in short runs that double in length, each with a seed of its own.
 _PAUSED_GAPS, _FIRST_RUN = 8, 5
 _BYTES_PER_WINDOW_PIXEL = 35
-
-
-class Cancelled(LulcError):
-    """The caller's `cancel` event was set before the work was done."""
-
-    def __init__(self, message: str = "The run was cancelled.") -> None:
-        super().__init__(message)
-
-
-def derive_seed(seed: int, *keys: int) -> int:
-    """A 32-bit seed for one part of a job, independent of every other part's."""
-    return int(np.random.SeedSequence(seed, spawn_key=keys).generate_state(1)[0])
 
 
 def sample(

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
+from lulc_explorer.core.files import StrPath, replacing
 from lulc_explorer.figures.images import class_image
-from lulc_explorer.files import StrPath, replacing
 from lulc_explorer.store import legend_of
 
 Arc = tuple[str, str]

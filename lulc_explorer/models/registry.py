@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
+from lulc_explorer.core.files import StrPath
 from lulc_explorer.errors import FormatError, SettingError
-from lulc_explorer.files import StrPath
 from lulc_explorer.models.protocol import Inpainter
 
 DEFAULT_MODEL = "neighborhood"

@@ -11,8 +11,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
+from lulc_explorer.core.files import StrPath, check_version, replacing
 from lulc_explorer.errors import FormatError
-from lulc_explorer.files import StrPath, check_version, replacing
 
 FORMAT_VERSION = 1
 

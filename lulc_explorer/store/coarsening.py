@@ -3,10 +3,10 @@
 from numbers import Real
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from lulc_explorer.core.land import majority
 from lulc_explorer.errors import SettingError
 from lulc_explorer.store.grid import Grid
 from lulc_explorer.store.landcover import as_landcover
@@ -56,25 +56,8 @@ class _Coarsened(Windowed):
         cells = np.empty((rows.stop - rows.start, columns.stop - columns.start), self.dtype)
         for down, across in tiles(cells.shape, self.chunk):
             pixels = self.fine.read(self._finer(down, rows.start), self._finer(across, columns.start))
-            cells[down, across] = _vote(pixels, self.factor, self.nodata)
+            cells[down, across] = majority(pixels, self.factor, self.nodata)
         return cells
 
     def glance(self, rows: slice, columns: slice, step: int) -> NDArray:
         return self.fine.glance(self._finer(rows), self._finer(columns), step * self.factor)
-
-
-def _vote(pixels: NDArray, factor: int, nodata: int | None) -> NDArray:
-    height, width = pixels.shape[0] // factor, pixels.shape[1] // factor
-    offsets = (np.arange(factor) - (factor - 1) / 2) ** 2
-    centre_first = np.argsort(np.add.outer(offsets, offsets), axis=None, kind="stable")
-    voters = pixels.reshape(height, factor, width, factor).transpose(1, 3, 0, 2).reshape(factor**2, -1)
-    voters = voters[centre_first]
-    support = np.zeros(voters.shape, np.min_scalar_type(factor**2))
-    for code in pd.unique(voters.ravel()):
-        if code != nodata:
-            agrees = voters == code
-            support += agrees * agrees.sum(axis=0, dtype=support.dtype)
-    winners = np.take_along_axis(voters, support.argmax(axis=0)[None], axis=0)[0]
-    absent = voters == nodata
-    winners[2 * absent.sum(axis=0) + absent[0] > factor**2] = nodata
-    return winners.reshape(height, width)

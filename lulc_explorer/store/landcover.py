@@ -10,7 +10,7 @@ from lulc_explorer.store.codes import Coded, work_out_coding
 from lulc_explorer.store.conventions import single_layer
 from lulc_explorer.store.grid import Grid
 from lulc_explorer.store.legend_files import LegendSource, read_legend
-from lulc_explorer.store.messages import tell
+from lulc_explorer.store.messages import warn_notes
 from lulc_explorer.store.rasters import Raster
 from lulc_explorer.store.windowed import Windowed, held, windowed
 
@@ -51,7 +51,7 @@ def as_landcover(
     coding = work_out_coding(raster, name, given=given, hidden=None if hidden is None else windowed(hidden))
     coded = Coded(raster.pixels, coding)
     attrs = {key: array.attrs[key] for key in ("source", "year", "note", "fetched") if key in array.attrs}
-    attrs |= describing(coded, coding.legend) | tell(coding.notes)
+    attrs |= describing(coded, coding.legend) | warn_notes(coding.notes)
     values = coded.lazy() if is_lazy else coding.apply(raster.pixels.load())
     return grid.wrap(values, name="landcover", attrs=attrs, like=array)
 

@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 
 from PIL import ImageColor
 
+from lulc_explorer.core.files import StrPath
 from lulc_explorer.errors import LegendError
-from lulc_explorer.files import StrPath
 from lulc_explorer.legend import LARGEST_CODE, MAX_CLASSES, LandClass, Legend
 from lulc_explorer.store.class_tables import ClassTable, means_nodata
 from lulc_explorer.store.legends import BUILT_IN_LEGENDS

@@ -6,8 +6,8 @@ from typing import Any
 import xarray as xr
 from rasterio.crs import CRS
 
+from lulc_explorer.core.files import StrPath
 from lulc_explorer.errors import MapError, SettingError
-from lulc_explorer.files import StrPath
 from lulc_explorer.legend import Legend, Selection, codes_named
 from lulc_explorer.store.coarsening import coarser
 from lulc_explorer.store.codes import UNNAMED, Coded, work_out_coding
@@ -15,7 +15,7 @@ from lulc_explorer.store.conventions import parse_crs, placing
 from lulc_explorer.store.landcover import describing
 from lulc_explorer.store.legend_files import LegendSource, read_legend
 from lulc_explorer.store.merging import Merges, merge_classes, merge_pairs
-from lulc_explorer.store.messages import tell
+from lulc_explorer.store.messages import warn_notes
 from lulc_explorer.store.rasters import Contents, Layer, Raster, pick
 from lulc_explorer.store.regridding import regrid
 from lulc_explorer.store.sources import layers_of, source_name
@@ -87,7 +87,7 @@ def open_landcover(
     pixels, grid = coarser(pixels, grid, coarsen)
     attrs = describing(pixels, _with_groups(classes, developed=developed, water=water))
     attrs["source"] = name if len(layers) == 1 else f"{name}, {layer.label}"
-    attrs |= ({} if year is None else {"year": year}) | tell([*coding.notes, *notes])
+    attrs |= ({} if year is None else {"year": year}) | warn_notes([*coding.notes, *notes])
     is_lazy = raster.pixels.is_large or pixels.shape[0] * pixels.shape[1] > 4 * LAZY_PIXELS
     return grid.wrap(pixels.lazy() if is_lazy else pixels.load(), name="landcover", attrs=attrs)
 

@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 from lulc_explorer.errors import MapError, MaskError, SettingError, TooLargeError
 from lulc_explorer.store.conventions import north_up, parse_crs, single_layer
 from lulc_explorer.store.grid import Grid, Window
-from lulc_explorer.store.messages import MapQuestion, OutlineQuestion, Question, listed, tell
+from lulc_explorer.store.messages import MapQuestion, OutlineQuestion, Question, listed, warn_notes
 from lulc_explorer.store.outlines import VectorFiles, read_outlines
 from lulc_explorer.store.rasters import Contents, Raster, pick
-from lulc_explorer.store.shapes import grown, moved, polygons_in, simple_parts
+from lulc_explorer.store.shapes import grown, polygons_in, reprojected, simple_parts
 from lulc_explorer.store.sources import RASTER_SUFFIXES, layers_of, source_name
 from lulc_explorer.store.sparse import TILE, Piece, SparseMask, burn
 from lulc_explorer.store.windowed import tiles
@@ -100,7 +100,7 @@ def open_mask(
         raise MaskError(
             f"{name} covers no pixel's centre, so the mask is empty; draw it larger or give a buffer."
         )
-    return _as_array(burned, grid, upright, {"share_lost": lost} | tell(notes))
+    return _as_array(burned, grid, upright, {"share_lost": lost} | warn_notes(notes))
 
 
 def as_mask(array: xr.DataArray | NDArray, *, like: xr.DataArray) -> xr.DataArray:
@@ -247,7 +247,7 @@ def _on_map(shapes: gpd.GeoSeries, grid: Grid, name: str, in_map_crs: bool, note
                 f"{name} does not say what CRS it is in (a .prj file may be missing), so give it.", "crs"
             )
         return parts
-    parts = moved(parts, shapes.crs, grid)
+    parts = reprojected(parts, shapes.crs, grid)
     if (too_far := shapely.is_missing(parts)).all():
         raise OutlineQuestion(
             f"{name} cannot be moved from {shapes.crs.name} to the map, so check its CRS.", "crs"

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from lulc_explorer.core.files import StrPath
 from lulc_explorer.errors import LulcError, LulcWarning, MapError, MaskError, TooLargeError
-from lulc_explorer.files import StrPath
 
 ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError)
 """What zipfile raises. RuntimeError is for passwords and unknown methods."""
@@ -31,7 +31,7 @@ class OutlineQuestion(Question, MaskError):
     """A question about an outline: its ``layer``, ``crs`` or ``buffer``."""
 
 
-def tell(notes: Sequence[str]) -> dict[str, str]:
+def warn_notes(notes: Sequence[str]) -> dict[str, str]:
     """Warn of each note, and return them as an attribute for callers that cannot catch warnings."""
     for note in notes:
         warnings.warn(note, LulcWarning, stacklevel=3)

@@ -47,7 +47,7 @@ def across_date_line(shapes: NDArray) -> NDArray:
     return shapely.set_coordinates(shapes.copy(), points)
 
 
-def moved(parts: NDArray, crs: Any, grid: Grid) -> NDArray:
+def reprojected(parts: NDArray, crs: Any, grid: Grid) -> NDArray:
     """Each part in the grid's CRS, or None where that CRS cannot hold it."""
     result = repair(shapely.transform(parts, transformer(crs, grid.crs).transform, interleaved=False))
     left, bottom, right, top = grid.bounds

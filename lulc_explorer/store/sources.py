@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 
 import xarray as xr
 
+from lulc_explorer.core.files import StrPath
 from lulc_explorer.errors import MapError
-from lulc_explorer.files import StrPath
 from lulc_explorer.store.gdal_files import GdalFile
 from lulc_explorer.store.messages import reading
 from lulc_explorer.store.netcdf_files import netcdf_engine, netcdf_layers

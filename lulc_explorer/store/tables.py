@@ -11,8 +11,8 @@ from typing import Any
 import pandas as pd
 from charset_normalizer import from_bytes
 
+from lulc_explorer.core.files import StrPath
 from lulc_explorer.errors import FormatError, LulcError
-from lulc_explorer.files import StrPath
 from lulc_explorer.store.messages import check_size, reading
 
 MAX_TABLE_BYTES = 50 * 2**20

@@ -21,8 +21,8 @@ from typing import Any, Literal
 import h5py
 import numpy as np
 
+from lulc_explorer.core.files import StrPath
 from lulc_explorer.errors import FormatError, SettingError, TooLargeError
-from lulc_explorer.files import StrPath
 from lulc_explorer.store.gdal_files import GdalFile
 from lulc_explorer.store.legend_files import read_legend
 from lulc_explorer.store.maps import open_landcover

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from lulc_explorer.core.holes import random_hole
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models.protocol import Problem
-from lulc_explorer.training.holes import random_hole
 from lulc_explorer.training.places import Land, Window
 
 # The share of holes, the range of the square that they are drawn in, and the most land added around it.

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import distributed
 
+from lulc_explorer.core.files import StrPath, check_output
 from lulc_explorer.errors import ModelError, SettingError
-from lulc_explorer.files import StrPath, check_output
 from lulc_explorer.training.checkpoint import Checkpoint
 from lulc_explorer.training.places import Land, Place
 from lulc_explorer.training.task import Task

@@ -8,12 +8,12 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.functional import cross_entropy
 
+from lulc_explorer.core.holes import random_hole
 from lulc_explorer.errors import ModelError, SettingError
 from lulc_explorer.legend import NLCD, UNKNOWN, Legend
 from lulc_explorer.models.pixelcnn.domain import TOLERANCE, Domain, nearest_factor, require_size
 from lulc_explorer.models.pixelcnn.network import TILE, Architecture, PixelConstrainedCNN
 from lulc_explorer.models.weights import Weights
-from lulc_explorer.training.holes import random_hole
 from lulc_explorer.training.muon import Muon
 from lulc_explorer.training.places import Land
 

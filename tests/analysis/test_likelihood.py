@@ -6,8 +6,8 @@ import rasterio
 import xarray as xr
 
 import lulc_explorer as lx
-from lulc_explorer.ensemble import Cancelled, save_geotiff
-from lulc_explorer.errors import MapError, ModelError, TooLargeError
+from lulc_explorer.ensemble import save_geotiff
+from lulc_explorer.errors import Cancelled, MapError, ModelError, TooLargeError
 
 
 class FondOfForest:

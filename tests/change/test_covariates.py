@@ -6,8 +6,8 @@ import shapely
 import xarray as xr
 
 from lulc_explorer import change
-from lulc_explorer.change.tables import numbers
 from lulc_explorer.errors import LulcWarning, MapError, SettingError
+from lulc_explorer.store.covariates.joins import numbers
 
 CLEAN = "GEOID,income\n01001,52300.5\n01002,950\n01003,\n"
 

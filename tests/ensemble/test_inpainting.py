@@ -8,8 +8,16 @@ import xarray as xr
 from scipy import ndimage
 
 import lulc_explorer as lx
-from lulc_explorer.ensemble import Cancelled, measure, read_scene, sample
-from lulc_explorer.errors import LulcWarning, MapError, MaskError, ModelError, SettingError, TooLargeError
+from lulc_explorer.ensemble import measure, read_scene, sample
+from lulc_explorer.errors import (
+    Cancelled,
+    LulcWarning,
+    MapError,
+    MaskError,
+    ModelError,
+    SettingError,
+    TooLargeError,
+)
 from lulc_explorer.legend import NLCD, UNKNOWN
 from lulc_explorer.models import Batch, registry
 

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lulc_explorer as lx
+from lulc_explorer.core.holes import random_hole
 from lulc_explorer.models.sccar import SCCAR
-from lulc_explorer.training.holes import random_hole
 
 NLCD_CODES = [11, 22, 41, 82]
 MODELS = {"neighborhood": "neighborhood", "pixelcnn": "pixelcnn", "sccar": SCCAR(draws=8)}

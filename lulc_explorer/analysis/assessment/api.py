@@ -13,8 +13,8 @@ from lulc_explorer.analysis.assessment.result import Assessment
 from lulc_explorer.analysis.assessment.run import Run
 from lulc_explorer.analysis.assessment.study import Study
 from lulc_explorer.analysis.assessment.workers import start_workers
+from lulc_explorer.core.files import StrPath
 from lulc_explorer.ensemble.reading import Area
-from lulc_explorer.files import StrPath
 
 
 def assess(cover: xr.DataArray, sites: Area, **options: Any) -> pd.DataFrame:

@@ -22,8 +22,7 @@ from lulc_explorer.analysis.report import write_report
 from lulc_explorer.analysis.tables import write_csv
 from lulc_explorer.ensemble import new_geotiff
 from lulc_explorer.figures import PROBABILITY_COLORS
-from lulc_explorer.store import Grid
-from lulc_explorer.store.shapes import polygons_in
+from lulc_explorer.store import Grid, polygons_in
 
 MAX_PICTURED = 500
 """How many sites get a section of the report. The rest are in its table."""

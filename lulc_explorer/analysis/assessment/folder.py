@@ -13,8 +13,8 @@ import numpy as np
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
+from lulc_explorer.core.files import StrPath, check_output, check_version, replacing
 from lulc_explorer.errors import FormatError, OutputError
-from lulc_explorer.files import StrPath, check_output, check_version, replacing
 
 FORMAT_VERSION = 1
 

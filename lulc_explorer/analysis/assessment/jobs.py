@@ -16,11 +16,12 @@ from lulc_explorer.analysis.assessment.growth import Growth
 from lulc_explorer.analysis.assessment.land import Land
 from lulc_explorer.analysis.assessment.measures import MEASURES, limits, measure_group
 from lulc_explorer.analysis.assessment.sites import CONTEXT, Pixels, Site, box_of, within
-from lulc_explorer.ensemble import MARGIN, Cancelled, Scene, derive_seed, grow, save_ensemble
+from lulc_explorer.core.runs import derive_seed
+from lulc_explorer.ensemble import MARGIN, Scene, grow, save_ensemble
 from lulc_explorer.ensemble.dataset import Recorder
 from lulc_explorer.ensemble.sampler import Diagnostics, Sampler
 from lulc_explorer.ensemble.scene import Window
-from lulc_explorer.errors import MaskError
+from lulc_explorer.errors import Cancelled, MaskError
 from lulc_explorer.figures import data_uri, site_images
 from lulc_explorer.legend import UNKNOWN
 from lulc_explorer.models import Inpainter, Trained

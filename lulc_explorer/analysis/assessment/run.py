@@ -20,9 +20,10 @@ from lulc_explorer.analysis.assessment.placebos import Placement, place
 from lulc_explorer.analysis.assessment.sites import Site, box_of, locate
 from lulc_explorer.analysis.assessment.study import Study
 from lulc_explorer.analysis.assessment.workers import Workers
-from lulc_explorer.ensemble import MARGIN, MEMBERS_FOR_90, Cancelled, derive_seed, grow
-from lulc_explorer.errors import LulcError, MapError, MaskError
-from lulc_explorer.memory import check_memory
+from lulc_explorer.core.memory import check_memory
+from lulc_explorer.core.runs import derive_seed
+from lulc_explorer.ensemble import MARGIN, MEMBERS_FOR_90, grow
+from lulc_explorer.errors import Cancelled, LulcError, MapError, MaskError
 
 Job = tuple[str, Callable[[], jobs.Arrays]]
 

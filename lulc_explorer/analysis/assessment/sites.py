@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from lulc_explorer.analysis.assessment.land import Landscape
-from lulc_explorer.ensemble import derive_seed, grow
+from lulc_explorer.core.runs import derive_seed
+from lulc_explorer.ensemble import grow
 from lulc_explorer.ensemble.scene import Window
 from lulc_explorer.errors import MaskError, TooLargeError
 from lulc_explorer.legend import UNKNOWN
-from lulc_explorer.store import Grid
-from lulc_explorer.store.shapes import polygons_in
+from lulc_explorer.store import Grid, polygons_in
 
 Pixels = NDArray[np.int32]
 """Rows and columns on the whole map, shaped (pixel, 2)."""

@@ -13,14 +13,23 @@ import xarray as xr
 from lulc_explorer import store
 from lulc_explorer.analysis.assessment.jobs import Rules
 from lulc_explorer.analysis.assessment.land import Landscape, check_pair
-from lulc_explorer.ensemble import check_count, check_seed, describe_model
+from lulc_explorer.core.runs import check_count, check_seed
+from lulc_explorer.ensemble import describe_model
 from lulc_explorer.ensemble.reading import Area, Keep, classes_and_areas
 from lulc_explorer.errors import LegendError, MapError, MaskError, SettingError, TooLargeError
 from lulc_explorer.legend import Legend, Selection
 from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, load_model
-from lulc_explorer.store import Grid, as_landcover, legend_of, open_mask, read_outlines
-from lulc_explorer.store.messages import OutlineQuestion, listed
-from lulc_explorer.store.shapes import moved, polygons_in
+from lulc_explorer.store import (
+    Grid,
+    OutlineQuestion,
+    as_landcover,
+    legend_of,
+    listed,
+    open_mask,
+    polygons_in,
+    read_outlines,
+    reprojected,
+)
 
 MAX_SITES, MAX_SAMPLES, MAX_PLACEBOS = 10_000, 10_000, 500
 
@@ -120,7 +129,7 @@ def outlines_on(source: Area, grid: Grid) -> gpd.GeoDataFrame:
     assert grid.crs is not None
     shapes = features.geometry.to_numpy()
     if features.crs:
-        shapes = moved(shapes, features.crs, grid)
+        shapes = reprojected(shapes, features.crs, grid)
     elif _is_path(source) or isinstance(source, gpd.GeoSeries | gpd.GeoDataFrame):
         raise OutlineQuestion(
             f"{attrs['source']} does not say what CRS it is in (a .prj file may be missing), so give it.",

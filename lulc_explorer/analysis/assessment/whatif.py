@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lulc_explorer.ensemble import check_seed, inpaint, interval, masked_members
+from lulc_explorer.core.runs import check_seed
+from lulc_explorer.ensemble import inpaint, interval, masked_members
 from lulc_explorer.ensemble.reading import Area
 from lulc_explorer.errors import MapError, SettingError
 from lulc_explorer.legend import Selection

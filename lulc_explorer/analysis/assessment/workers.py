@@ -28,9 +28,8 @@ import dask
 from dask.system import CPU_COUNT
 
 from lulc_explorer import __version__
-from lulc_explorer.ensemble import Cancelled
-from lulc_explorer.errors import LulcError, OutputError, SettingError
-from lulc_explorer.memory import free_memory
+from lulc_explorer.core.memory import free_memory
+from lulc_explorer.errors import Cancelled, LulcError, OutputError, SettingError
 
 Job = Callable[[], Any]
 

@@ -9,9 +9,10 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from lulc_explorer.ensemble import MARGIN, Scene, derive_seed, grow
+from lulc_explorer.core.memory import check_memory
+from lulc_explorer.core.runs import derive_seed
+from lulc_explorer.ensemble import MARGIN, Scene, grow
 from lulc_explorer.errors import MapError, SettingError
-from lulc_explorer.memory import check_memory
 from lulc_explorer.store import Grid, as_landcover, legend_of
 
 TILE = 40

@@ -13,9 +13,9 @@ from scipy.special import bdtr, bdtrc, ndtr
 
 from lulc_explorer.analysis.report import render_report, write_report
 from lulc_explorer.analysis.tables import write_csv
+from lulc_explorer.core.files import StrPath
 from lulc_explorer.ensemble import PAPER_STATISTICS, STATISTICS, Temperature, rank_share
 from lulc_explorer.errors import SettingError
-from lulc_explorer.files import StrPath
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -12,28 +12,26 @@ from scipy import ndimage
 
 from lulc_explorer.analysis.evaluation.cases import Place, choose_cases
 from lulc_explorer.analysis.evaluation.result import Evaluation
+from lulc_explorer.core.files import StrPath
+from lulc_explorer.core.memory import check_memory
+from lulc_explorer.core.runs import check_count, check_seed, derive_seed
 from lulc_explorer.ensemble import (
     MEMBERS_FOR_90,
     PRACTICE_REACH,
     Scene,
     Temperature,
     brier,
-    check_count,
-    check_seed,
     check_temperature,
     choose_temperature,
     class_votes,
     crps,
-    derive_seed,
     describe_model,
     measure,
     rank_range,
     sample,
 )
 from lulc_explorer.errors import SettingError
-from lulc_explorer.files import StrPath
 from lulc_explorer.legend import Legend
-from lulc_explorer.memory import check_memory
 from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, load_model
 from lulc_explorer.store import Grid, as_landcover, find_maps, open_landcover
 

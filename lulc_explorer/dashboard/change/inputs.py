@@ -10,12 +10,11 @@ import param
 import xarray as xr
 
 from lulc_explorer import change
-from lulc_explorer.change.maps import loaded
 from lulc_explorer.dashboard.page import PageState, Question
 from lulc_explorer.dashboard.state.maps import class_labels
 from lulc_explorer.errors import TooLargeError
 from lulc_explorer.legend import Legend
-from lulc_explorer.store import Grid, as_landcover, legend_of, open_upload, read_table
+from lulc_explorer.store import Grid, as_landcover, legend_of, loaded, open_upload, read_table
 
 DATES = ("before", "after", "later")
 MAX_PIXELS = 10_000_000

@@ -12,12 +12,11 @@ import xarray as xr
 from param.parameterized import batch_call_watchers, discard_events
 
 from lulc_explorer import change
-from lulc_explorer.change.alignment import misfit_notes
 from lulc_explorer.change.bayes import Arc
 from lulc_explorer.dashboard.change.inputs import ChangeInputs
 from lulc_explorer.dashboard.state import Layer
 from lulc_explorer.errors import LulcError
-from lulc_explorer.store import as_landcover, legend_of
+from lulc_explorer.store import as_landcover, legend_of, misfit_notes
 
 LAYERS = ("Probability", "Hits and misses", "Best guess", "A drawn map", "Observed")
 

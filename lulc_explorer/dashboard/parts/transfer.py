@@ -11,6 +11,7 @@ import panel as pn
 import panel.models.file_dropper  # a page loads the scripts of only those models that are imported
 import param
 
+from lulc_explorer.core.files import replacing
 from lulc_explorer.dashboard.jobs import explain
 from lulc_explorer.dashboard.page import PageState
 from lulc_explorer.dashboard.parts.controls import button
@@ -18,7 +19,6 @@ from lulc_explorer.dashboard.parts.layout import column
 from lulc_explorer.dashboard.parts.markup import html, text
 from lulc_explorer.dashboard.parts.view import WIDE, View
 from lulc_explorer.errors import LulcError, TooLargeError
-from lulc_explorer.files import replacing
 from lulc_explorer.store import MAX_UPLOAD_BYTES
 
 MAX_DOWNLOAD_BYTES = 300 * 2**20

@@ -12,8 +12,7 @@ import xarray as xr
 
 from lulc_explorer import store
 from lulc_explorer.dashboard.page import EXAMPLES, PageState, Question, answered
-from lulc_explorer.ensemble import Cancelled
-from lulc_explorer.errors import LulcError, SettingError
+from lulc_explorer.errors import Cancelled, LulcError, SettingError
 from lulc_explorer.legend import Legend
 from lulc_explorer.store import (
     Grid,

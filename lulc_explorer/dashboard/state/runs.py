@@ -10,9 +10,10 @@ import pandas as pd
 import param
 import xarray as xr
 
+from lulc_explorer.core.runs import check_seed
 from lulc_explorer.dashboard.jobs import Job
 from lulc_explorer.dashboard.state.area import AreaState
-from lulc_explorer.ensemble import check_seed, stream, summarize
+from lulc_explorer.ensemble import stream, summarize
 from lulc_explorer.errors import LulcError, ModelError
 from lulc_explorer.figures import model_color
 from lulc_explorer.models import DEFAULT_MODEL, Inpainter, load_model, model_names

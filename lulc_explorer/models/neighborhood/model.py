@@ -14,8 +14,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from lulc_explorer.core.files import StrPath
 from lulc_explorer.errors import FormatError
-from lulc_explorer.files import StrPath
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models.neighborhood import compiled
 from lulc_explorer.models.neighborhood.anchor import Anchor, anchor_to_rim

@@ -10,8 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.functional import cross_entropy
 
+from lulc_explorer.core.files import StrPath
 from lulc_explorer.errors import FormatError, ModelError
-from lulc_explorer.files import StrPath
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models.pixelcnn import cached
 from lulc_explorer.models.pixelcnn.domain import OTHER_WAYS, Domain

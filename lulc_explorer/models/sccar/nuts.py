@@ -9,8 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
 
+from lulc_explorer.core.memory import check_memory
 from lulc_explorer.errors import ModelError, SettingError
-from lulc_explorer.memory import check_memory
 from lulc_explorer.models.protocol import Batch
 from lulc_explorer.models.sccar.base import BaseSCCAR, check_count
 from lulc_explorer.models.sccar.window import Window

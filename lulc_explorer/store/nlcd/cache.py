@@ -14,8 +14,8 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
+from lulc_explorer.core.files import replacing
 from lulc_explorer.errors import OutputError
-from lulc_explorer.files import replacing
 from lulc_explorer.store.grid import Grid
 from lulc_explorer.store.messages import ZIP_DAMAGE
 

@@ -11,11 +11,11 @@ import numpy as np
 import platformdirs
 import xarray as xr
 
+from lulc_explorer.core.files import StrPath
 from lulc_explorer.errors import DownloadError, SettingError, TooLargeError
-from lulc_explorer.files import StrPath
 from lulc_explorer.legend import NLCD
 from lulc_explorer.store.grid import Bounds, Grid, Window
-from lulc_explorer.store.messages import tell
+from lulc_explorer.store.messages import warn_notes
 from lulc_explorer.store.nlcd import area, service
 from lulc_explorer.store.nlcd.cache import Cache, Tile
 
@@ -97,7 +97,7 @@ def fetch_nlcd(
             "collections, so refresh them before comparing places or years."
         )
     attrs = {"_FillValue": np.uint8(service.NODATA), "legend": NLCD.to_json(), "fetched": str(min(dates))}
-    attrs |= {"source": "Annual NLCD"} | tell(notes)
+    attrs |= {"source": "Annual NLCD"} | warn_notes(notes)
     first = area.national_grid()[window].wrap(codes[0], name="landcover", attrs=attrs)
     if is_series:
         return first.expand_dims(year=years).copy(data=codes)

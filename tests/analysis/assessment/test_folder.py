@@ -14,8 +14,7 @@ from filelock import FileLock
 from pyogrio.errors import DataLayerError
 
 import lulc_explorer as lx
-from lulc_explorer.ensemble import Cancelled
-from lulc_explorer.errors import LulcError
+from lulc_explorer.errors import Cancelled, LulcError
 
 NAMES = ["=1+1", "<script>alert(1)</script>", "Rivière/Nord", "Rivière/Nord"]
 BRIEF = {"samples": 19, "placebos": 0}

@@ -7,8 +7,7 @@ import pytest
 
 import lulc_explorer as lx
 from lulc_explorer.analysis.evaluation.run import count_islands
-from lulc_explorer.ensemble import Cancelled
-from lulc_explorer.errors import MapError, SettingError
+from lulc_explorer.errors import Cancelled, MapError, SettingError
 
 
 @pytest.fixture(scope="module")

@@ -16,17 +16,17 @@ from numpy.typing import NDArray
 from rasterio.features import rasterize
 from scipy.spatial import KDTree
 
-from lulc_explorer.change.evidence import THREADS, distance_from, ground_spacing
-from lulc_explorer.change.maps import grid_of, regridded, resampled
-from lulc_explorer.change.tables import find_column, joined, numbers
+from lulc_explorer.core.files import StrPath
 from lulc_explorer.errors import MapError, SettingError, TooLargeError
-from lulc_explorer.files import StrPath
-from lulc_explorer.store import Grid, Question, read_outlines
 from lulc_explorer.store.conventions import single_layer, tagged_nodata
-from lulc_explorer.store.messages import tell
-from lulc_explorer.store.outlines import vector_members
+from lulc_explorer.store.covariates.joins import find_column, joined, numbers
+from lulc_explorer.store.distances import THREADS, distance_from, ground_spacing
+from lulc_explorer.store.grid import Grid
+from lulc_explorer.store.messages import Question, warn_notes
+from lulc_explorer.store.outlines import read_outlines, vector_members
 from lulc_explorer.store.rasters import Contents, pick
-from lulc_explorer.store.shapes import moved
+from lulc_explorer.store.resampling import grid_of, regridded, resampled
+from lulc_explorer.store.shapes import reprojected
 from lulc_explorer.store.sources import layers_of, source_name
 
 Covariates = Mapping[Any, xr.DataArray]
@@ -118,7 +118,7 @@ def attribute(
         raise SettingError(
             f"{source} has no polygons to carry {column}; leave the column out for a distance."
         )
-    attrs: dict[str, Any] = {**tell(notes)}
+    attrs: dict[str, Any] = {**warn_notes(notes)}
     if not pd.api.types.is_numeric_dtype(values):
         values, attrs["categories"] = _factorized(values)
     pairs = zip(features.geometry, np.asarray(values, float), strict=True)
@@ -227,7 +227,7 @@ def _features(shapes: Any, grid: Grid) -> tuple[gpd.GeoDataFrame, str]:
         raise MapError(f"The map has no CRS, so {source} cannot be laid over it: give it one with --crs.")
     if features.crs:
         features = features.set_geometry(
-            moved(features.geometry.to_numpy(), features.crs, grid), crs=grid.crs
+            reprojected(features.geometry.to_numpy(), features.crs, grid), crs=grid.crs
         )
     features = features[np.isfinite(features.bounds).all(axis=1)]
     if features.empty:

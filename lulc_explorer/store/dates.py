@@ -8,12 +8,13 @@ import xarray as xr
 from numpy.typing import NDArray
 from rasterio.warp import Resampling, transform_bounds
 
-from lulc_explorer.change.evidence import neighbours
-from lulc_explorer.change.maps import has_data, name_of, regridded
 from lulc_explorer.errors import LegendError, MapError
 from lulc_explorer.legend import Legend
-from lulc_explorer.store import Grid, as_landcover, legend_of
+from lulc_explorer.store.distances import neighbours
+from lulc_explorer.store.grid import Grid
+from lulc_explorer.store.landcover import as_landcover, legend_of
 from lulc_explorer.store.legends import NLCD_1992
+from lulc_explorer.store.resampling import has_data, name_of, regridded
 
 _COARSER = 1.4  # times the side, so that a cell covers two pixels of the other map
 

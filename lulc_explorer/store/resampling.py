@@ -8,7 +8,8 @@ from rasterio.crs import CRS
 from rasterio.warp import Resampling, reproject, transform_bounds
 
 from lulc_explorer.errors import TooLargeError
-from lulc_explorer.store import Grid, as_landcover
+from lulc_explorer.store.grid import Grid
+from lulc_explorer.store.landcover import as_landcover
 from lulc_explorer.store.windowed import Windowed, windowed
 
 MAX_PIXELS = 250_000_000

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from lulc_explorer.core.files import check_output, replacing
 from lulc_explorer.errors import OutputError
-from lulc_explorer.files import check_output, replacing
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_an_unwritable_output_is_refused_by_cause(tmp_path, monkeypatch, name, c
 
 
 def test_the_next_write_clears_what_a_killed_one_left_and_nothing_else(tmp_path):
-    script = "import os, sys; from lulc_explorer.files import replacing\n"
+    script = "import os, sys; from lulc_explorer.core.files import replacing\n"
     script += "with replacing(sys.argv[1]) as scratch: scratch.write_text('half'); os._exit(9)"
     target, mine = tmp_path / "out.nc", tmp_path / ".partial-results"
     target.write_text("older")

@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
+from lulc_explorer.core.files import StrPath
 from lulc_explorer.errors import SettingError
-from lulc_explorer.files import StrPath
-from lulc_explorer.store import read_table
 from lulc_explorer.store.messages import listed
+from lulc_explorer.store.tables import read_table
 
 # How the Census Bureau, R and spreadsheets write that there is no value.
 _ABSENT = r"(?i)|[-–.*]+|\(X\)|N|#?N/?A|#\S+[!?]|NaN|null|-(2{9}|3{9}|5{9}|6{9}|8{9}|9{9})(\.0+)?"  # noqa: RUF001
@@ -111,26 +110,3 @@ def _keys(table: pd.DataFrame, names: str, source: str) -> pd.Series:
     # A whole number may have become a float, and the Census Bureau's long identifiers have a prefix.
     parts = [part.str.replace(r"^(?:\w{7}US)?(\d+)(?:\.0)?$", r"\1", regex=True) for part in parts]
     return parts[0].str.cat(parts[1:]) if parts[1:] else parts[0]
-
-
-def read_expert_table(path: StrPath, like: pd.DataFrame) -> pd.DataFrame:
-    """Rows of the probability table `like`, from a file with a column for each parent and for each state."""
-    table, name = read_table(path), Path(path).name
-    if table.empty:
-        raise SettingError(f"{name} has a header and no rows.")
-    columns = {}
-    for state in like:
-        text = table[find_column(table, state, name)].str.strip()
-        values = pd.to_numeric(text.str.rstrip(" %").str.replace(",", "."), errors="coerce")
-        if values.isna().any():
-            raise SettingError(
-                f"In {name}, {state} has {text[values.isna()].iloc[0]!r}, which is no probability."
-            )
-        columns[state] = values / np.where(text.str.endswith("%"), 100, 1)
-    parents = {}
-    for parent in filter(None, like.index.names):
-        spelled = {state.casefold(): state for state in like.index.unique(parent)}
-        text = table[find_column(table, str(parent), name)].str.strip()
-        parents[parent] = text.str.casefold().map(spelled).fillna(text)
-    rows = pd.DataFrame(columns)
-    return rows.set_axis(pd.MultiIndex.from_frame(pd.DataFrame(parents))) if parents else rows

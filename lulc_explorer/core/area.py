@@ -1,0 +1,65 @@
+"""An outline laid on a grid."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lulc_explorer.core.window import Flags, Window
+
+
+@dataclass(frozen=True, eq=False)
+class Area:
+    """The pixels that an outline touches, and the share of each that it covers.
+
+    Attributes
+    ----------
+    pixels
+        Rows and columns, shaped (pixel, 2), in row order.
+    shares
+        Per pixel, from 0 to 1.
+    """
+
+    pixels: NDArray[np.int32]
+    shares: NDArray[np.float64]
+
+    @classmethod
+    def from_raster(cls, covered: NDArray, corner: tuple[int, int] = (0, 0)) -> Self:
+        """From a mask, or from an array of shares, whose first pixel lies at `corner`."""
+        rows, columns = np.divmod(np.flatnonzero(covered), covered.shape[1])
+        pixels = np.column_stack([rows + corner[0], columns + corner[1]]).astype(np.int32)
+        return cls(pixels, covered[rows, columns].astype(np.float64))
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    @cached_property
+    def window(self) -> Window:
+        """Its bounding box."""
+        first, last = self.pixels.min(0), self.pixels.max(0)
+        return Window.at(first, last - first + 1)
+
+    def shifted(self, down: int, right: int) -> Self:
+        return replace(self, pixels=self.pixels + np.array([down, right], np.int32))
+
+    def only(self, wanted: Flags) -> Self:
+        """The pixels for which `wanted`, which has one flag for each, is true."""
+        return replace(self, pixels=self.pixels[wanted], shares=self.shares[wanted])
+
+    def within(self, window: Window) -> Self:
+        """The part inside `window`, counted from its corner."""
+        moved = self.shifted(-window.rows.start, -window.columns.start)
+        return moved.only(np.logical_and.reduce((moved.pixels >= 0) & (moved.pixels < window.shape), 1))
+
+    def mask(self, shape: tuple[int, ...]) -> Flags:
+        """True at each pixel that it touches, on a grid that holds them all."""
+        mask = np.zeros(shape, bool)
+        mask[*self.pixels.T] = True
+        return mask
+
+    def hectares(self, cell_hectares: ArrayLike) -> NDArray[np.float64]:
+        """Per pixel, the hectares that it covers, given the grid's own `Grid.cell_hectares`."""
+        cells = np.atleast_2d(cell_hectares)
+        return self.shares * cells[*np.where(np.equal(cells.shape, 1), 0, self.pixels).T]

@@ -1,0 +1,1 @@
+"""Covariates from rasters, polygons and tables."""
