@@ -9,7 +9,7 @@ from lulc_explorer.ensemble.reading import read_scene
 from lulc_explorer.ensemble.sampler import offered_legend, sample
 from lulc_explorer.ensemble.scene import MARGIN, Scene, grow
 from lulc_explorer.ensemble.scores import brier, class_votes, crps, rank_range, rank_share
-from lulc_explorer.ensemble.statistics import PAPER_STATISTICS, STATISTICS, measure, register_statistic, tally
+from lulc_explorer.ensemble.statistics import PAPER_STATISTICS, STATISTICS, measure, register_statistic
 from lulc_explorer.ensemble.summary import (
     MEMBERS_FOR_90,
     caveats,
@@ -58,6 +58,5 @@ __all__ = [
     "statistics_of",
     "stream",
     "summarize",
-    "tally",
     "uncertainty",
 ]

@@ -9,10 +9,11 @@ import pyproj
 import xarray as xr
 from numpy.typing import NDArray
 
+from lulc_explorer.core.measures import tally
 from lulc_explorer.ensemble.members import Members
 from lulc_explorer.ensemble.sampler import Diagnostics
 from lulc_explorer.ensemble.scene import MARGIN, Scene
-from lulc_explorer.ensemble.statistics import STATISTICS, measure, tally
+from lulc_explorer.ensemble.statistics import STATISTICS, measure
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.store import Grid, grid_mapping
 

@@ -13,12 +13,12 @@ import xarray as xr
 
 from lulc_explorer import __version__
 from lulc_explorer.core.files import StrPath
+from lulc_explorer.core.measures import check_connectivity
 from lulc_explorer.core.runs import check_count, check_seed
 from lulc_explorer.ensemble.dataset import Recorder
 from lulc_explorer.ensemble.practice import PRACTICE_REACH, choose_temperature
 from lulc_explorer.ensemble.reading import Area, Keep, read_scene
 from lulc_explorer.ensemble.sampler import Sampler
-from lulc_explorer.ensemble.statistics import check_connectivity
 from lulc_explorer.errors import Cancelled, LulcWarning, SettingError
 from lulc_explorer.legend import Legend, Selection
 from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, Trained, load_model, model_names

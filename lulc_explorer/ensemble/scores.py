@@ -7,7 +7,7 @@ for ensemble forecasts", 2014).
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lulc_explorer.ensemble.statistics import tally
+from lulc_explorer.core.measures import tally
 
 
 def rank_range(values: ArrayLike, truth: ArrayLike) -> tuple[NDArray, NDArray]:

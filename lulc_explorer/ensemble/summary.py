@@ -7,8 +7,8 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
+from lulc_explorer.core.measures import tally
 from lulc_explorer.ensemble.dataset import statistics_of
-from lulc_explorer.ensemble.statistics import tally
 from lulc_explorer.legend import UNKNOWN, Selection
 from lulc_explorer.store import legend_of
 
