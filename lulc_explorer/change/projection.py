@@ -16,15 +16,22 @@ from lulc_explorer.change.publication import at_300_metres, development_classes
 from lulc_explorer.change.simulation import Simulation
 from lulc_explorer.core.memory import check_memory
 from lulc_explorer.core.runs import check_count, check_seed
-from lulc_explorer.ensemble.dataset import axis_attrs, flag_attrs, storage_type
 from lulc_explorer.errors import LulcWarning, MapError, SettingError, TooLargeError
 from lulc_explorer.legend import Selection
-from lulc_explorer.store import THREADS, Covariates, Grid, has_data, legend_of, loaded, on_grid, single_layer
+from lulc_explorer.store import (
+    THREADS,
+    Covariates,
+    Grid,
+    cf,
+    has_data,
+    legend_of,
+    loaded,
+    on_grid,
+    single_layer,
+)
 
 FORMAT_VERSION = 1
 MAX_SAMPLES, MAX_STEPS = 10_000, 100
-
-_MAPPED = {"grid_mapping": "spatial_ref"}
 
 
 def project(
@@ -76,7 +83,7 @@ def project(
     nodata = int(cover.attrs["_FillValue"])
     if nodata in model.legend.codes:  # it is a class on the other date
         nodata = int(model.legend.codes.max()) + 1
-    kind = storage_type(nodata, *model.legend.codes.tolist())
+    kind = cf.storage_type(model.legend, nodata)
     codes = np.full(256, nodata, kind)
     codes[: len(model.legend)] = model.legend.codes
     drawn = np.empty((samples, *cover.shape), kind)
@@ -89,32 +96,29 @@ def project(
             if progress:
                 progress(done)
 
-    legend, plane = model.legend.to_json(), ("y", "x")
-    classes = {**flag_attrs(model.legend, nodata, kind), **_MAPPED, "legend": legend}
+    legend, plane = model.legend, ("y", "x")
     variables = {
         "probability": (
             ("class", *plane),
             run.probability(),
-            {"long_name": "Probability of the class", "units": "1", **_MAPPED},
+            cf.map_attrs("Probability of the class", units="1"),
         ),
-        "landcover": (("realization", *plane), drawn, {"long_name": "Drawn land cover", **classes}),
-        "best_guess": (plane, codes[run.best_guess()], {"long_name": "Best single guess", **classes}),
-        "observed": (plane, codes[run.classes], {"long_name": "Land cover at the start", **classes}),
+        "landcover": (("realization", *plane), drawn, cf.class_attrs("Drawn land cover", legend, nodata)),
+        "best_guess": (plane, codes[run.best_guess()], cf.class_attrs("Best single guess", legend, nodata)),
+        "observed": (plane, codes[run.classes], cf.class_attrs("Land cover at the start", legend, nodata)),
     }
-    axes = axis_attrs(run.grid.crs.wkt if run.grid.crs else None)
     coords = {
-        "class": ("class", codes[: len(model.legend)], flag_attrs(model.legend, None, kind)),
-        "realization": ("realization", np.arange(samples, dtype=np.int32), {"standard_name": "realization"}),
-        **{axis: (axis, cover[axis].values, axes[axis.upper()]) for axis in plane},
-        "spatial_ref": cover["spatial_ref"].variable,
+        "class": cf.class_coord(legend, nodata),
+        "realization": cf.realization_coord(samples),
+        **cf.grid_coords(run.grid, cover["y"].values, cover["x"].values),
     }
     attrs = {
-        "Conventions": "CF-1.11",
+        "Conventions": cf.CONVENTIONS,
         "format_version": FORMAT_VERSION,
         "package_version": __version__,
         "preset": model.preset,
         "source": str(cover.attrs.get("source", "array")),
-        "legend": legend,
+        "legend": legend.to_json(),
         "target": ", ".join(map(str, model.target)),
         "seed": seed,
         "steps": steps,
@@ -136,7 +140,7 @@ def classify(model: ChangeModel, covariates: Covariates) -> xr.DataArray:
     pixels = np.flatnonzero(np.any([~np.isnan(on_grid(n, covariates[n], grid)[0]) for n in covariates], 0))
     chances = posterior(model.network, "new", model.covariate_states(covariates, grid, pixels), len(pixels))
     nodata = max(255, int(model.legend.codes.max()) + 1)
-    codes = np.full(grid.shape, nodata, storage_type(nodata, *model.legend.codes.tolist()))
+    codes = np.full(grid.shape, nodata, cf.storage_type(model.legend, nodata))
     codes.flat[pixels] = model.legend.codes[chances.argmax(1)]
     return grid.wrap(codes, name="landcover", attrs={"_FillValue": nodata, "legend": model.legend.to_json()})
 

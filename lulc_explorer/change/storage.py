@@ -20,10 +20,9 @@ from lulc_explorer.change.model import KINDS, ChangeModel, class_states
 from lulc_explorer.change.projection import FORMAT_VERSION
 from lulc_explorer.core.files import StrPath, check_version, replacing
 from lulc_explorer.core.memory import check_memory
-from lulc_explorer.ensemble import save_ensemble
 from lulc_explorer.errors import FormatError, SettingError, TooLargeError
 from lulc_explorer.legend import Legend
-from lulc_explorer.store import MAX_PIXELS
+from lulc_explorer.store import MAX_PIXELS, cf
 
 NETWORK_VERSION = 1
 
@@ -45,24 +44,15 @@ _LONGEST_WORD = 1000
 
 def save_projection(projection: xr.Dataset, path: StrPath) -> None:
     """Write a projection as compressed CF NetCDF. An older file stays whole if this fails."""
-    save_ensemble(projection, path)
+    cf.write(projection, path)
 
 
 def open_projection(path: StrPath) -> xr.Dataset:
     """Read into memory a projection that `save_projection` wrote."""
-    try:
-        with xr.open_dataset(
-            Path(path).expanduser().resolve(), engine="h5netcdf", phony_dims="access", decode_times=False
-        ) as stored:
-            check_version(stored.attrs.get("format_version"), FORMAT_VERSION, path=path, kind="projection")
-            if not {"probability", "landcover", "observed", "legend", "target"} <= {*stored, *stored.attrs}:
-                raise FormatError(f"{path} is not a LULC Explorer projection: it has no probabilities.")
-            check_memory(
-                stored.nbytes, f"The projection in {path}", "open it lazily with xarray.open_dataset"
-            )
-            return stored.load()
-    except (OSError, RuntimeError, KeyError) as error:
-        raise FormatError(f"{path} is missing or damaged, or is not a NetCDF-4 file.") from error
+    stored = cf.read(path, kind="projection", version=FORMAT_VERSION)
+    if not {"probability", "landcover", "observed", "legend", "target"} <= {*stored, *stored.attrs}:
+        raise FormatError(f"{path} is not a LULC Explorer projection: it has no probabilities.")
+    return stored
 
 
 def to_pyagrum(network: Network) -> gum.BayesNet:

@@ -14,7 +14,6 @@ from lulc_explorer.change.learning import learn
 from lulc_explorer.change.projection import project, transition, transition_probability
 from lulc_explorer.change.publication import development_classes
 from lulc_explorer.core.runs import check_count
-from lulc_explorer.ensemble.dataset import flag_attrs
 from lulc_explorer.errors import MapError
 from lulc_explorer.legend import LandClass, Legend, Selection
 from lulc_explorer.store import (
@@ -22,6 +21,7 @@ from lulc_explorer.store import (
     Grid,
     aligned,
     as_landcover,
+    cf,
     has_data,
     legend_of,
     loaded,
@@ -86,8 +86,7 @@ class Validation:
 
     def added_to(self, projection: xr.Dataset) -> xr.Dataset:
         """The projection that was scored, with the map of outcomes and with the tables as JSON attributes."""
-        flags = flag_attrs(OUTCOMES, 255, self.outcomes.dtype) | {"grid_mapping": "spatial_ref"}
-        attrs = {"long_name": OUTCOMES.name, "legend": OUTCOMES.to_json(), **flags}
+        attrs = cf.class_attrs(OUTCOMES.name, OUTCOMES, 255)
         tables = {
             "scores": self.scores.to_json(orient="index"),
             "reliability": self.reliability.to_json(orient="records"),
