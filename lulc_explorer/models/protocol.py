@@ -8,6 +8,8 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
+from lulc_explorer.core.land import Covariate, Land
+from lulc_explorer.core.window import Flags
 from lulc_explorer.legend import UNKNOWN, Legend
 
 
@@ -29,17 +31,28 @@ class Problem:
         Metres on the ground, or None when the map has no CRS.
     members
         How many completions are wanted.
+    covariates
+        Layers on the same grid. Those that may not be seen under the mask are NaN there.
+    given
+        The pixels inside the mask whose class is kept or painted. They are visible in `classes`.
     """
 
     classes: NDArray[np.uint8]
-    fill: NDArray[np.bool_]
+    fill: Flags
     legend: Legend
-    allowed: NDArray[np.bool_]
+    allowed: Flags
     pixel_size: float | None
     members: int
+    covariates: tuple[Covariate, ...] = ()
+    given: Flags | None = None
 
     @property
-    def unknown(self) -> NDArray[np.bool_]:
+    def land(self) -> Land:
+        """All that is visible."""
+        return Land(self.classes, self.legend, self.pixel_size, self.covariates)
+
+    @property
+    def unknown(self) -> Flags:
         """Pixels that are neither visible nor to be drawn."""
         return (self.classes == UNKNOWN) & ~self.fill
 
@@ -82,6 +95,14 @@ class Trained(Protocol):
 
     @property
     def weights_hash(self) -> str: ...
+
+
+@runtime_checkable
+class Portable(Protocol):
+    """A model that can also sample on a GPU."""
+
+    def on_device(self, device: str) -> Inpainter:
+        """The same model, sampling on ``"cpu"`` or ``"cuda:N"``. This one stays as it is."""
 
 
 @runtime_checkable

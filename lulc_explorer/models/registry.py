@@ -8,7 +8,8 @@ from pathlib import Path
 
 from lulc_explorer.core.files import StrPath
 from lulc_explorer.errors import FormatError, SettingError
-from lulc_explorer.models.protocol import Inpainter
+from lulc_explorer.models.devices import check_device
+from lulc_explorer.models.protocol import Inpainter, Portable
 
 DEFAULT_MODEL = "neighborhood"
 
@@ -35,8 +36,21 @@ def model_names() -> list[str]:
     return list(_factories)
 
 
-def load_model(choice: ModelChoice = DEFAULT_MODEL) -> Inpainter:
-    """The model that a name or a weights file stands for. A model is returned as it is."""
+def load_model(choice: ModelChoice = DEFAULT_MODEL, *, device: str = "auto") -> Inpainter:
+    """The model that a name or a weights file stands for, or the model that is given.
+
+    `device` is ``"cpu"``, ``"cuda"`` or ``"cuda:N"``. With ``"auto"`` a model samples on the CPU, unless it
+    was already loaded for a GPU.
+    """
+    chosen, model = check_device(device), _find(choice)
+    if device != "auto" and isinstance(model, Portable):
+        return model.on_device(chosen)
+    if chosen != "cpu":
+        raise SettingError(f"The model {model.name} cannot use a GPU, so choose the device cpu.")
+    return model
+
+
+def _find(choice: ModelChoice) -> Inpainter:
     if not isinstance(choice, str | os.PathLike):
         return choice
     if isinstance(choice, str) and choice in _factories:

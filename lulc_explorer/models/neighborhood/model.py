@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import islice
 from pathlib import Path
 from threading import Event
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numba
 import numpy as np
@@ -55,22 +55,24 @@ class Neighborhood:
     ----------
     weights
         A file from `lulc train`.
-    device
-        Where torch is to sample. By default that is CUDA when present, and otherwise compiled kernels
-        run on all CPU cores instead.
     """
 
     name = "neighborhood"
     context = 128
 
-    def __init__(self, weights: StrPath = SHIPPED_WEIGHTS, *, device: str | None = None) -> None:
+    def __init__(self, weights: StrPath = SHIPPED_WEIGHTS) -> None:
         stored = Weights.read(weights)
         self.weights_hash = stored.hash
         self._network = stored.restore(lambda _config: Network()).requires_grad_(False)
         self._known = known_classes(stored)
         self._layers = compiled.flatten(self._network)
-        device = device or ("cuda" if torch.cuda.is_available() else None)
-        self._on_device = copy.deepcopy(self._network).to(device) if device else None
+        self._on_device: Network | None = None
+
+    def on_device(self, device: str) -> Self:
+        """The same model, sampling with compiled kernels on ``"cpu"`` and with the torch walk on a GPU."""
+        moved = copy.copy(self)
+        moved._on_device = None if device == "cpu" else copy.deepcopy(self._network).to(device)
+        return moved
 
     def check(self, legend: Legend, pixel_size: float | None) -> None:
         """It serves any legend and any pixel size."""

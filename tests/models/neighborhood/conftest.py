@@ -17,6 +17,18 @@ def model():
 
 
 @pytest.fixture(scope="session")
+def in_torch(model):
+    """The model with its torch walk on a device. No setting selects that on a CPU, where it is slow."""
+
+    def move(device):
+        moved = model.on_device(device)
+        moved._on_device = moved._on_device or model._network
+        return moved
+
+    return move
+
+
+@pytest.fixture(scope="session")
 def countryside():
     """NLCD codes: patches of farmland, forest and water, crossed by a road."""
 

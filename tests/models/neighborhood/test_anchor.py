@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import torch
 
-from lulc_explorer.models.neighborhood import Neighborhood
 from lulc_explorer.models.neighborhood.anchor import KINDS, Steering, anchor_to_rim, draw_aims, steer
 
 ANCHOR = "lulc_explorer.models.neighborhood.anchor"
@@ -68,17 +67,15 @@ def test_torch_steers_as_the_compiled_loop_does(large):
         tally[[chosen, count + scene.kinds[chosen]]] += anchor.grip[pixel]
 
 
-def test_both_paths_draw_the_same_anchored_members(pose, complete, countryside, monkeypatch):
+def test_both_paths_draw_the_same_anchored_members(pose, in_torch, complete, countryside, monkeypatch):
     problem = pose(countryside((30, 30)), framed(30, 7), members=8)
-    on_cpu = Neighborhood()
-    on_cpu._on_device = None
-    free = complete(problem, using=on_cpu)
+    free = complete(problem)
     monkeypatch.setattr(f"{ANCHOR}.DEPTHS", (0, 1))
     monkeypatch.setattr(f"{ANCHOR}.HOLE_DEPTHS", (0, 1))
-    anchored = complete(problem, using=on_cpu)
+    anchored = complete(problem)
 
     assert (anchored != free).any((1, 2)).sum() >= 6
-    assert (complete(problem, using=Neighborhood(device="cpu")) == anchored).all((1, 2)).sum() >= 6
+    assert (complete(problem, using=in_torch("cpu")) == anchored).all((1, 2)).sum() >= 6
 
 
 def test_members_of_a_large_hole_reach_their_aims(pose, complete, countryside, monkeypatch):

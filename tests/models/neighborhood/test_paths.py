@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from lulc_explorer.legend import UNKNOWN, Legend
-from lulc_explorer.models.neighborhood import Neighborhood, compiled
+from lulc_explorer.models.neighborhood import compiled
 from lulc_explorer.models.neighborhood.stencil import ROW
 from lulc_explorer.models.neighborhood.tensors import Walks
 from lulc_explorer.models.neighborhood.walk import replay
@@ -46,9 +46,9 @@ def test_training_sees_what_sampling_sees(model, case):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_torch_gives_the_compiled_probabilities(case, device):
+def test_torch_gives_the_compiled_probabilities(case, in_torch, device):
     _, scene, character, truth, expected = case
-    walks = Walks(scene, Neighborhood(device=device)._on_device, character, 1)
+    walks = Walks(scene, in_torch(device)._on_device, character, 1)
     found = np.zeros_like(expected)
     for _ in truth:
         pixel, logits = walks.look()
@@ -58,13 +58,11 @@ def test_torch_gives_the_compiled_probabilities(case, device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_torch_draws_the_compiled_members(case, complete, device):
+def test_torch_draws_the_compiled_members(case, complete, in_torch, device):
     problem = replace(case[0], members=8)
-    in_torch = complete(problem, temperature=0.9, using=Neighborhood(device=device))
-    on_cpu = Neighborhood()
-    on_cpu._on_device = None
+    members = complete(problem, temperature=0.9, using=in_torch(device))
     # Rounding can tip a rare draw, and the member then goes its own way.
-    assert (in_torch == complete(problem, temperature=0.9, using=on_cpu)).all((1, 2)).sum() >= 6
+    assert (members == complete(problem, temperature=0.9)).all((1, 2)).sum() >= 6
 
 
 def test_probabilities_of_all_tiles_sum_to_one(model):
