@@ -1,6 +1,6 @@
 """Training a neural model on maps. The loop itself, in `training`, sees only arrays."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -8,16 +8,15 @@ import numpy as np
 import xarray as xr
 
 from lulc_explorer.core.files import StrPath, check_output
-from lulc_explorer.core.runs import check_seed
+from lulc_explorer.core.land import Land
+from lulc_explorer.core.runs import Progress, check_seed
 from lulc_explorer.ensemble import offered_legend
 from lulc_explorer.errors import TooLargeError
 from lulc_explorer.models import DEFAULT_MODEL
-from lulc_explorer.store import Grid, as_landcover, coarsen, find_maps, legend_of, open_landcover
-from lulc_explorer.training.places import Place
+from lulc_explorer.store import Grid, as_landcover, find_maps, legend_of, open_landcover
 
 if TYPE_CHECKING:
-    from lulc_explorer.training.loop import Outcome, Step
-    from lulc_explorer.training.task import Task
+    from lulc_explorer.training.loop import Outcome
 
 MAX_PIXELS = 1_000_000_000
 
@@ -33,7 +32,7 @@ def train(
     start: StrPath | None = None,
     steps: int | None = None,
     seed: int = 0,
-    progress: "Callable[[Step], None] | None" = None,
+    progress: Progress | None = None,
     **opening: Any,
 ) -> "Outcome":
     """Train a model on maps and write its weights, which any `model=` then takes by path.
@@ -71,16 +70,10 @@ def train(
     covers = [open_landcover(source, **opening) for source in sources]
     if (pixels := sum(cover.size for cover in covers)) > MAX_PIXELS:
         raise TooLargeError(f"The maps hold {pixels:,} pixels, and training takes up to {MAX_PIXELS:,}.")
-    places = [_place(cover, task) for cover in covers]
-    return fit(task, places, output, steps=steps, seed=seed, progress=progress)
+    return fit(task, [_land(cover) for cover in covers], output, steps=steps, seed=seed, progress=progress)
 
 
-def _place(cover: xr.DataArray, task: "Task") -> Place:
+def _land(cover: xr.DataArray) -> Land:
     cover = as_landcover(cover.compute())
-    legend, pixel_size = legend_of(cover), Grid.from_array(cover).pixel_size
-    present = np.unique(cover.values).tolist()
-    factors = task.admit(legend.only(present), pixel_size)
-    legend = offered_legend(legend, present)
-    return Place(
-        {factor: legend.index(coarsen(cover, factor).values) for factor in factors}, legend, pixel_size
-    )
+    legend = offered_legend(legend_of(cover), np.unique(cover.values).tolist())
+    return Land(legend.index(cover.values), legend, Grid.from_array(cover).pixel_size)

@@ -1,17 +1,16 @@
 """`lulc train`."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
+from rich.logging import RichHandler
 from typer import Argument, Option
 
 from lulc_explorer.cli import options
 from lulc_explorer.cli.console import err, out, progress_bar, show_warning
-
-if TYPE_CHECKING:
-    from lulc_explorer.training.loop import Step
-
-LOG_LINES = 40
 
 
 @options.opens_maps()
@@ -34,15 +33,8 @@ def train(
     """Train a model on your own maps. Repeat the command to resume after a kill."""
     from lulc_explorer.analysis import training
 
-    with progress_bar() as bar:
+    with progress_bar() as bar, _showing_loss():
         line = bar.add_task("Reading the maps", total=None)
-
-        def show(step: "Step") -> None:
-            loss = f"{step.bits:.3f} bits per pixel"
-            bar.update(line, description=loss, completed=step.done, total=step.steps)
-            if not err.is_terminal and step.done % max(step.steps // LOG_LINES, 1) == 0:
-                err.print(f"Step {step.done:,} of {step.steps:,}: {loss}")
-
         outcome = training.train(
             maps,
             output,
@@ -51,7 +43,9 @@ def train(
             start=start,
             steps=steps,
             seed=seed,
-            progress=show,
+            progress=lambda done, total: bar.update(
+                line, description="Training", completed=done, total=total
+            ),
             **opening,
         )
     if outcome.resumed_at:
@@ -60,3 +54,14 @@ def train(
     out.print(f"Wrote {output}", soft_wrap=True)
     if outcome.bits_after >= outcome.bits_before:
         show_warning("The loss did not fall, so these weights are no better than those it started from.")
+
+
+@contextmanager
+def _showing_loss() -> Iterator[None]:
+    log = logging.getLogger("lulc_explorer.training")
+    log.setLevel(logging.INFO)
+    log.addHandler(handler := RichHandler(console=err, show_time=False, show_level=False, show_path=False))
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)

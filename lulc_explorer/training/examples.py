@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from lulc_explorer.core.holes import random_hole
+from lulc_explorer.core.land import Land
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models.protocol import Problem
-from lulc_explorer.training.places import Land, Window
+from lulc_explorer.training.corpus import Corpus
 
 # The share of holes, the range of the square that they are drawn in, and the most land added around it.
 SIZES = ((0.48, 30, 60, 0), (0.31, 60, 140, 0), (0.16, 8, 100, 128), (0.05, 200, 380, 32))
@@ -17,15 +18,15 @@ DISGUISED, PLANTED = 0.27, 0.08
 LARGEST_SMOOTHED = 160**2
 
 
-def random_problem(land: Land, rng: np.random.Generator) -> tuple[Problem, NDArray[np.uint8]]:
+def random_problem(corpus: Corpus, rng: np.random.Generator) -> tuple[Problem, NDArray[np.uint8]]:
     """A problem with something to fill, and the truth."""
     while True:
         _, smallest, largest, widest = SIZES[rng.choice(len(SIZES), p=[size[0] for size in SIZES])]
         side, margin = int(rng.integers(smallest, largest + 1)), int(rng.integers(widest // 4, widest + 1))
-        window = land.window(rng, side + 2 * margin)
-        if not land.held_out and rng.random() < PLANTED:
+        window = corpus.window(rng, side + 2 * margin)
+        if not corpus.held_out and rng.random() < PLANTED:
             window = _plant_line(window, side, rng)
-        if not land.held_out and rng.random() < DISGUISED:
+        if not corpus.held_out and rng.random() < DISGUISED:
             window = _disguise(window, rng)
         truth, legend = window.classes, window.legend
 
@@ -43,11 +44,14 @@ def random_problem(land: Land, rng: np.random.Generator) -> tuple[Problem, NDArr
             other = np.roll(random_hole(rng, truth.shape), rng.integers(truth.shape), (0, 1))
             hidden = fill | (other & ~hole)
         if fill.any():
-            classes = np.where(hidden, np.uint8(UNKNOWN), truth)
-            return Problem(classes, fill, legend, allowed, window.pixel_size, members=1), truth
+            seen = window.erased(hidden)
+            given = hole & seen.known
+            return Problem(
+                seen.classes, fill, legend, allowed, seen.pixel_size, 1, seen.covariates, given
+            ), truth
 
 
-def _plant_line(window: Window, side: int, rng: np.random.Generator) -> Window:
+def _plant_line(window: Land, side: int, rng: np.random.Generator) -> Land:
     """Lay a highway or a river across the window. Real ones cross a hole too rarely to be learned."""
     river = rng.random() < 0.25
     members = window.legend.index(window.legend.groups.get("water" if river else "developed", ()))
@@ -66,7 +70,7 @@ def _plant_line(window: Window, side: int, rng: np.random.Generator) -> Window:
     return replace(window, classes=np.where((inward > 0) & (window.classes != UNKNOWN), line, window.classes))
 
 
-def _disguise(window: Window, rng: np.random.Generator) -> Window:
+def _disguise(window: Land, rng: np.random.Generator) -> Land:
     """The window as another maker's map: classes unnamed, and perhaps merged, smoothed or ungrouped."""
     legend, classes = window.legend, window.classes
     merged = np.arange(256, dtype=np.uint8)

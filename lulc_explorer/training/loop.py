@@ -1,33 +1,33 @@
 """The one training loop: any task, on a CPU, a GPU, or several of either under `torchrun`."""
 
+import logging
 import math
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import distributed
 
 from lulc_explorer.core.files import StrPath, check_output
-from lulc_explorer.errors import ModelError, SettingError
-from lulc_explorer.training.checkpoint import Checkpoint
-from lulc_explorer.training.places import Land, Place
+from lulc_explorer.core.land import Land
+from lulc_explorer.core.runs import Progress
+from lulc_explorer.errors import ModelError, OutputError, SettingError
+from lulc_explorer.legend import Legend
+from lulc_explorer.models.weights import Weights
+from lulc_explorer.training.corpus import Corpus
 from lulc_explorer.training.task import Task
 
 CHECKPOINT_SECONDS = 60.0
 VALIDATION_BATCHES = 40
+LOG_LINES = 40
 
-
-@dataclass(frozen=True)
-class Step:
-    """Progress: `done` of `steps`, and the recent training loss in bits per hidden pixel."""
-
-    done: int
-    steps: int
-    bits: float
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -41,19 +41,22 @@ class Outcome:
 
 def fit(
     task: Task,
-    places: Sequence[Place],
+    lands: Sequence[Land],
     output: StrPath,
     *,
     steps: int | None = None,
     seed: int = 0,
-    progress: Callable[[Step], None] | None = None,
+    progress: Progress | None = None,
 ) -> Outcome:
-    """Train `task` and write its weights, going on from the checkpoint beside `output` if there is one."""
+    """Train `task` and write its weights, going on from the checkpoint beside `output` if there is one.
+
+    The recent training loss is logged at the level INFO.
+    """
     steps = task.steps if steps is None else steps
     if steps < 1 or seed < 0:
         raise SettingError(f"Steps must be at least 1 and the seed at least 0, not {steps} and {seed}.")
     target = check_output(output)
-    training, held_out = Land(places, held_out=False), Land(places, held_out=True)
+    training, held_out = Corpus.split(lands, [task.admit(_present(land), land.pixel_size) for land in lands])
     with _process_group() as (rank, device):
         network = task.network.to(device)
         optimizers = task.optimizers()
@@ -79,8 +82,10 @@ def fit(
             if rank == 0 and time.monotonic() - saved > CHECKPOINT_SECONDS:
                 checkpoint.save(step + 1)
                 saved = time.monotonic()
+            if rank == 0 and (step + 1) % max(steps // LOG_LINES, 1) == 0:
+                log.info(f"Step {step + 1:,} of {steps:,}: {bits:.3f} bits per pixel")
             if rank == 0 and progress:
-                progress(Step(step + 1, steps, bits))
+                progress(step + 1, steps)
 
         after = held_out_bits(task, held_out, device)
         if rank == 0:
@@ -90,12 +95,16 @@ def fit(
 
 
 @torch.no_grad()
-def held_out_bits(task: Task, land: Land, device: torch.device) -> float:
+def held_out_bits(task: Task, corpus: Corpus, device: torch.device) -> float:
     """The loss in bits per hidden pixel, always on the same holes."""
     rng = np.random.default_rng(0)
     network = task.network.eval()
-    batches = ([tensor.to(device) for tensor in task.batch(land, rng)] for _ in range(VALIDATION_BATCHES))
+    batches = ([tensor.to(device) for tensor in task.batch(corpus, rng)] for _ in range(VALIDATION_BATCHES))
     return float(np.mean([task.loss(network, *batch)[1].item() for batch in batches])) / math.log(2)
+
+
+def _present(land: Land) -> Legend:
+    return land.legend.only(land.legend.codes[np.unique(land.classes[land.known])].tolist())
 
 
 def _descend(
@@ -115,6 +124,46 @@ def _descend(
     for optimizer in optimizers:
         optimizer.step()
     return nats.item()
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The state of an unfinished run. `run` identifies its maps and settings, so none continues another."""
+
+    path: Path
+    run: str
+    network: torch.nn.Module
+    optimizers: Sequence[torch.optim.Optimizer]
+
+    def save(self, step: int) -> None:
+        tensors = {f"network/{name}": tensor for name, tensor in self.network.state_dict().items()}
+        for number, optimizer in enumerate(self.optimizers):
+            for index, state in optimizer.state_dict()["state"].items():
+                tensors |= {f"{number}/{index}/{name}": tensor for name, tensor in state.items()}
+        Weights("checkpoint", {"run": self.run, "step": step}, tensors).write(self.path)
+
+    def resume(self) -> int:
+        """Restore the network and the optimisers, and return how many steps they have taken."""
+        if not self.path.exists():
+            return 0
+        stored = Weights.read(self.path)
+        if stored.config.get("run") != self.run:
+            raise OutputError(
+                f"{self.path} holds an unfinished run with other maps or settings, "
+                "so repeat those, delete it, or choose another output."
+            )
+        parts: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)
+        for key, tensor in stored.tensors.items():
+            owner, name = key.split("/", 1)
+            parts[owner][name] = tensor
+        self.network.load_state_dict(parts["network"])
+        for number, optimizer in enumerate(self.optimizers):
+            state: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
+            for key, tensor in parts[str(number)].items():
+                index, name = key.split("/")
+                state[int(index)][name] = tensor
+            optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
+        return stored.config["step"]
 
 
 def _check_in_step(resumed_at: int, checkpoint: Checkpoint) -> None:

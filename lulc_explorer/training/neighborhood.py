@@ -15,9 +15,9 @@ from lulc_explorer.models.neighborhood.scene import ANONYMOUS, TRAITS, class_key
 from lulc_explorer.models.neighborhood.stencil import ROW
 from lulc_explorer.models.neighborhood.walk import replay
 from lulc_explorer.models.weights import Weights
+from lulc_explorer.training.corpus import Corpus
 from lulc_explorer.training.examples import random_problem
 from lulc_explorer.training.muon import Muon
-from lulc_explorer.training.places import Land
 
 # A batch is this many groups of pixels. Each group comes from one hole, and a large hole gives several.
 GROUPS, GROUP_PIXELS = 20, 128
@@ -27,12 +27,15 @@ PADDING = -100
 
 
 @dataclass(frozen=True)
-class Preset:
+class NeighborhoodPreset:
     steps: int
     rate: float
 
 
-PRESETS = {"full": Preset(steps=28_000, rate=4e-3), "tune": Preset(steps=1_500, rate=1.5e-3)}
+PRESETS = {
+    "full": NeighborhoodPreset(steps=28_000, rate=4e-3),
+    "tune": NeighborhoodPreset(steps=1_500, rate=1.5e-3),
+}
 
 
 class NeighborhoodTask:
@@ -53,10 +56,10 @@ class NeighborhoodTask:
         table[1 + before : 1 + len(self._known)] = table[ANONYMOUS]
         return (1, 3)
 
-    def batch(self, land: Land, rng: np.random.Generator) -> Sequence[Tensor]:
+    def batch(self, corpus: Corpus, rng: np.random.Generator) -> Sequence[Tensor]:
         holes, groups = [], 0
         while groups < GROUPS:
-            problem, truth = random_problem(land, rng)
+            problem, truth = random_problem(corpus, rng)
             share = min(int(np.clip(np.sqrt(problem.fill.sum()) / 10, 1, 8)), GROUPS - groups)
             holes.append((problem, truth, slice(groups, groups + share)))
             groups += share
@@ -76,7 +79,7 @@ class NeighborhoodTask:
             answers = truth.ravel()[scene.source]
             wanted = np.zeros(len(answers), bool)
             # Favour pixels near a guide. That depends on no answer, so what is learned stays unbiased.
-            interest = 1 + (0 if land.held_out else GUIDED) * scene.guides[:, :, -1].max(1) ** 2
+            interest = 1 + (0 if corpus.held_out else GUIDED) * scene.guides[:, :, -1].max(1) ** 2
             wanted[np.argsort(rng.exponential(size=len(answers)) / interest)[: target[part].size]] = True
             rows = own[part].reshape(-1, classes, ROW), shared[part].reshape(-1, 4, ROW)
             described = replay(scene, answers, wanted, *rows)

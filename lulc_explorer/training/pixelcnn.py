@@ -14,14 +14,14 @@ from lulc_explorer.legend import NLCD, UNKNOWN, Legend
 from lulc_explorer.models.pixelcnn.domain import TOLERANCE, Domain, nearest_factor, require_size
 from lulc_explorer.models.pixelcnn.network import TILE, Architecture, PixelConstrainedCNN
 from lulc_explorer.models.weights import Weights
+from lulc_explorer.training.corpus import Corpus
 from lulc_explorer.training.muon import Muon
-from lulc_explorer.training.places import Land
 
 PIXEL_SIZE = 90.0
 
 
 @dataclass(frozen=True)
-class Preset:
+class PixelCNNPreset:
     """With a `muon_rate`, Muon trains the blocks' kernels and the rates decay. Without, it is plain Adam."""
 
     architecture: Architecture
@@ -33,7 +33,7 @@ class Preset:
 
 
 PRESETS = {
-    "small": Preset(
+    "small": PixelCNNPreset(
         Architecture(filters=32, kernel=3, dilations=(1, 2, 4, 8, 1)),
         batch_size=4,
         steps=5200,
@@ -41,7 +41,7 @@ PRESETS = {
         adam_rate=4e-3,
         muon_rate=0.003,
     ),
-    "paper": Preset(
+    "paper": PixelCNNPreset(
         Architecture(filters=96, kernel=5, dilations=(1,) * 22),
         batch_size=64,
         steps=300 * 100_000 // 64,  # 300 epochs of 100,000 tiles
@@ -92,13 +92,13 @@ class PixelCNNTask:
             )
         self._domain = replace(self._domain, legend=merged)
 
-    def batch(self, land: Land, rng: np.random.Generator) -> Sequence[torch.Tensor]:
+    def batch(self, corpus: Corpus, rng: np.random.Generator) -> Sequence[torch.Tensor]:
         """Tiles, and the same tiles with a hole in each."""
         tiles, observed = [], []
         for _ in range(self._preset.batch_size):
-            window = land.tile(rng, TILE)
+            land = corpus.tile(rng, TILE)
             hole, unknown = _hole_and_unknown(rng)
-            tile = self._domain.translate(window.classes, window.legend)
+            tile = self._domain.translate(land.classes, land.legend)
             tile[unknown] = UNKNOWN
             tiles.append(tile)
             observed.append(np.where(hole, np.uint8(UNKNOWN), tile))

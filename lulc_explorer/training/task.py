@@ -10,7 +10,7 @@ import torch
 from lulc_explorer.errors import SettingError
 from lulc_explorer.legend import Legend
 from lulc_explorer.models.weights import Weights
-from lulc_explorer.training.places import Land
+from lulc_explorer.training.corpus import Corpus
 
 _TASKS = {
     "neighborhood": "lulc_explorer.training.neighborhood:NeighborhoodTask",
@@ -28,7 +28,7 @@ class Task(Protocol):
     def admit(self, legend: Legend, pixel_size: float | None) -> Sequence[int]:
         """Take on a map of these classes, or raise `ModelError`. Returns the coarsenings to learn it at."""
 
-    def batch(self, land: Land, rng: np.random.Generator) -> Sequence[torch.Tensor]: ...
+    def batch(self, corpus: Corpus, rng: np.random.Generator) -> Sequence[torch.Tensor]: ...
 
     def loss(self, network: torch.nn.Module, *batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """What to minimise, and the nats per hidden pixel. `network` may be wrapped for several devices."""

@@ -13,6 +13,7 @@ def test_weights_tuned_on_another_legend_load_by_path(lulc, raleigh, monkeypatch
     run = lulc("train", ".", "--steps", 3, "-o", "ours.safetensors")
 
     assert run.code == 0, run.err
+    assert re.search(r"Step 3 of 3: [\d.]+ bits per pixel", run.err)
     before, after = map(float, re.search(r"([\d.]+) before, ([\d.]+) after", run.out).groups())
     assert 0 < before < 1.5, "it starts from the shipped weights, and guessing costs over 2 bits"
     assert 0 < after < 1.5

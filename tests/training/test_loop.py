@@ -1,30 +1,30 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import ndimage
 
+from lulc_explorer.core.land import Covariate, Land
 from lulc_explorer.errors import FormatError, MapError, OutputError
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models.weights import Weights
 from lulc_explorer.training import loop
-from lulc_explorer.training.places import Land, Place
+from lulc_explorer.training.corpus import Corpus
 from lulc_explorer.training.task import make_task
 
-LEGEND = Legend.from_codes([1, 2, 3])
+LEGEND = Legend("Unnamed classes", ()).including([1, 2, 3])
 
 
-def make_place():
+def make_land():
     fields = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(3, 90, 120)), 2, axes=(1, 2))
-    classes = fields.argmax(0).astype(np.uint8)
-    return Place({1: classes, 3: classes[1::3, 1::3]}, LEGEND, 30.0)
+    return Land(fields.argmax(0).astype(np.uint8), LEGEND, 30.0)
 
 
 def train(output, steps, progress=None):
     task = make_task("neighborhood", preset="full")
-    task.admit(LEGEND, 30.0)
-    return task, loop.fit(task, [make_place()], output, steps=steps, progress=progress)
+    return task, loop.fit(task, [make_land()], output, steps=steps, progress=progress)
 
 
 @pytest.fixture(autouse=True)
@@ -34,27 +34,41 @@ def brief(monkeypatch):
 
 
 def test_held_out_land_is_apart_from_training_land_at_every_scale():
-    training, held_out = (Land([make_place()], held_out=flag)._levels for flag in (False, True))
+    training, held_out = (corpus._levels for corpus in Corpus.split([make_land()], [(1, 3)]))
     for ours, theirs in zip(training, held_out, strict=True):
-        assert ((ours.classes == UNKNOWN) != (theirs.classes == UNKNOWN)).all()
-    fine, coarse = (level.classes != UNKNOWN for level in held_out)
+        assert (ours.land.known != theirs.land.known).all()
+    fine, coarse = (level.land.known for level in held_out)
     assert (fine == coarse.repeat(3, 0).repeat(3, 1)).all()
     assert 0.1 < fine.mean() < 0.2
 
 
 def test_tiles_are_whole_and_at_most_half_water():
-    place = make_place()
-    land = Land([Place(place.levels, LEGEND.with_groups(water=[1]), 30.0)], held_out=False)
-    tiles = np.array([land.tile(np.random.default_rng(seed), 8).classes for seed in range(100)])
+    corpus, _ = Corpus.split([replace(make_land(), legend=LEGEND.with_groups(water=[1]))], [(1, 3)])
+    tiles = np.array([corpus.tile(np.random.default_rng(seed), 8).classes for seed in range(100)])
     assert UNKNOWN not in tiles
     assert 0.4 < (tiles == 0).mean((1, 2)).max() <= 0.5
     with pytest.raises(MapError, match="too few 100 x 100"):
-        land.tile(np.random.default_rng(0), 100)
+        corpus.tile(np.random.default_rng(0), 100)
+
+
+def test_covariates_are_cut_turned_and_coarsened_with_their_land():
+    land = make_land()
+    twin = Covariate("twin", land.classes.astype(np.float32), categories=("a", "b", "c"))
+    corpus, _ = Corpus.split([replace(land, covariates=(twin,))], [(1, 3)])
+    tiles = [corpus.tile(np.random.default_rng(seed), 8) for seed in range(20)]
+    assert {tile.pixel_size for tile in tiles} == {30, 90}
+    assert all((tile.covariate("twin").values == tile.classes).all() for tile in tiles)
+    assert corpus.fingerprint() != Corpus.split([land], [(1, 3)])[0].fingerprint()
+
+
+def test_a_map_too_narrow_to_coarsen_is_refused():
+    with pytest.raises(MapError, match="under 3 pixels across"):
+        Corpus.split([make_land()[:2, :]], [(1, 3)])
 
 
 def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
-    def kill(step):
-        if step.done == 5:
+    def kill(done, total):
+        if (done, total) == (5, 10):
             raise KeyboardInterrupt
 
     _, whole = train(tmp_path / "whole", 10)

@@ -5,22 +5,31 @@ import numpy as np
 import pytest
 import torch
 
+from lulc_explorer.core.land import Land
 from lulc_explorer.errors import ModelError, SettingError
 from lulc_explorer.legend import NLCD, UNKNOWN, Legend
 from lulc_explorer.models import Problem, load_model
 from lulc_explorer.models.pixelcnn.model import SHIPPED
 from lulc_explorer.models.pixelcnn.network import Architecture
 from lulc_explorer.models.weights import Weights
+from lulc_explorer.training.corpus import Corpus
 from lulc_explorer.training.loop import fit
 from lulc_explorer.training.pixelcnn import PRESETS
-from lulc_explorer.training.places import Land, Place
 from lulc_explorer.training.task import make_task
 
 
 def fields(legend, pixel_size=90.0):
     """Square fields of the legend's classes, 10 pixels wide."""
     classes = np.random.default_rng(0).integers(len(legend), size=(18, 18), dtype=np.uint8)
-    return Place({1: classes.repeat(10, 0).repeat(10, 1)}, legend, pixel_size)
+    return Land(classes.repeat(10, 0).repeat(10, 1), legend, pixel_size)
+
+
+def corpus_of(codes):
+    return Corpus.split([fields(NLCD.only(codes))], [(1,)])[0]
+
+
+def unnamed(codes):
+    return Legend("Unnamed classes", ()).including(codes)
 
 
 def test_the_paper_preset_has_the_size_of_the_paper_and_learns():
@@ -32,7 +41,7 @@ def test_the_paper_preset_has_the_size_of_the_paper_and_learns():
     assert type(adam) is torch.optim.Adam
     assert adam.defaults["lr"] * task.schedule(0.9) == 5e-4
 
-    batch = task.batch(Land([fields(NLCD.only([21, 41, 82]))], held_out=False), np.random.default_rng(0))
+    batch = task.batch(corpus_of([21, 41, 82]), np.random.default_rng(0))
     assert batch[0].shape == (64, 40, 40)
     losses = []
     for _ in range(4):
@@ -45,8 +54,8 @@ def test_the_paper_preset_has_the_size_of_the_paper_and_learns():
 
 
 def test_batches_hide_a_hole_and_never_show_what_is_unknown():
-    task, land = make_task("pixelcnn"), Land([fields(NLCD.only([41, 82]))], held_out=False)
-    drawn = [task.batch(land, np.random.default_rng(seed)) for seed in range(30)]
+    task, corpus = make_task("pixelcnn"), corpus_of([41, 82])
+    drawn = [task.batch(corpus, np.random.default_rng(seed)) for seed in range(30)]
     tiles, observed = map(torch.cat, zip(*drawn, strict=True))
     assert tiles.unique().tolist() == [*NLCD.index([41, 82]), UNKNOWN]
     assert ((observed == tiles) | (observed == UNKNOWN)).all()
@@ -57,14 +66,13 @@ def test_batches_hide_a_hole_and_never_show_what_is_unknown():
 def test_weights_trained_on_another_legend_serve_that_legend(tmp_path, monkeypatch):
     tiny = replace(PRESETS["small"], architecture=Architecture(8, 3, (1,)), adam_rate=0.05, batch_size=2)
     monkeypatch.setitem(PRESETS, "small", tiny)
-    task, places = make_task("pixelcnn"), [fields(Legend.from_codes(c), 300.0) for c in ([5, 7], [1, 5])]
-    assert [task.admit(place.legend, place.pixel_size) for place in places] == [(1,), (1,)]
+    task, lands = make_task("pixelcnn"), [fields(unnamed(c), 300.0) for c in ([5, 7], [1, 5])]
     start = task.network.autoregressive.blocks[0].vertical.weight.clone()
-    outcome = fit(task, places, tmp_path / "mine.safetensors", steps=40)
+    outcome = fit(task, lands, tmp_path / "mine.safetensors", steps=40)
     assert outcome.bits_after < 1 < outcome.bits_before
     assert not torch.allclose(task.network.autoregressive.blocks[0].vertical.weight, start, atol=1e-3)
 
-    model, legend = load_model(tmp_path / "mine.safetensors"), Legend.from_codes([1, 5, 7])
+    model, legend = load_model(tmp_path / "mine.safetensors"), unnamed([1, 5, 7])
     fill = np.ones((40, 40), bool)
     problem = Problem(np.full(fill.shape, UNKNOWN, np.uint8), fill, legend, np.ones(3, bool), 300.0, 4)
     assert np.unique(next(model.sample(problem, 0, 1.0, Event())).members).tolist() == [0, 1, 2]
@@ -82,8 +90,8 @@ def test_maps_are_coarsened_to_about_90_m():
     [
         ([(NLCD, None)], "no CRS"),
         ([(NLCD, 30.0), (NLCD, 300.0)], "300 m"),
-        ([(NLCD, 30.0), (Legend.from_codes([1]), 30.0)], "Unnamed classes"),
-        ([(Legend.from_codes(range(21)), 30.0)], "21 classes"),
+        ([(NLCD, 30.0), (unnamed([1]), 30.0)], "Unnamed classes"),
+        ([(unnamed(range(21)), 30.0)], "21 classes"),
     ],
 )
 def test_maps_that_cannot_be_learned_together_are_refused(maps, cause):
@@ -98,7 +106,7 @@ def test_starting_weights_are_kept_with_their_legend():
     assert task.admit(NLCD, 30.0) == (3,)
     assert task.weights().hash == start.hash
     with pytest.raises(ModelError, match="legend"):
-        task.admit(Legend.from_codes([1]), 30.0)
+        task.admit(unnamed([1]), 30.0)
 
 
 def test_an_unknown_preset_is_named():
