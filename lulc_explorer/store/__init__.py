@@ -16,7 +16,6 @@ from lulc_explorer.store.class_tables import stored_legend
 from lulc_explorer.store.coarsening import coarsen
 from lulc_explorer.store.codes import UNNAMED
 from lulc_explorer.store.conventions import grid_mapping, single_layer
-from lulc_explorer.store.covariates.joins import find_column
 from lulc_explorer.store.covariates.layers import (
     MAX_COVARIATES,
     Covariates,
@@ -27,24 +26,33 @@ from lulc_explorer.store.covariates.layers import (
     on_grid,
     open_bands,
     open_covariates,
+    read_covariate,
 )
-from lulc_explorer.store.dates import aligned, joint_legend, legends_differ, misfit_notes
+from lulc_explorer.store.dates import (
+    aligned,
+    check_dates,
+    joint_legend,
+    legends_differ,
+    misfit_notes,
+    read_earlier,
+    year_of,
+)
 from lulc_explorer.store.display import read_overview
 from lulc_explorer.store.distances import THREADS, distance_from, neighbours
 from lulc_explorer.store.grid import Grid
-from lulc_explorer.store.landcover import as_landcover, legend_of
+from lulc_explorer.store.landcover import as_landcover, legend_of, to_cover, to_land
 from lulc_explorer.store.legend_files import read_legend
 from lulc_explorer.store.legends import BUILT_IN_LEGENDS
 from lulc_explorer.store.maps import open_landcover
-from lulc_explorer.store.masks import as_mask, mask_parts, mask_window, open_mask
+from lulc_explorer.store.masks import as_mask, mask_parts, mask_window, open_area, open_mask
 from lulc_explorer.store.messages import MapQuestion, OutlineQuestion, Question, listed, warn_notes
 from lulc_explorer.store.nlcd import NAMED_PLACES, NLCD_YEARS, fetch_nlcd
 from lulc_explorer.store.outlines import read_outlines
 from lulc_explorer.store.resampling import MAX_PIXELS, has_data, loaded, name_of, regridded
 from lulc_explorer.store.samples import SAMPLE_YEARS, SAMPLES, open_sample, open_sample_drivers, sample_mask
 from lulc_explorer.store.shapes import polygons_in, reprojected
-from lulc_explorer.store.sources import find_maps
-from lulc_explorer.store.tables import read_table
+from lulc_explorer.store.sources import MapSource, find_maps
+from lulc_explorer.store.tables import find_column, first_column, read_table
 from lulc_explorer.store.uploads import MAX_UPLOAD_BYTES, open_upload, unpack_upload
 
 __all__ = [
@@ -61,6 +69,7 @@ __all__ = [
     "Covariates",
     "Grid",
     "MapQuestion",
+    "MapSource",
     "OutlineQuestion",
     "Question",
     "aligned",
@@ -68,6 +77,7 @@ __all__ = [
     "as_landcover",
     "as_mask",
     "attribute",
+    "check_dates",
     "coarsen",
     "distance_from",
     "distance_to",
@@ -75,6 +85,7 @@ __all__ = [
     "file_and_part",
     "find_column",
     "find_maps",
+    "first_column",
     "grid_mapping",
     "has_data",
     "joint_legend",
@@ -88,6 +99,7 @@ __all__ = [
     "name_of",
     "neighbours",
     "on_grid",
+    "open_area",
     "open_bands",
     "open_covariates",
     "open_landcover",
@@ -96,6 +108,8 @@ __all__ = [
     "open_sample_drivers",
     "open_upload",
     "polygons_in",
+    "read_covariate",
+    "read_earlier",
     "read_legend",
     "read_outlines",
     "read_overview",
@@ -105,6 +119,9 @@ __all__ = [
     "sample_mask",
     "single_layer",
     "stored_legend",
+    "to_cover",
+    "to_land",
     "unpack_upload",
     "warn_notes",
+    "year_of",
 ]

@@ -1,5 +1,6 @@
 """Bringing maps of different dates onto one grid and one legend, without making up change."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,15 +9,70 @@ import xarray as xr
 from numpy.typing import NDArray
 from rasterio.warp import Resampling, transform_bounds
 
+from lulc_explorer.core.land import BEFORE, Covariate
 from lulc_explorer.errors import LegendError, MapError
 from lulc_explorer.legend import Legend
 from lulc_explorer.store.distances import neighbours
 from lulc_explorer.store.grid import Grid
-from lulc_explorer.store.landcover import as_landcover, legend_of
+from lulc_explorer.store.landcover import as_landcover, legend_of, to_land
 from lulc_explorer.store.legends import NLCD_1992
 from lulc_explorer.store.resampling import has_data, name_of, regridded
 
 _COARSER = 1.4  # times the side, so that a cell covers two pixels of the other map
+
+
+def year_of(cover: xr.DataArray) -> int | None:
+    """The year that a map was opened for, or else the only one in its name."""
+    years = {*re.findall(r"(?<!\d)(?:19|20)\d\d(?!\d)", str(cover.attrs.get("year", name_of(cover))))}
+    return int(years.pop()) if len(years) == 1 else None
+
+
+def check_dates(earlier: xr.DataArray, later: xr.DataArray, *, resample: bool) -> None:
+    """Refuse two checked maps that lie apart, or whose codes mean different things. No pixel is read.
+
+    With `resample` they may be on any grids and in either order, and one may leave its classes unnamed.
+    Without, they will be compared as they are: their pixels must line up, their legends have one name, and
+    any years that they were opened for be in order.
+    """
+    own, grid, legend, other = *map(Grid.from_array, (earlier, later)), *map(legend_of, (earlier, later))
+    if not own.window_of(grid).size:
+        raise _apart(earlier, later)
+    if legends_differ(legend, other) or (not resample and legend.name != other.name):
+        raise LegendError(
+            f"The maps have different legends: {_pair(earlier, later)} use {legend.name} and {other.name}, "
+            "whose classes cannot be compared, so use maps of one edition."
+        )
+    if resample:
+        return
+    if own.offset_in(grid) is None:
+        raise MapError(
+            f"The pixels of {name_of(earlier, 'the earlier map')} do not line up with the later map's, and "
+            "resampling would invent change, so export both dates on one grid."
+        )
+    if earlier.attrs.get("year", -np.inf) >= later.attrs.get("year", np.inf):
+        raise MapError(
+            f"The earlier map is of {earlier.attrs['year']} and the later one of {later.attrs['year']}, "
+            "so check their order."
+        )
+
+
+def read_earlier(before: xr.DataArray, grid: Grid) -> Covariate:
+    """A checked earlier map as a covariate on `grid`, by nearest neighbour. Only that window is read."""
+    land = to_land(_on_grid(before, grid))
+    names, codes = tuple(entry.name for entry in land.legend.classes), tuple(land.legend.codes.tolist())
+    return Covariate(BEFORE, np.where(land.known, land.classes, np.float32(np.nan)), names, codes)
+
+
+def _on_grid(cover: xr.DataArray, grid: Grid) -> xr.DataArray:
+    return as_landcover(grid.wrap(regridded(cover, grid, cover.attrs["_FillValue"]), attrs=cover.attrs))
+
+
+def _pair(one: xr.DataArray, other: xr.DataArray) -> str:
+    return f"{name_of(one, 'one map')} and {name_of(other, 'the other')}"
+
+
+def _apart(one: xr.DataArray, other: xr.DataArray) -> MapError:
+    return MapError(f"The maps do not overlap: {_pair(one, other)} have no pixel with data in common.")
 
 
 def aligned(cover: xr.DataArray, like: xr.DataArray, *, mend: bool = True) -> xr.DataArray:
@@ -25,20 +81,14 @@ def aligned(cover: xr.DataArray, like: xr.DataArray, *, mend: bool = True) -> xr
     Where their pixels do not line up, `mend` removes the differences that misfit explains.
     """
     cover, grid = as_landcover(cover), Grid.from_array(like)
-    pair = f"{name_of(cover, 'one map')} and {name_of(like, 'the other')}"
-    moved = grid.wrap(regridded(cover, grid, cover.attrs["_FillValue"]), attrs=cover.attrs)
+    moved = _on_grid(cover, grid)
     if not (shared := has_data(moved) & has_data(like)).any():
-        raise MapError(f"The maps do not overlap: {pair} have no pixel with data in common.")
-    moved = as_landcover(moved)
-    own, other = legend_of(moved), legend_of(like)
-    if legends_differ(own, other):
-        raise LegendError(
-            f"The maps have different legends: {pair} use {own.name} and {other.name}, "
-            "whose classes cannot be compared, so use maps of one edition."
-        )
+        raise _apart(cover, like)
+    check_dates(moved, like, resample=True)
     if (same := np.count_nonzero(shared & (moved.values == like.values)) / shared.sum()) < 0.2:
         raise LegendError(
-            f"The maps seem to have different legends: {pair} agree on only {same:.0%} of their pixels."
+            f"The maps seem to have different legends: {_pair(cover, like)} agree on only {same:.0%} "
+            "of their pixels."
         )
     if mend and misfit_notes(cover, like):
         return as_landcover(grid.wrap(_mended(cover, like), attrs=cover.attrs))
@@ -50,7 +100,7 @@ def misfit_notes(cover: xr.DataArray, like: xr.DataArray) -> list[str]:
     if Grid.from_array(like).offset_in(Grid.from_array(as_landcover(cover))) is not None:
         return []
     return [
-        f"The pixels of {name_of(cover, 'one map')} and {name_of(like, 'the other')} do not line up, so "
+        f"The pixels of {_pair(cover, like)} do not line up, so "
         "opposite changes along edges were taken to cancel, and the amounts are less sure than on one grid."
     ]
 

@@ -21,10 +21,10 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from xarray.backends import CachingFileManager
 from xarray.backends.locks import SerializableLock
 
+from lulc_explorer.core.window import Window
 from lulc_explorer.errors import MapError
 from lulc_explorer.store.class_tables import ClassTable, flag_names, stored_legend
 from lulc_explorer.store.conventions import placing, tagged_nodata
-from lulc_explorer.store.grid import Window
 from lulc_explorer.store.legend_files import attribute_table
 from lulc_explorer.store.rasters import Layer, Raster
 from lulc_explorer.store.windowed import Windowed

@@ -12,13 +12,12 @@ import xarray as xr
 from affine import Affine
 from numpy.typing import NDArray
 from rasterio.crs import CRS
+from rasterio.warp import transform_bounds
 
+from lulc_explorer.core.window import Window
 from lulc_explorer.errors import MapError
 from lulc_explorer.store.conventions import crs_of, grid_mapping, north_up, stored_transform
 from lulc_explorer.store.messages import MapQuestion
-
-Window = tuple[slice, slice]
-"""Rows and columns."""
 
 Bounds = tuple[float, float, float, float]
 """Left, bottom, right and top."""
@@ -59,7 +58,7 @@ class Grid:
             )
         return cls(crs, Affine(width, 0, left, 0, height, top), shape)
 
-    def __getitem__(self, window: Window) -> Self:
+    def __getitem__(self, window: tuple[slice, slice]) -> Self:
         rows, columns = (range(size)[part] for size, part in zip(self.shape, window, strict=True))
         return self._moved(rows.start, columns.start, 1, (len(rows), len(columns)))
 
@@ -90,13 +89,15 @@ class Grid:
         a, _, left, _, e, top = self.transform[:6]
         rows = (bounds[3] - top) / e, (bounds[1] - top) / e
         columns = (bounds[0] - left) / a, (bounds[2] - left) / a
-        return _span(*rows, self.shape[0]), _span(*columns, self.shape[1])
+        return Window(_span(*rows, self.shape[0]), _span(*columns, self.shape[1]))
 
     def offset_in(self, other: "Grid") -> tuple[int, int] | None:
         """The row and column in `other` of this grid's first pixel, or None if the pixels do not line up.
 
         Two spellings of one CRS line up, and a grid without a CRS is taken to share the other's.
         """
+        if any(grid.transform.b or grid.transform.d for grid in (self, other)):
+            return None
         left, bottom, right, top = self.bounds
         x, y = np.array([left, right, left, right]), np.array([top, top, bottom, bottom])
         if self.crs and other.crs:
@@ -112,6 +113,28 @@ class Grid:
     def matches(self, other: "Grid") -> bool:
         """Whether both grids have the same pixels in the same places."""
         return self.shape == other.shape and self.offset_in(other) == (0, 0)
+
+    def window_of(self, other: "Grid") -> Window:
+        """The pixels under another grid in any CRS, and a margin of one. It is empty if they lie apart."""
+        bounds = (
+            transform_bounds(other.crs, self.crs, *other.bounds) if self.crs and other.crs else other.bounds
+        )
+        if not np.isfinite(bounds).all():
+            return Window.whole((0, 0))
+        columns, rows = ~self.transform @ tuple(np.meshgrid(bounds[::2], bounds[1::2]))
+        sides = (slice(math.floor(at.min()), math.ceil(at.max())) for at in (rows, columns))
+        return Window(*sides).padded(1, self.shape)
+
+    def pixels_per_cell(self, other: "Grid") -> float:
+        """How many of this grid's pixels fit in the central cell of another."""
+        x, y = other.transform @ (
+            other.shape[1] // 2 + np.array([0, 1, 0]),
+            other.shape[0] // 2 + np.array([0, 0, 1]),
+        )
+        if self.crs and other.crs:
+            x, y = transformer(other.crs, self.crs).transform(x, y)
+        with np.errstate(invalid="ignore"):
+            return float(abs(np.linalg.det([x[1:] - x[0], y[1:] - y[0]]) / self.transform.determinant))
 
     def wrap(
         self,

@@ -1,12 +1,15 @@
 """The checks that make any DataArray land cover."""
 
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
-from lulc_explorer.legend import Legend
+from lulc_explorer.core.land import Covariate, Land
+from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.store.class_tables import stored_legend
-from lulc_explorer.store.codes import Coded, work_out_coding
+from lulc_explorer.store.codes import Coded, smallest_type, work_out_coding
 from lulc_explorer.store.conventions import single_layer
 from lulc_explorer.store.grid import Grid
 from lulc_explorer.store.legend_files import LegendSource, read_legend
@@ -62,6 +65,20 @@ def legend_of(cover: xr.DataArray | xr.Dataset) -> Legend:
         return attached
     codes = cover["observed"] if isinstance(cover, xr.Dataset) else cover
     return Legend.from_json(as_landcover(codes).attrs["legend"])
+
+
+def to_land(cover: xr.DataArray, covariates: Iterable[Covariate] = ()) -> Land:
+    """Checked land cover as plain arrays, with covariates that are on its grid."""
+    legend = legend_of(cover)
+    return Land(legend.index(cover.values), legend, Grid.from_array(cover).pixel_size, tuple(covariates))
+
+
+def to_cover(land: Land, grid: Grid, *, nodata: int, source: str) -> xr.DataArray:
+    """`land` as land cover on its grid, with `nodata` where its class is unknown."""
+    codes = np.full(UNKNOWN + 1, nodata, smallest_type({nodata, *land.legend.codes.tolist()}))
+    codes[: len(land.legend)] = land.legend.codes
+    attrs = {"_FillValue": codes[UNKNOWN], "legend": land.legend.to_json(), "source": source}
+    return grid.wrap(codes[land.classes], name="landcover", attrs=attrs)
 
 
 def describing(pixels: Windowed, legend: Legend) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from lulc_explorer.legend import LARGEST_CODE, MAX_CLASSES, LandClass, Legend
 from lulc_explorer.store.class_tables import ClassTable, means_nodata
 from lulc_explorer.store.legends import BUILT_IN_LEGENDS
 from lulc_explorer.store.messages import listed, reading
-from lulc_explorer.store.tables import Rows, read_text, split_rows
+from lulc_explorer.store.tables import Rows, first_column, read_text, split_rows
 
 LegendSource = Legend | StrPath
 
@@ -101,9 +101,9 @@ def _columns(header: Sequence[str]) -> dict[str, int]:
     titles = [_plain(re.sub(r"\([^()]*\)", "", title)) for title in header]
     columns: dict[str, int] = {}
     for role, spellings in _TITLES.items():
-        found = (titles.index(word) for word in spellings.split() if word in titles)
-        if (at := next((at for at in found if at not in columns.values()), None)) is not None:
-            columns[role] = at
+        free = [title for title in titles if titles.index(title) not in columns.values()]
+        if title := first_column(free, spellings.split()):
+            columns[role] = titles.index(title)
     return columns
 
 

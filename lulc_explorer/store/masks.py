@@ -14,9 +14,11 @@ import shapely
 import xarray as xr
 from numpy.typing import NDArray
 
+from lulc_explorer.core.area import Area
+from lulc_explorer.core.window import Window
 from lulc_explorer.errors import MapError, MaskError, SettingError, TooLargeError
 from lulc_explorer.store.conventions import north_up, parse_crs, single_layer
-from lulc_explorer.store.grid import Grid, Window
+from lulc_explorer.store.grid import Grid
 from lulc_explorer.store.messages import MapQuestion, OutlineQuestion, Question, listed, warn_notes
 from lulc_explorer.store.outlines import VectorFiles, read_outlines
 from lulc_explorer.store.rasters import Contents, Raster, pick
@@ -136,11 +138,7 @@ def mask_parts(mask: xr.DataArray) -> list[Window]:
 
 def mask_window(mask: xr.DataArray) -> Window:
     """The smallest rows and columns that hold every true pixel."""
-    rows, columns = (
-        slice(min(part.start for part in parts), max(part.stop for part in parts))
-        for parts in zip(*mask_parts(mask), strict=True)
-    )
-    return rows, columns
+    return Window.union(mask_parts(mask))
 
 
 def _metres(buffer: float | None) -> float:
@@ -292,3 +290,23 @@ def _share_lost(polygons: NDArray, grid: Grid, name: str, original: gpd.GeoSerie
         raise TooLargeError(f"{name} covers {pixels:,.0f} pixels, and the limit is {MAX_MASK_PIXELS:,}.")
     lost = float(1 - kept / shapely.area(polygons).sum())
     return lost if lost > 1e-5 else 0.0
+
+
+def open_area(shape: shapely.Geometry, grid: Grid) -> Area:
+    """The pixels that a valid outline in the grid's CRS touches, and exactly how much of each it covers."""
+    window = grid.window(shape.bounds)
+    grid = grid[window]
+    left, _, right, _ = grid.bounds
+    width, height = grid.transform.a, -grid.transform.e
+    shares, x = np.zeros(grid.shape), grid.x
+    for row, y in enumerate(grid.y):  # a row's strip has few vertices, however many the outline has
+        bottom, top = y - height / 2, y + height / 2
+        strip = shape & shapely.box(left, bottom, right, top)
+        if strip.area:
+            shapely.prepare(strip := shapely.multipolygons(polygons_in(strip)))
+            cells = shapely.box(x - width / 2, bottom, x + width / 2, top)
+            shares[row] = whole = shapely.covers(strip, cells)
+            cut = shapely.intersects(strip, cells) & ~whole
+            shares[row, cut] = shapely.area(shapely.intersection(strip, cells[cut])) / (width * height)
+    shares[shares < 1e-6] = 0  # an edge along the grid, moved by rounding
+    return Area.from_raster(shares, window.corner)

@@ -37,6 +37,11 @@ class Raster:
         table = ClassTable(flag_names(array.attrs))
         return cls(windowed(array), grid.crs, grid.transform, nodata, stored_legend(array.attrs), table)
 
+    @property
+    def grid(self) -> Grid:
+        """Where it lies. Unlike a map's grid, this one may be rotated or upside down."""
+        return Grid(self.crs, self.transform, self.pixels.shape)
+
     def holding(self, pixels: Windowed) -> Self:
         return replace(self, pixels=pixels)
 

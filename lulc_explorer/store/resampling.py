@@ -1,12 +1,15 @@
 """Maps in memory, and any raster on a map's grid."""
 
+from functools import partial
+
 import numpy as np
 import xarray as xr
 from affine import Affine
 from numpy.typing import NDArray
 from rasterio.crs import CRS
-from rasterio.warp import Resampling, reproject, transform_bounds
+from rasterio.warp import Resampling, reproject
 
+from lulc_explorer.core.window import Window
 from lulc_explorer.errors import TooLargeError
 from lulc_explorer.store.grid import Grid
 from lulc_explorer.store.landcover import as_landcover
@@ -45,47 +48,40 @@ def has_data(cover: xr.DataArray) -> NDArray[np.bool_]:
 
 def regridded(array: xr.DataArray, grid: Grid, fill: float, how: Resampling = Resampling.nearest) -> NDArray:
     """The values of a north-up array on `grid`."""
-    if (own := Grid.from_array(array)).matches(grid):
-        return array.values
-    return resampled(windowed(array), own.crs, own.transform, grid, fill, how)
+    return resample(windowed(array), Grid.from_array(array), grid, fill, how)
 
 
-def resampled(
-    pixels: Windowed,
-    crs: CRS | None,
-    transform: Affine,
-    grid: Grid,
-    fill: float,
-    how: Resampling = Resampling.nearest,
+def resample(
+    pixels: Windowed, own: Grid, grid: Grid, fill: float, how: Resampling = Resampling.nearest
 ) -> NDArray:
-    """Any raster on `grid`, reading only the part that is needed. One without a CRS shares the other's."""
-    source_crs, target_crs = crs or grid.crs or _NOMINAL, grid.crs or crs or _NOMINAL
-    values = np.full(grid.shape, fill, np.float32 if np.isnan(fill) else pixels.dtype)
-    left, bottom, right, top = bounds = transform_bounds(target_crs, source_crs, *grid.bounds)
-    if not np.isfinite(bounds).all():
-        return values
-    corners = ~transform @ (np.array([left, left, right, right]), np.array([top, bottom, top, bottom]))
-    rows, columns = (
-        slice(*np.clip([np.floor(at.min()) - 1, np.ceil(at.max()) + 1], 0, size).astype(int).tolist())
-        for at, size in zip(corners[::-1], pixels.shape, strict=True)
-    )
-    height, width = rows.stop - rows.start, columns.stop - columns.start
-    if height and width:
+    """Pixels that lie on `own`, on `grid`. Only what is needed is read, and those that line up are copied.
+
+    `fill` is nodata in both. A grid without a CRS shares the other's.
+    """
+    values = np.full(grid.shape, fill, pixels.dtype)
+    if offset := grid.offset_in(own):
+        wanted = Window.at(offset, grid.shape)
+        if (shared := wanted.clipped(own.shape)).size:
+            values[shared.relative_to(wanted)] = pixels.read(*shared)
+    elif (window := own.window_of(grid)).size:
         # A far finer raster, such as elevation at 1 m, is thinned as it is read.
-        step = int((height * width / max(4 * values.size, _READ_WHOLE)) ** 0.5)
-        part = pixels.glance(rows, columns, step) if step > 1 else pixels.read(rows, columns)
-        scale = Affine.scale(width / part.shape[1], height / part.shape[0])
-        source = {
-            "src_transform": transform @ Affine.translation(columns.start, rows.start) @ scale,
-            "src_crs": source_crs,
-        }
-        target = {
-            "dst_transform": grid.transform,
-            "dst_crs": target_crs,
-            "dst_nodata": fill,
-            "resampling": how,
-        }
+        step = int((window.size / max(4 * values.size, _READ_WHOLE)) ** 0.5)
+        # Overviews may have been averaged, which only numbers can bear.
+        thinned = pixels.glance if how == Resampling.average else partial(Windowed.glance, pixels)
+        part = thinned(*window, step) if step > 1 else pixels.read(*window)
+        scale = Affine.scale(window.shape[1] / part.shape[1], window.shape[0] / part.shape[0])
         reproject(
-            part.astype(values.dtype, copy=False), values, src_nodata=fill, tolerance=0.01, **source, **target
+            part,
+            values,
+            src_transform=own.transform @ Affine.translation(*window.corner[::-1]) @ scale,
+            src_crs=own.crs or grid.crs or _NOMINAL,
+            src_nodata=fill,
+            dst_transform=grid.transform,
+            dst_crs=grid.crs or own.crs or _NOMINAL,
+            dst_nodata=fill,
+            resampling=how,
+            tolerance=0.01,
+            XSCALE=1,  # GDAL would size a bilinear kernel by the window, so that no two windows agreed
+            YSCALE=1,
         )
     return values

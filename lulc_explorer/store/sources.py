@@ -20,7 +20,8 @@ from lulc_explorer.store.messages import reading
 from lulc_explorer.store.netcdf_files import netcdf_engine, netcdf_layers
 from lulc_explorer.store.rasters import Layer
 
-Map = StrPath | xr.DataArray
+MapSource = StrPath | xr.DataArray
+"""A raster's file, folder or address, or the array itself."""
 
 RASTER_SUFFIXES = (".tif", ".tiff", ".img", ".asc", ".nc", ".nc4", ".bil", ".rst", ".jp2", ".vrt")
 
@@ -49,9 +50,9 @@ def raster_members(members: Iterable[str]) -> list[str]:
     )
 
 
-def find_maps(maps: Map | Iterable[Map]) -> list[Map]:
+def find_maps(maps: MapSource | Iterable[MapSource]) -> list[MapSource]:
     """Each of `maps`, with every folder replaced by the rasters in it."""
-    found: list[Map] = []
+    found: list[MapSource] = []
     for each in [maps] if isinstance(maps, str | os.PathLike | xr.DataArray) else maps:
         if isinstance(each, xr.DataArray) or not (folder := Path(each).expanduser()).is_dir():
             found.append(each)

@@ -8,7 +8,8 @@ from affine import Affine
 from numpy.typing import NDArray
 from rasterio.features import rasterize, shapes
 
-from lulc_explorer.store.grid import Grid, Window
+from lulc_explorer.core.window import Window
+from lulc_explorer.store.grid import Grid
 from lulc_explorer.store.shapes import polygons_in
 from lulc_explorer.store.windowed import Windowed
 
@@ -30,7 +31,7 @@ class SparseMask(Windowed):
         for top, left, block in pieces:
             if tight := true_window(block):
                 rows, columns = tight
-                self.windows.append((_shifted(rows, top), _shifted(columns, left)))
+                self.windows.append(Window(_shifted(rows, top), _shifted(columns, left)))
                 self._bits.append(np.packbits(block[tight], axis=1))
         self._edges = np.reshape([(p.start, p.stop) for window in self.windows for p in window], (-1, 4)).T
 

@@ -5,6 +5,7 @@ import io
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,8 @@ import pandas as pd
 from charset_normalizer import from_bytes
 
 from lulc_explorer.core.files import StrPath
-from lulc_explorer.errors import FormatError, LulcError
-from lulc_explorer.store.messages import check_size, reading
+from lulc_explorer.errors import FormatError, LulcError, SettingError
+from lulc_explorer.store.messages import check_size, listed, reading
 
 MAX_TABLE_BYTES = 50 * 2**20
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -98,6 +99,23 @@ def read_table(path: StrPath) -> pd.DataFrame:
     table = pd.DataFrame(list(body.values()), pd.Index(list(body), name="line"), list(columns), dtype=str)
     table.attrs["separator"] = separator
     return table
+
+
+def first_column(table: Iterable[Any], names: Iterable[str]) -> Any:
+    """The title of the first of `names` that a table or a header has, in any letter case, or else None."""
+    titles = list(table)
+    for name in names:
+        if found := [title for title in titles if str(title).strip().casefold() == name.strip().casefold()]:
+            return name if name in found else found[0]
+    return None
+
+
+def find_column(table: Iterable[Any], name: str, source: str) -> str:
+    """The title of a column that must be there, in any letter case. Messages call the table `source`."""
+    if (title := first_column(table, [name])) is None:
+        titles = listed(table, 12)
+        raise SettingError(f"{source} has no column {name!r}{titles and ': its columns are '}{titles}.")
+    return title
 
 
 def _header_line(rows: Rows) -> int:

@@ -2,17 +2,17 @@
 
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from lulc_explorer.core.window import Window
 from lulc_explorer.errors import MapError
-from lulc_explorer.store.grid import Window
 
 LAZY_PIXELS = 2**25
 """Larger maps and masks are not held in memory."""
@@ -120,6 +120,26 @@ class _Wrapped(Windowed):
         return self.variable._in_memory
 
 
+class Converted(Windowed):
+    """Another array with a function applied to each window, pixel by pixel."""
+
+    def __init__(
+        self,
+        source: Windowed,
+        convert: Callable[[NDArray], NDArray],
+        dtype: DTypeLike,
+        nodata: int | None = None,
+    ) -> None:
+        self.source, self.convert = source, convert
+        self.shape, self.dtype, self.nodata = source.shape, np.dtype(dtype), nodata
+
+    def read(self, rows: slice, columns: slice) -> NDArray:
+        return self.convert(self.source.read(rows, columns))
+
+    def glance(self, rows: slice, columns: slice, step: int) -> NDArray:
+        return self.convert(self.source.glance(rows, columns, step))
+
+
 def held(values: NDArray) -> Windowed:
     return _Wrapped(xr.Variable(("y", "x"), values))
 
@@ -132,5 +152,4 @@ def windowed(array: xr.DataArray) -> Windowed:
 
 def tiles(shape: tuple[int, ...], side: int) -> Iterator[Window]:
     """Windows of at most `side` by `side` pixels that cover `shape`."""
-    for row, column in product(range(0, shape[0], side), range(0, shape[1], side)):
-        yield slice(row, min(row + side, shape[0])), slice(column, min(column + side, shape[1]))
+    return Window.whole(shape).tiles(side)

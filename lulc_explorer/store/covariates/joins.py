@@ -6,19 +6,10 @@ import pandas as pd
 
 from lulc_explorer.core.files import StrPath
 from lulc_explorer.errors import SettingError
-from lulc_explorer.store.messages import listed
-from lulc_explorer.store.tables import read_table
+from lulc_explorer.store.tables import find_column, read_table
 
 # How the Census Bureau, R and spreadsheets write that there is no value.
 _ABSENT = r"(?i)|[-–.*]+|\(X\)|N|#?N/?A|#\S+[!?]|NaN|null|-(2{9}|3{9}|5{9}|6{9}|8{9}|9{9})(\.0+)?"  # noqa: RUF001
-
-
-def find_column(table: pd.DataFrame, name: str, source: str) -> str:
-    """The column called `name`, in any letter case."""
-    matches = [column for column in table if str(column).strip().casefold() == name.strip().casefold()]
-    if not matches:
-        raise SettingError(f"{source} has no column {name!r}: its columns are {listed(table, 12)}.")
-    return name if name in matches else matches[0]
 
 
 def numbers(column: pd.Series, source: str, *, separator: str = ",", strict: bool = True) -> pd.Series:

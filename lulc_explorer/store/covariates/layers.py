@@ -4,6 +4,7 @@ import os
 import zipfile
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,42 +15,73 @@ import shapely
 import xarray as xr
 from numpy.typing import NDArray
 from rasterio.features import rasterize
+from rasterio.warp import Resampling
 from scipy.spatial import KDTree
 
 from lulc_explorer.core.files import StrPath
+from lulc_explorer.core.land import Covariate
 from lulc_explorer.errors import MapError, SettingError, TooLargeError
 from lulc_explorer.store.conventions import single_layer, tagged_nodata
-from lulc_explorer.store.covariates.joins import find_column, joined, numbers
+from lulc_explorer.store.covariates.joins import joined, numbers
 from lulc_explorer.store.distances import THREADS, distance_from, ground_spacing
 from lulc_explorer.store.grid import Grid
 from lulc_explorer.store.messages import Question, warn_notes
 from lulc_explorer.store.outlines import read_outlines, vector_members
-from lulc_explorer.store.rasters import Contents, pick
-from lulc_explorer.store.resampling import grid_of, regridded, resampled
+from lulc_explorer.store.rasters import Contents, Raster, pick
+from lulc_explorer.store.resampling import grid_of, resample
 from lulc_explorer.store.shapes import reprojected
-from lulc_explorer.store.sources import layers_of, source_name
+from lulc_explorer.store.sources import MapSource, layers_of, source_name
+from lulc_explorer.store.tables import find_column
+from lulc_explorer.store.windowed import Converted
 
 Covariates = Mapping[Any, xr.DataArray]
 """Layers by name. An `xarray.Dataset` will do."""
 
 MAX_COVARIATES = 50
 
+_FINER = 1.2  # pixels to a cell, past which interpolation would start to skip some
 _BLOCK = 8
 _FARTHEST = 10  # widths of the map; a feature farther off has the wrong CRS
 _FILLS = (-9999, -99999, -32768)  # files use these as nodata without saying so
 
 
-def on_grid(name: str, layer: xr.DataArray, grid: Grid) -> tuple[NDArray[np.float32], tuple[str, ...]]:
-    """A layer's values on `grid`, with NaN where it has none, and any categories that they stand for."""
+def read_covariate(name: str, layer: MapSource, grid: Grid, *, categorical: bool = False) -> Covariate:
+    """A raster on any grid, on `grid`. Only the part that is needed is read.
+
+    Numbers are interpolated, or averaged if they are finer. Categories go by nearest neighbour: those of a
+    layer from `as_categories`, and any layer's values if it is `categorical`.
+    """
+    if not isinstance(layer, xr.DataArray):
+        source = source_name(layer)
+        layer = _band(pick(layers_of(layer), source, band=None, year=None).open(), grid, categorical)
     layer = single_layer(layer, f"covariate {name}")
     if layer.dtype.kind not in "biuf":
         raise SettingError(
             f"The covariate {name} holds {layer.dtype} values, so pass it through as_categories."
         )
-    values = _with_gaps(regridded(layer, grid, np.nan), tagged_nodata(layer.attrs))
+    categories = tuple(layer.attrs.get("categories", ()))
+    if categorical and not categories:
+        layer = as_categories(_band(Raster.from_array(_unblended(layer)), grid, categorical))
+        categories = layer.attrs["categories"]
+    values = _values(Raster.from_array(layer), grid, bool(categories))
     if np.isnan(values).all():
         raise MapError(f"The covariate {name} does not overlap the map, or has no value there.")
-    return values, tuple(layer.attrs.get("categories", ()))
+    return Covariate(name, values, categories, units=str(layer.attrs.get("units", "")))
+
+
+def on_grid(name: str, layer: xr.DataArray, grid: Grid) -> tuple[NDArray[np.float32], tuple[str, ...]]:
+    covariate = read_covariate(name, layer, grid)
+    return covariate.values, covariate.categories
+
+
+def _values(raster: Raster, grid: Grid, categorical: bool) -> NDArray[np.float32]:
+    """Values that have a legend or a palette may be codes, so they are never blended either."""
+    if categorical or raster.legend or raster.table.names or raster.table.colors:
+        how = Resampling.nearest
+    else:
+        how = Resampling.average if raster.grid.pixels_per_cell(grid) > _FINER else Resampling.bilinear
+    numbers = Converted(raster.pixels, partial(_with_gaps, nodata=raster.nodata), np.float32)
+    return resample(numbers, raster.grid, grid, np.nan, how)
 
 
 def _with_gaps(values: NDArray, nodata: Iterable[float]) -> NDArray[np.float32]:
@@ -59,10 +91,28 @@ def _with_gaps(values: NDArray, nodata: Iterable[float]) -> NDArray[np.float32]:
     return values
 
 
+def _band(raster: Raster, grid: Grid, categorical: bool) -> xr.DataArray:
+    layer = grid.wrap(_values(raster, grid, categorical))
+    return as_categories(layer) if categorical else layer
+
+
+def _unblended(layer: xr.DataArray) -> xr.DataArray:
+    """What nearest neighbour gives for a band that `open_bands` smoothed, or for a slice of one.
+
+    xarray drops an encoding in arithmetic, so a layer that was computed from a band stands for itself.
+    """
+    nearest = layer.encoding.get("nearest")
+    return layer if nearest is None else nearest.reindex_like(layer)
+
+
 def as_categories(layer: xr.DataArray) -> xr.DataArray:
-    """Mark a layer's values as the names of categories, such as soil types, and not as amounts."""
+    """Mark a layer's values as the names of categories, such as soil types, and not as amounts.
+
+    A band from `open_bands` gets back its file's own values, by nearest neighbour.
+    """
     if "categories" in layer.attrs:
         return layer
+    layer = _unblended(layer)
     absent = layer.isin(tagged_nodata(layer.attrs)) if layer.dtype.kind in "iuf" else False
     positions, names = _factorized(pd.Series(layer.where(~np.asarray(absent)).values.ravel()))
     return xr.DataArray(positions.reshape(layer.shape), layer.coords, layer.dims, attrs={"categories": names})
@@ -71,9 +121,11 @@ def as_categories(layer: xr.DataArray) -> xr.DataArray:
 def open_bands(
     path: StrPath | Contents, *, like: xr.DataArray, band: int | str | None = None
 ) -> dict[str, xr.DataArray]:
-    """A raster's bands on the grid of `like`, by nearest neighbour, under their names or numbers.
+    """A raster's bands on the grid of `like`, under their names or numbers.
 
-    `band` picks one, by name or by number from 1.
+    Numbers are interpolated, or averaged if they are finer. A band with a palette or with class names goes
+    by nearest neighbour, as does any that you pass to `as_categories`. `band` picks one, by name or by number
+    from 1.
     """
     grid = grid_of(like)
     name, layers = path if isinstance(path, Contents) else (source_name(path), layers_of(path))
@@ -83,11 +135,15 @@ def open_bands(
         raise TooLargeError(
             f"{name} has {len(layers):,} bands, and the limit is {MAX_COVARIATES} covariates."
         )
-    rasters = {layer.label.removeprefix("band "): layer.open() for layer in layers}
-    return {
-        label: grid.wrap(_with_gaps(resampled(r.pixels, r.crs, r.transform, grid, np.nan), r.nodata))
-        for label, r in rasters.items()
-    }
+    bands = {}
+    for layer in layers:
+        raster = layer.open()
+        bands[layer.label.removeprefix("band ")] = smooth = grid.wrap(
+            _values(raster, grid, categorical=False)
+        )
+        if grid.offset_in(raster.grid) is None:  # an upload's file is gone before `as_categories` is called
+            smooth.encoding["nearest"] = grid.wrap(_values(raster, grid, categorical=True))
+    return bands
 
 
 def attribute(

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from affine import Affine
 
+from lulc_explorer.core.window import Window
 from lulc_explorer.errors import DownloadError, SettingError
 from lulc_explorer.store.conventions import parse_crs
-from lulc_explorer.store.grid import Bounds, Grid, Window, transformer
+from lulc_explorer.store.grid import Bounds, Grid, transformer
 from lulc_explorer.store.messages import OutlineQuestion
 from lulc_explorer.store.outlines import read_outlines
 

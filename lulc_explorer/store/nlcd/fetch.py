@@ -12,9 +12,10 @@ import platformdirs
 import xarray as xr
 
 from lulc_explorer.core.files import StrPath
+from lulc_explorer.core.window import Window
 from lulc_explorer.errors import DownloadError, SettingError, TooLargeError
 from lulc_explorer.legend import NLCD
-from lulc_explorer.store.grid import Bounds, Grid, Window
+from lulc_explorer.store.grid import Bounds, Grid
 from lulc_explorer.store.messages import warn_notes
 from lulc_explorer.store.nlcd import area, service
 from lulc_explorer.store.nlcd.cache import Cache, Tile
