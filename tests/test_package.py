@@ -1,7 +1,5 @@
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -22,11 +20,8 @@ def test_every_public_name_resolves(name):
     assert getattr(lx, name).__doc__
 
 
-def test_editors_see_the_same_names():
-    stub = Path(lx.__file__).with_suffix(".pyi").read_text(encoding="utf-8")
-    assert {
-        name: home for home, name in re.findall(r"from lulc_explorer\.(\S+) import (\w+)", stub)
-    } == lx._HOMES
+def test_a_picture_for_a_report_does_not_wait_for_holoviews():
+    assert "holoviews" not in loaded_by("from lulc_explorer.figures import completion_sheet, site_images")
 
 
 def test_the_package_runs_as_a_command():

@@ -8,14 +8,13 @@ import pandas as pd
 import xarray as xr
 from markupsafe import Markup
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
+from lulc_explorer.change.bayes import Arc
 from lulc_explorer.core.files import StrPath, replacing
 from lulc_explorer.figures.images import class_image
+from lulc_explorer.figures.sheets import class_key
 from lulc_explorer.store import legend_of
-
-Arc = tuple[str, str]
 
 _CORE = ("old", "change", "new")
 _WIDTH, _ROW, _BOX, _CORE_BOX = 460, 29, 140, 76
@@ -103,8 +102,7 @@ def validation_figure(reliability: pd.DataFrame, outcomes: xr.DataArray | None =
         legend, picture = legend_of(outcomes), figure.add_subplot(1, 2, 2)
         picture.imshow(class_image(outcomes, legend, size=1000), interpolation="nearest")
         picture.set_axis_off()
-        swatches = [Patch(color=entry.color, label=entry.name) for entry in reversed(legend.classes)]
-        figure.legend(handles=swatches, loc="outside right center", frameon=False)
+        class_key(figure, reversed(legend.classes), loc="outside right center")
     return figure
 
 

@@ -28,9 +28,8 @@ def class_image(
     for index, entry in enumerate(legend.classes):
         palette[index] = ImageColor.getcolor(entry.color, "RGBA")
     pixels = palette[legend.index(codes[nearest])]
-    if (
-        mask is not None
-    ):  # dark on light shows on any class, and lying outside it hides nothing under the mask
+    if mask is not None:
+        # Dark on light shows on any class, and lying outside the mask hides nothing under it.
         inside, width = np.asarray(mask, bool)[nearest], 1 + size // 150
         for reach, color in ((width + 1 + width // 2, (255, 255, 255, 255)), (width, (20, 30, 33, 255))):
             pixels[ndimage.maximum_filter(inside, 2 * reach + 1) & ~inside] = color

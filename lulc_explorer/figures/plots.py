@@ -11,18 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from lulc_explorer.ensemble import statistics_of
 
-Ensembles = xr.Dataset | Mapping[str, xr.Dataset]
-
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 _MODEL_COLORS = ("#0072b2", "#e69f00", "#cc79a7", "#009e73", "#d55e00", "#56b4e9")
 
 
 def model_color(position: int) -> str:
     return _MODEL_COLORS[position % len(_MODEL_COLORS)]
-
-
-def by_name(ensembles: Ensembles) -> Mapping[str, xr.Dataset]:
-    return {ensembles.attrs["model"]: ensembles} if isinstance(ensembles, xr.Dataset) else ensembles
 
 
 def shared_edges(samples: Iterable[ArrayLike], truth: float, *, bins: int = 24) -> NDArray:
@@ -38,7 +32,7 @@ def shared_edges(samples: Iterable[ArrayLike], truth: float, *, bins: int = 24) 
     return values.min() - step / 2 + width * np.arange(np.ptp(values) // width + 2)
 
 
-def statistic_histograms(ensembles: Ensembles) -> hv.Layout:
+def statistic_histograms(ensembles: xr.Dataset | Mapping[str, xr.Dataset]) -> hv.Layout:
     """A histogram of each landscape statistic, with one colour per ensemble and the truth as a line.
 
     Parameters
@@ -46,7 +40,7 @@ def statistic_histograms(ensembles: Ensembles) -> hv.Layout:
     ensembles
         An ensemble, or several of one mask by name.
     """
-    named = by_name(ensembles)
+    named = {ensembles.attrs["model"]: ensembles} if isinstance(ensembles, xr.Dataset) else ensembles
     plots: list[hv.Overlay] = []
     first = next(iter(named.values()))
     for name, label in statistics_of(first).items():

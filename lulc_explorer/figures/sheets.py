@@ -1,6 +1,8 @@
-"""A site, its completions and the probability of development: the three panels of a case study."""
+"""Sheets of completions beside the observed map, as pictures for notebooks and reports."""
 
 import io
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -22,7 +24,50 @@ PROBABILITY_COLORS = tuple(to_hex(color) for color in _RAMP(np.linspace(0, 1, 21
 _STEPS = Legend(
     "Probability", tuple(LandClass(step, "", color) for step, color in enumerate(PROBABILITY_COLORS))
 )
-_GAP = 4
+_GAP, _TILE_INCHES = 4, 1.5
+
+
+def completion_sheet(ensembles: xr.Dataset | Mapping[str, xr.Dataset], *, members: int = 5) -> Image.Image:
+    """One row for each ensemble: the observed map, then its first `members` completions.
+
+    Parameters
+    ----------
+    ensembles
+        An ensemble, or several by the titles of their rows.
+    members
+        How many completions each row shows.
+
+    Returns
+    -------
+    PIL.Image.Image
+        It shows in a notebook, and has a ``save`` method.
+    """
+    rows = {ensembles.attrs["model"]: ensembles} if isinstance(ensembles, xr.Dataset) else ensembles
+    figure = Figure((_TILE_INCHES * (members + 1), (_TILE_INCHES + 0.3) * len(rows)))
+    grid = figure.subplots(len(rows), members + 1, squeeze=False)
+    figure.subplots_adjust(0, 0, 1, 1, wspace=0.05, hspace=0.2)
+    small: dict[str, Any] = {"fontsize": 9, "parse_math": False}
+    present: dict[int, LandClass] = {}
+    warnings = []
+    for axes, (title, ensemble) in zip(grid, rows.items(), strict=True):
+        legend = legend_of(ensemble)
+        maps = [ensemble["observed"].values, *ensemble["landcover"][:members].values]
+        for panel in axes:
+            panel.set_axis_off()
+        for panel, codes in zip(axes, maps, strict=False):
+            panel.imshow(class_image(codes, legend, mask=ensemble["mask"], size=300), interpolation="nearest")
+        axes[0].set_title("Observed", loc="left", **small)
+        axes[1].set_title(title, loc="left", **small)
+        present |= {entry.code: entry for entry in legend.only(np.unique(maps)).classes}
+        if "warning" in ensemble.attrs:
+            warnings.append(f"{title}: {ensemble.attrs['warning']}")
+    classes = (present[code] for code in sorted(present))
+    class_key(figure, classes, loc="upper left", bbox_to_anchor=(0, 0), ncols=members - 1 or 1, fontsize=9)
+    if warnings:
+        figure.text(
+            0, 1 + 0.3 / figure.get_figheight(), "\n".join(warnings), color="#8d2418", wrap=True, **small
+        )
+    return _picture(figure, crop=True)
 
 
 def site_images(
@@ -74,12 +119,20 @@ def site_figure(ensemble: xr.Dataset, classes: Selection = "developed") -> Image
         panel.set_axis_off()
     figure.colorbar(ScalarMappable(cmap=_RAMP), ax=panels[2], shrink=0.7)
     present = legend_of(ensemble).only(np.union1d(ensemble["observed"], ensemble["landcover"][:25]))
-    swatches = [Patch(color=entry.color, label=entry.name) for entry in present.classes]
-    key = figure.legend(handles=swatches, loc="outside lower center", ncols=5, frameon=False, fontsize=9)
-    for label in key.get_texts():
+    class_key(figure, present.classes, loc="outside lower center", ncols=5, fontsize=9)
+    return _picture(figure, crop=False)
+
+
+def class_key(figure: Figure, classes: Iterable[LandClass], **placement: Any) -> None:
+    """Add a key of colours and names. `placement` goes to Matplotlib's ``legend``."""
+    swatches = [Patch(color=entry.color, label=entry.name) for entry in classes]
+    for label in figure.legend(handles=swatches, frameon=False, **placement).get_texts():
         label.set_parse_math(False)
+
+
+def _picture(figure: Figure, *, crop: bool) -> Image.Image:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=130)
+    figure.savefig(buffer, format="png", dpi=130, bbox_inches="tight" if crop else None)
     return Image.open(buffer)
 
 
