@@ -31,7 +31,7 @@ def nlcd_service(tmp_path, monkeypatch):
     service = runpy.run_path(Path(__file__).with_name("nlcd_service.py"))["Service"](tmp_path / "cache")
     monkeypatch.setenv("LULC_NLCD_URL", service.url)
     monkeypatch.setenv("LULC_CACHE_DIR", str(service.cache))
-    monkeypatch.setattr("lulc_explorer.store.nlcd.service.RETRY.backoff_factor", 0)
+    monkeypatch.setattr("lulc_explorer.store.sources.nlcd_service.RETRY.backoff_factor", 0)
     yield service
     service.stop()
 

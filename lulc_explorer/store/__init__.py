@@ -1,27 +1,23 @@
 """Land cover, legends, outlines and masks: from files, from the USGS, and embedded.
 
-`maps.open_landcover` takes a file through these modules in order. `landcover.as_landcover` takes an array.
+The rest of the package imports only the names here.
 
-- Find its pixels: `sources`, then `gdal_files` or `netcdf_files`, which give the types in `rasters`.
-- Make them classes: `codes`, with the file's own `class_tables`, users' `legend_files` or built-in `legends`.
-- Reshape them, a window at a time (`windowed`): `regridding`, `merging`, `coarsening`, and `display`.
+- `landcover` opens and checks maps, from `rasters` and `legends`. `dates` pairs two of them.
+- `masks` lays `vectors` on a map, and `covariates` any other layer.
+- `sources` downloads maps, `samples` holds two, and `uploads` vets a stranger's files.
+- `cf` writes and reads results as NetCDF.
 
-`masks.open_mask` reads `outlines` (see `filters`), moves their `shapes` to the map and burns them (`sparse`).
-
-Both rest on `grid` (places and hectares), `conventions` (xarray's axes and CRS), `tables` (text and CSV) and
-`messages`. `uploads` vets a stranger's files, `nlcd` downloads maps, and `samples` holds two.
+All rest on `grid` (places, alignment and hectares), `conventions` (xarray's axes and CRS), `tables` (text
+and CSV) and `messages`.
 """
 
-from lulc_explorer.store.class_tables import stored_legend
-from lulc_explorer.store.coarsening import coarsen
-from lulc_explorer.store.codes import UNNAMED
+from lulc_explorer.store import cf
 from lulc_explorer.store.conventions import grid_mapping, single_layer
+from lulc_explorer.store.covariates.features import THREADS, attribute, distance_from, distance_to, neighbours
 from lulc_explorer.store.covariates.layers import (
     MAX_COVARIATES,
     Covariates,
     as_categories,
-    attribute,
-    distance_to,
     file_and_part,
     on_grid,
     open_bands,
@@ -37,23 +33,35 @@ from lulc_explorer.store.dates import (
     read_earlier,
     year_of,
 )
-from lulc_explorer.store.display import read_overview
-from lulc_explorer.store.distances import THREADS, distance_from, neighbours
-from lulc_explorer.store.grid import Grid
-from lulc_explorer.store.landcover import as_landcover, legend_of, to_cover, to_land
-from lulc_explorer.store.legend_files import read_legend
-from lulc_explorer.store.legends import BUILT_IN_LEGENDS
-from lulc_explorer.store.maps import open_landcover
-from lulc_explorer.store.masks import as_mask, mask_parts, mask_window, open_area, open_mask
+from lulc_explorer.store.grid import Bounds, Grid
+from lulc_explorer.store.landcover import (
+    MAX_PIXELS,
+    as_landcover,
+    coarsen,
+    has_data,
+    legend_of,
+    loaded,
+    name_of,
+    open_landcover,
+    read_overview,
+    to_cover,
+    to_land,
+)
+from lulc_explorer.store.legends.class_tables import stored_legend
+from lulc_explorer.store.legends.files import read_legend
+from lulc_explorer.store.legends.published import BUILT_IN_LEGENDS
+from lulc_explorer.store.masks import as_mask, mask_parts, mask_window, open_mask
 from lulc_explorer.store.messages import MapQuestion, OutlineQuestion, Question, listed, warn_notes
-from lulc_explorer.store.nlcd import NAMED_PLACES, NLCD_YEARS, fetch_nlcd
-from lulc_explorer.store.outlines import read_outlines
-from lulc_explorer.store.resampling import MAX_PIXELS, has_data, loaded, name_of, regridded
+from lulc_explorer.store.rasters.codes import UNNAMED
+from lulc_explorer.store.rasters.files import MapSource, find_maps
+from lulc_explorer.store.rasters.warp import regridded
 from lulc_explorer.store.samples import SAMPLE_YEARS, SAMPLES, open_sample, open_sample_drivers, sample_mask
-from lulc_explorer.store.shapes import polygons_in, reprojected
-from lulc_explorer.store.sources import MapSource, find_maps
+from lulc_explorer.store.sources.nlcd import NAMED_PLACES, NLCD_YEARS, fetch_nlcd
 from lulc_explorer.store.tables import find_column, first_column, read_table
 from lulc_explorer.store.uploads import MAX_UPLOAD_BYTES, open_upload, unpack_upload
+from lulc_explorer.store.vectors.outlines import read_outlines
+from lulc_explorer.store.vectors.rasterize import open_area
+from lulc_explorer.store.vectors.shapes import polygons_in, reprojected
 
 __all__ = [
     "BUILT_IN_LEGENDS",
@@ -66,6 +74,7 @@ __all__ = [
     "SAMPLE_YEARS",
     "THREADS",
     "UNNAMED",
+    "Bounds",
     "Covariates",
     "Grid",
     "MapQuestion",
@@ -77,6 +86,7 @@ __all__ = [
     "as_landcover",
     "as_mask",
     "attribute",
+    "cf",
     "check_dates",
     "coarsen",
     "distance_from",

@@ -39,7 +39,7 @@ def _parse_crs(text: str) -> CRS:
     return CRS.from_wkt(pyproj.CRS(re.sub(r"^\+init=(?=epsg:)", "", text, flags=re.IGNORECASE)).to_wkt())
 
 
-def placing(crs: CRS | None) -> CRS | None:
+def earth_crs(crs: CRS | None) -> CRS | None:
     """`crs` if it places a map on the Earth. Writers put a local one where they know of none."""
     return crs if crs and (crs.is_geographic or crs.is_projected) else None
 
@@ -54,7 +54,7 @@ def crs_of(array: xr.DataArray | xr.Dataset) -> CRS | None:
     """What ``array.rio.crs`` gives, quickly. CF longitudes without a CRS are taken as WGS 84."""
     attrs = _mapping_attrs(array)
     if text := attrs.get("spatial_ref") or attrs.get("crs_wkt") or array.attrs.get("crs"):
-        return placing(parse_crs(text))
+        return earth_crs(parse_crs(text))
     if "grid_mapping_name" in attrs:
         return array.rio.crs
     in_degrees = "x" in array.coords and array.coords.variables["x"].attrs.get("units") == "degrees_east"

@@ -12,11 +12,11 @@ from rasterio.warp import Resampling, transform_bounds
 from lulc_explorer.core.land import BEFORE, Covariate
 from lulc_explorer.errors import LegendError, MapError
 from lulc_explorer.legend import Legend
-from lulc_explorer.store.distances import neighbours
+from lulc_explorer.store.covariates.features import neighbours
 from lulc_explorer.store.grid import Grid
-from lulc_explorer.store.landcover import as_landcover, legend_of, to_land
-from lulc_explorer.store.legends import NLCD_1992
-from lulc_explorer.store.resampling import has_data, name_of, regridded
+from lulc_explorer.store.landcover import as_landcover, has_data, legend_of, name_of, to_land
+from lulc_explorer.store.legends.published import NLCD_1992
+from lulc_explorer.store.rasters.warp import regridded
 
 _COARSER = 1.4  # times the side, so that a cell covers two pixels of the other map
 
@@ -34,7 +34,8 @@ def check_dates(earlier: xr.DataArray, later: xr.DataArray, *, resample: bool) -
     Without, they will be compared as they are: their pixels must line up, their legends have one name, and
     any years that they were opened for be in order.
     """
-    own, grid, legend, other = *map(Grid.from_array, (earlier, later)), *map(legend_of, (earlier, later))
+    own, grid = Grid.from_array(earlier), Grid.from_array(later)
+    legend, other = legend_of(earlier), legend_of(later)
     if not own.window_of(grid).size:
         raise _apart(earlier, later)
     if legends_differ(legend, other) or (not resample and legend.name != other.name):

@@ -172,6 +172,16 @@ class Grid:
         hectares = self[row : row + 1, column : column + 1].cell_hectares().item()
         return round(math.sqrt(hectares * 1e4), 6) if hectares > 0 else None
 
+    @property
+    def ground_spacing(self) -> tuple[float, float]:
+        """A pixel's height and width in metres at the grid's centre. Without a CRS, one pixel is one unit."""
+        if not (side := self.pixel_size):
+            return 1.0, 1.0
+        aspect = abs(self.transform.e / self.transform.a)
+        if self.crs and self.crs.is_geographic:
+            aspect /= np.cos(np.radians(self.y.mean()))
+        return side * aspect**0.5, side / aspect**0.5
+
     def cell_hectares(self) -> NDArray[np.float64]:
         """Each cell's area on the ellipsoid, broadcastable to `shape`. NaN without a CRS.
 

@@ -1,21 +1,125 @@
-"""The checks that make any DataArray land cover."""
+"""Land cover: opened from any raster, checked, coarsened, and turned into plain arrays."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
+from rasterio.crs import CRS
 
 from lulc_explorer.core.land import Covariate, Land
-from lulc_explorer.legend import UNKNOWN, Legend
-from lulc_explorer.store.class_tables import stored_legend
-from lulc_explorer.store.codes import Coded, smallest_type, work_out_coding
-from lulc_explorer.store.conventions import single_layer
+from lulc_explorer.core.window import Window
+from lulc_explorer.errors import MapError, SettingError, TooLargeError
+from lulc_explorer.legend import UNKNOWN, Legend, Selection, codes_named
+from lulc_explorer.store.conventions import earth_crs, parse_crs, single_layer
 from lulc_explorer.store.grid import Grid
-from lulc_explorer.store.legend_files import LegendSource, read_legend
+from lulc_explorer.store.legends.class_tables import stored_legend
+from lulc_explorer.store.legends.files import LegendSource, read_legend
 from lulc_explorer.store.messages import warn_notes
-from lulc_explorer.store.rasters import Raster
-from lulc_explorer.store.windowed import Windowed, held, windowed
+from lulc_explorer.store.rasters.codes import (
+    UNNAMED,
+    Coded,
+    Merges,
+    merge_classes,
+    merge_pairs,
+    smallest_type,
+    work_out_coding,
+)
+from lulc_explorer.store.rasters.files import MapSource, contents_of
+from lulc_explorer.store.rasters.raster import Contents, Raster, pick
+from lulc_explorer.store.rasters.warp import coarser, regrid
+from lulc_explorer.store.rasters.windowed import LAZY_PIXELS, ArrayPixels, Windowed, windowed
+
+MAX_PIXELS = 250_000_000
+"""The largest grid, nodata included. Pennsylvania at 30 m is about 160 million."""
+
+
+def open_landcover(
+    source: MapSource | Contents,
+    *,
+    coarsen: int = 1,
+    legend: LegendSource | None = None,
+    band: int | str | None = None,
+    year: int | None = None,
+    crs: Any = None,
+    developed: Selection | None = None,
+    water: Selection | None = None,
+    merge: Merges | None = None,
+) -> xr.DataArray:
+    """Open a raster of land-cover classes.
+
+    Parameters
+    ----------
+    source
+        A file, grid folder, zip or address that GDAL reads, a NetCDF file, or an array.
+    coarsen
+        Give each cell of this many pixels a side its most common class.
+    legend
+        A `Legend`, a CSV or QGIS style file, or one of ``"nlcd"``, ``"nlcd-1992"``, ``"worldcover"``,
+        ``"corine"`` and ``"dynamic-world"``. The default is the file's own table, then NLCD if every
+        code is an NLCD code, then classes known by their codes alone.
+    band, year
+        Which map, if the file holds several. `band` is a name or a position from 1.
+    crs
+        The CRS of the file's coordinates, if it states none or a wrong one.
+    developed, water
+        Which classes count as such, after any merging, as in ``[22, 23, 24]``, ``"22-24"`` or ``"none"``.
+    merge
+        Classes to join, as in ``{"Forest": [41, 42, 43]}``. Each takes its members' lowest code.
+
+    Returns
+    -------
+    xarray.DataArray
+        The file's own codes as integers ``(y, x)``, north up, with ``.rio.crs`` and ``.rio.nodata``, and lazy
+        when large. A map in degrees or Mercator is moved to an equal-area grid. That, and anything else
+        the user should know, is warned of and kept in ``attrs["note"]``.
+    """
+    name, layers = contents_of(source)
+    layer = pick(layers, name, band=band, year=year)
+    raster = layer.open()
+    if not raster.pixels.is_large:
+        raster = replace(raster, pixels=ArrayPixels(raster.pixels.load()))
+    coding = work_out_coding(raster, name, given=None if legend is None else read_legend(legend), shrink=True)
+    classes = coding.legend
+    if classes.name == UNNAMED.name:
+        if raster.pixels.is_large:  # the sample may have missed a class that the user names
+            merged = [members for _, members in merge_pairs(merge or {})]
+            classes = classes.including(
+                codes_named([developed, water, merged]) - set(coding.fills) - {coding.nodata}
+            )
+        classes = raster.table.coloured(classes)
+    pixels: Windowed = Coded(raster.pixels, coding)
+    pixels, grid, notes = regrid(pixels, replace(raster.grid, crs=_crs(raster, crs, name)), name)
+    if merge:
+        pixels, classes = merge_classes(pixels, classes, merge)
+    pixels, grid = coarser(pixels, grid, coarsen)
+    attrs = _attributes(pixels, _with_groups(classes, developed=developed, water=water))
+    attrs["source"] = name if len(layers) == 1 else f"{name}, {layer.label}"
+    attrs |= ({} if year is None else {"year": year}) | warn_notes([*coding.notes, *notes])
+    is_lazy = raster.pixels.is_large or pixels.shape[0] * pixels.shape[1] > 4 * LAZY_PIXELS
+    return grid.wrap(pixels.lazy() if is_lazy else pixels.load(), name="landcover", attrs=attrs)
+
+
+def _crs(raster: Raster, given: Any, name: str) -> CRS | None:
+    if given is None:
+        return raster.crs
+    if raster.transform[:5] == (1, 0, 0, 0, -1) and raster.transform.f in (0, raster.pixels.shape[0]):
+        raise MapError(f"{name} has no coordinates for a CRS to apply to, so georeference it in a GIS.")
+    if not (crs := earth_crs(parse_crs(given))):
+        raise SettingError(f"{str(given)[:60]!r} is not the CRS of a map, so give a code such as EPSG:5070.")
+    return crs
+
+
+def _with_groups(legend: Legend, **groups: Selection | None) -> Legend:
+    stated = {
+        name: () if isinstance(classes, str) and classes.strip().casefold() == "none" else classes
+        for name, classes in groups.items()
+        if classes is not None
+    }
+    return legend.with_groups(**stated)
 
 
 def as_landcover(
@@ -46,17 +150,16 @@ def as_landcover(
     if is_lazy and raster.legend and legend is None and raster.nodata == [raster.pixels.nodata]:
         return array  # just as this package opened it
     if not is_lazy:
-        raster = raster.holding(held(array.values))
+        raster = replace(raster, pixels=ArrayPixels(array.values))
     name = str(array.attrs.get("source", "The map"))
-    grid = Grid(raster.crs, raster.transform, raster.pixels.shape)
-    grid.check_on_earth(name)
+    raster.grid.check_on_earth(name)
     given = None if legend is None else read_legend(legend)
     coding = work_out_coding(raster, name, given=given, hidden=None if hidden is None else windowed(hidden))
     coded = Coded(raster.pixels, coding)
     attrs = {key: array.attrs[key] for key in ("source", "year", "note", "fetched") if key in array.attrs}
-    attrs |= describing(coded, coding.legend) | warn_notes(coding.notes)
+    attrs |= _attributes(coded, coding.legend) | warn_notes(coding.notes)
     values = coded.lazy() if is_lazy else coding.apply(raster.pixels.load())
-    return grid.wrap(values, name="landcover", attrs=attrs, like=array)
+    return raster.grid.wrap(values, name="landcover", attrs=attrs, like=array)
 
 
 def legend_of(cover: xr.DataArray | xr.Dataset) -> Legend:
@@ -81,6 +184,69 @@ def to_cover(land: Land, grid: Grid, *, nodata: int, source: str) -> xr.DataArra
     return grid.wrap(codes[land.classes], name="landcover", attrs=attrs)
 
 
-def describing(pixels: Windowed, legend: Legend) -> dict[str, Any]:
+def _attributes(pixels: Windowed, legend: Legend) -> dict[str, Any]:
     """The attributes that land cover carries."""
     return {"_FillValue": pixels.dtype.type(pixels.nodata), "legend": legend.to_json()}
+
+
+def coarsen(cover: xr.DataArray, factor: int) -> xr.DataArray:
+    """Give each cell of `factor` by `factor` pixels its most common class.
+
+    A tie goes to the tied class that is nearest the cell's centre, so renumbering the classes changes
+    nothing. A cell is nodata when more than half of it is; at exactly half, the central pixel decides.
+    Otherwise nodata has no vote. Rows and columns at the south and east edges that do not fill a cell are
+    dropped. A lazy map stays lazy.
+    """
+    cover = as_landcover(cover)
+    fine = windowed(cover)
+    cells, grid = coarser(fine, Grid.from_array(cover), factor, int(cover.attrs["_FillValue"]))
+    if cells is fine:
+        return cover
+    return grid.wrap(cells.load() if fine.in_memory else cells.lazy(), name="landcover", attrs=cover.attrs)
+
+
+def name_of(array: xr.DataArray, otherwise: str = "the map") -> str:
+    return str(array.attrs.get("source", otherwise))
+
+
+def grid_of(like: xr.DataArray) -> Grid:
+    grid = Grid.from_array(like)
+    if (pixels := grid.shape[0] * grid.shape[1]) > MAX_PIXELS:
+        raise TooLargeError(
+            f"The map has {pixels:,} pixels and the limit is {MAX_PIXELS:,}, so crop or coarsen it."
+        )
+    return grid
+
+
+def loaded(cover: xr.DataArray) -> xr.DataArray:
+    """Checked land cover in memory."""
+    cover = as_landcover(cover)
+    grid_of(cover)
+    return as_landcover(cover.compute())
+
+
+def has_data(cover: xr.DataArray) -> NDArray[np.bool_]:
+    return cover.values != cover.attrs["_FillValue"]
+
+
+def read_overview(cover: xr.DataArray, rows: slice, columns: slice, step: int) -> xr.DataArray:
+    """A window of land cover at one pixel per `step` by `step` cell, for display and never for statistics.
+
+    It comes from the file's overviews when there are any. Up to ``step - 1`` pixels at the south and east
+    edges are left out. It also takes a mask.
+    """
+    spans = [range(size)[part] for size, part in zip(cover.shape, (rows, columns), strict=True)]
+    step = max(min(int(step), *map(len, spans)), 1)
+    window = Window(*(slice(span.start, span.start + len(span) // step * step) for span in spans))
+    pixels = windowed(cover)
+    values = pixels[window] if step == 1 else pixels.read(window, step)
+    if step > 1 and pixels.nodata is not None:
+        # Overviews that were built by averaging hold codes that are no class.
+        legend = legend_of(cover)
+        blends = np.setdiff1d(pd.unique(values.ravel()), [*legend.codes, pixels.nodata])
+        if blends.size and values.size * step**2 <= 4 * LAZY_PIXELS:
+            values = pixels.decimated(window, step)
+        elif blends.size and legend.is_nlcd:
+            values = np.where(np.isin(values, blends), pixels.nodata, values)
+    grid = Grid.from_array(cover)[window].coarsened(step)
+    return grid.wrap(values, name=str(cover.name), attrs=cover.attrs)

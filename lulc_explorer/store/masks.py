@@ -14,18 +14,16 @@ import shapely
 import xarray as xr
 from numpy.typing import NDArray
 
-from lulc_explorer.core.area import Area
 from lulc_explorer.core.window import Window
 from lulc_explorer.errors import MapError, MaskError, SettingError, TooLargeError
 from lulc_explorer.store.conventions import north_up, parse_crs, single_layer
 from lulc_explorer.store.grid import Grid
 from lulc_explorer.store.messages import MapQuestion, OutlineQuestion, Question, listed, warn_notes
-from lulc_explorer.store.outlines import VectorFiles, read_outlines
-from lulc_explorer.store.rasters import Contents, Raster, pick
-from lulc_explorer.store.shapes import grown, polygons_in, reprojected, simple_parts
-from lulc_explorer.store.sources import RASTER_SUFFIXES, layers_of, source_name
-from lulc_explorer.store.sparse import TILE, Piece, SparseMask, burn
-from lulc_explorer.store.windowed import tiles
+from lulc_explorer.store.rasters.files import RASTER_SUFFIXES, contents_of
+from lulc_explorer.store.rasters.raster import Contents, Raster, pick
+from lulc_explorer.store.vectors.outlines import VectorFiles, read_outlines
+from lulc_explorer.store.vectors.rasterize import TILE, Block, SparseMask, burn
+from lulc_explorer.store.vectors.shapes import buffered, polygons_in, reprojected, simple_parts
 
 MAX_MASK_PIXELS = 10**9
 
@@ -64,19 +62,11 @@ def open_mask(
     buffer, notes = _metres(buffer), []
     upright = north_up(like)
     grid = Grid.from_array(upright)
-    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in (
-        *RASTER_SUFFIXES,
-        ".png",
-        ".adf",
-    ):
-        source = _raster_contents(source)
-    if isinstance(source, Contents | xr.DataArray) or (
-        isinstance(source, np.ndarray) and source.dtype != object
-    ):
+    if _is_raster(source):
         raster, name = _mask_raster(source, like, layer)
-        own = Grid(raster.crs if crs is None else parse_crs(crs), raster.transform, raster.pixels.shape)
+        own = raster.grid if crs is None else replace(raster.grid, crs=parse_crs(crs))
         selected = _selected(raster, name)
-        if not buffer and (placed := _placed(selected, own, grid)):
+        if not buffer and (placed := _on_same_pixels(selected, own, grid)):
             return _as_array(placed, grid, upright, {})
         shapes = gpd.GeoSeries(selected.polygons(own.transform), crs=own.crs and own.crs.wkt)
         in_map_crs = False
@@ -114,12 +104,12 @@ def as_mask(array: xr.DataArray | NDArray, *, like: xr.DataArray) -> xr.DataArra
     upright = north_up(like)
     grid = Grid.from_array(upright)
     raster, name = _mask_raster(array, like, None)
-    own = Grid(raster.crs, raster.transform, raster.pixels.shape)
+    own = raster.grid
     if raster.pixels.in_memory and raster.pixels.dtype == bool and own.matches(grid):
         values = raster.pixels.load()
         if values.any():
             return grid.wrap(values, name="mask", like=upright)
-    placed = _placed(_selected(raster, name), own, grid)
+    placed = _on_same_pixels(_selected(raster, name), own, grid)
     if not placed:
         raise MaskError(
             f"The mask ({own.shape[0]} x {own.shape[1]} pixels) is not on the map's grid "
@@ -141,6 +131,16 @@ def mask_window(mask: xr.DataArray) -> Window:
     return Window.union(mask_parts(mask))
 
 
+def _is_raster(source: Any) -> bool:
+    if isinstance(source, str | os.PathLike):
+        return Path(source).suffix.lower() in (*RASTER_SUFFIXES, ".png", ".adf")
+    return (
+        source.dtype != object
+        if isinstance(source, np.ndarray)
+        else isinstance(source, Contents | xr.DataArray)
+    )
+
+
 def _metres(buffer: float | None) -> float:
     with suppress(TypeError, ValueError):
         if 0 <= (metres := float(buffer or 0)) <= 1e6:
@@ -148,21 +148,15 @@ def _metres(buffer: float | None) -> float:
     raise SettingError(f"The buffer must be from 0 to 1,000,000 metres, not {buffer!r}.")
 
 
-def _raster_contents(source: Any) -> Contents:
-    try:
-        return Contents(source_name(source), layers_of(source))
-    except MapError as error:
-        raise MaskError(str(error)) from error
-
-
 def _mask_raster(source: Any, like: xr.DataArray, layer: str | None) -> tuple[Raster, str]:
     try:
-        if isinstance(source, Contents):
-            return pick(source.layers, source.name, band=layer, year=None).open(), source.name
+        if isinstance(source, str | os.PathLike | Contents):
+            name, layers = contents_of(source)
+            return pick(layers, name, band=layer, year=None).open(), name
         if not isinstance(source, xr.DataArray) or not set(source.dims[-2:]) & set(source.coords):
             source = _laid_like(source, like)
         raster, grid = Raster.from_array(source, "mask"), Grid.from_array(like)
-        if Grid(None, raster.transform, raster.pixels.shape).matches(grid):  # its own CRS may be stale
+        if replace(raster.grid, crs=None).matches(grid):  # its own CRS may be stale
             raster = replace(raster, crs=grid.crs)
         return raster, "The mask"
     except Question as question:
@@ -190,9 +184,9 @@ def _selected(raster: Raster, name: str) -> SparseMask:
     pixels = raster.pixels
     marks: set[float] = set()
 
-    def scanned() -> Iterator[Piece]:
-        for rows, columns in tiles(pixels.shape, TILE):
-            block = pixels.read(rows, columns)
+    def scanned() -> Iterator[Block]:
+        for tile in Window.whole(pixels.shape).tiles(TILE):
+            block = pixels.read(tile)
             if block.dtype != bool:
                 marked = (block != 0) & (block == block) & ~np.isin(block, np.array(raster.nodata))
                 marks.update(pd.unique(block[marked])[:4].tolist())
@@ -201,7 +195,7 @@ def _selected(raster: Raster, name: str) -> SparseMask:
                         f"{name} holds the values {listed(sorted(marks))}, and a mask has only 0 and 1."
                     )
                 block = marked
-            yield rows.start, columns.start, block
+            yield tile.corner, block
 
     if pixels.dtype.kind not in "biuf":
         raise MaskError(f"{name} holds values of type {pixels.dtype}, and a mask is true or false.")
@@ -211,20 +205,15 @@ def _selected(raster: Raster, name: str) -> SparseMask:
     return mask
 
 
-def _placed(mask: SparseMask, own: Grid, grid: Grid) -> SparseMask | None:
+def _on_same_pixels(mask: SparseMask, own: Grid, grid: Grid) -> SparseMask | None:
     """`mask` moved to `grid`, if its pixels line up and none that is true falls off."""
-    offset = None if own.transform.b or own.transform.d else own.offset_in(grid)
-    if offset is None:
+    if (offset := own.offset_in(grid)) is None:
         return None
-    for window in mask.windows:
-        for part, shift, size in zip(window, offset, grid.shape, strict=True):
-            if part.start + shift < 0 or part.stop + shift > size:
-                return None
-    if offset == (0, 0) and mask.shape == grid.shape:
-        return mask
-    return SparseMask(
-        grid.shape, ((top + offset[0], left + offset[1], block) for top, left, block in mask.pieces())
-    )
+    moved = Window.union(mask.windows).shifted(*offset)
+    if moved.clipped(grid.shape) != moved:
+        return None
+    is_there = offset == (0, 0) and mask.shape == grid.shape
+    return mask if is_there else SparseMask(grid.shape, mask.blocks(*offset))
 
 
 def _as_array(mask: SparseMask, grid: Grid, like: xr.DataArray, attrs: dict) -> xr.DataArray:
@@ -261,7 +250,7 @@ def _areas(parts: NDArray, grid: Grid, buffer: float | None, name: str, notes: l
     if buffer:
         if not grid.crs or not grid.pixel_size:
             raise MapQuestion("The map has no CRS, so give it one before using a buffer in metres.", "crs")
-        return polygons_in(grown(parts, grid, buffer))
+        return polygons_in(buffered(parts, grid, buffer))
     polygons = polygons_in(parts)
     if not len(polygons):
         raise OutlineQuestion(f"{name} holds only points or lines, which need a buffer in metres.", "buffer")
@@ -290,23 +279,3 @@ def _share_lost(polygons: NDArray, grid: Grid, name: str, original: gpd.GeoSerie
         raise TooLargeError(f"{name} covers {pixels:,.0f} pixels, and the limit is {MAX_MASK_PIXELS:,}.")
     lost = float(1 - kept / shapely.area(polygons).sum())
     return lost if lost > 1e-5 else 0.0
-
-
-def open_area(shape: shapely.Geometry, grid: Grid) -> Area:
-    """The pixels that a valid outline in the grid's CRS touches, and exactly how much of each it covers."""
-    window = grid.window(shape.bounds)
-    grid = grid[window]
-    left, _, right, _ = grid.bounds
-    width, height = grid.transform.a, -grid.transform.e
-    shares, x = np.zeros(grid.shape), grid.x
-    for row, y in enumerate(grid.y):  # a row's strip has few vertices, however many the outline has
-        bottom, top = y - height / 2, y + height / 2
-        strip = shape & shapely.box(left, bottom, right, top)
-        if strip.area:
-            shapely.prepare(strip := shapely.multipolygons(polygons_in(strip)))
-            cells = shapely.box(x - width / 2, bottom, x + width / 2, top)
-            shares[row] = whole = shapely.covers(strip, cells)
-            cut = shapely.intersects(strip, cells) & ~whole
-            shares[row, cut] = shapely.area(shapely.intersection(strip, cells[cut])) / (width * height)
-    shares[shares < 1e-6] = 0  # an edge along the grid, moved by rounding
-    return Area.from_raster(shares, window.corner)

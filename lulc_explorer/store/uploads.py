@@ -23,15 +23,15 @@ import numpy as np
 
 from lulc_explorer.core.files import StrPath
 from lulc_explorer.errors import FormatError, SettingError, TooLargeError
-from lulc_explorer.store.gdal_files import GdalFile
-from lulc_explorer.store.legend_files import read_legend
-from lulc_explorer.store.maps import open_landcover
+from lulc_explorer.store.landcover import open_landcover
+from lulc_explorer.store.legends.files import read_legend
 from lulc_explorer.store.masks import open_mask
 from lulc_explorer.store.messages import ZIP_DAMAGE, check_size
-from lulc_explorer.store.netcdf_files import netcdf_engine, netcdf_layers
-from lulc_explorer.store.outlines import MAX_VERTICES, VectorFiles, read_outlines, vector_members
-from lulc_explorer.store.rasters import Contents, Layer, Raster
-from lulc_explorer.store.sources import is_clutter, joined, raster_members
+from lulc_explorer.store.rasters.files import is_clutter, labelled_by_file, raster_members
+from lulc_explorer.store.rasters.gdal import GdalFile
+from lulc_explorer.store.rasters.netcdf import netcdf_engine, netcdf_layers
+from lulc_explorer.store.rasters.raster import Contents, Layer, Raster
+from lulc_explorer.store.vectors.outlines import MAX_VERTICES, VectorFiles, read_outlines, vector_members
 
 MAX_UPLOAD_BYTES = 200 * 2**20
 MAX_UNPACKED_BYTES = 1024 * 2**20
@@ -142,7 +142,9 @@ def _open_copy(file: Path, folder: Path, kind: str, options: dict[str, Any]) -> 
         _check_crs(outlines.crs, file.name)
         return open_mask(outlines, **options) if "like" in options else outlines
     if rasters := raster_members(members):
-        layers = joined({member: _vetted_layers(folder / member, folder, file.name) for member in rasters})
+        layers = labelled_by_file(
+            {member: _vetted_layers(folder / member, folder, file.name) for member in rasters}
+        )
         opener: Callable = options.pop("read", open_landcover if kind == "map" else open_mask)
         return opener(Contents(file.name, layers), **options)
     raise FormatError(

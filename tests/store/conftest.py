@@ -57,4 +57,4 @@ def pack(tmp_path):
 @pytest.fixture
 def everything_is_large(monkeypatch):
     """Send small rasters down the lazy path."""
-    monkeypatch.setattr("lulc_explorer.store.windowed.LAZY_PIXELS", 100)
+    monkeypatch.setattr("lulc_explorer.store.rasters.windowed.LAZY_PIXELS", 100)

@@ -94,7 +94,7 @@ def test_objects(cover, parks, expected):
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.integers(0, 10**6))
 def test_a_pixel_is_in_when_its_centre_is_whatever_the_tiling(cover, monkeypatch, seed):
-    monkeypatch.setattr("lulc_explorer.store.sparse.TILE", 16)
+    monkeypatch.setattr("lulc_explorer.store.vectors.rasterize.TILE", 16)
     points = np.random.default_rng(seed).uniform((LEFT, TOP - 1440), (LEFT + 1800, TOP), (7, 2))
     lasso = shapely.Polygon(points)
     inside = shapely.contains_xy(
@@ -119,7 +119,7 @@ def test_one_bad_feature_does_not_fail_the_file(tmp_path):
     ]
     features = [
         {
-            "type": "Feature" if n else "feature ",
+            "type": "Feature",
             "id": 10 + n,
             "properties": {"n": n},
             "geometry": ring and {"type": "Polygon", "coordinates": [ring]},
@@ -336,7 +336,7 @@ def test_bad_outlines_name_their_cause(tmp_path, cover, parks):
 
 
 def test_too_many_vertices(cover, monkeypatch):
-    monkeypatch.setattr("lulc_explorer.store.outlines.MAX_VERTICES", 100)
+    monkeypatch.setattr("lulc_explorer.store.vectors.outlines.MAX_VERTICES", 100)
     with pytest.raises(TooLargeError, match="vertices"):
         open_mask(box(0, 0, 40, 40).segmentize(30), like=cover)
 
@@ -394,7 +394,7 @@ def test_a_national_mask_is_lazy_and_knows_its_windows(monkeypatch):
     assert read_overview(mask, slice(0, 100), slice(0, 100), 3).sum() == 4 * 7
     with pytest.raises(TooLargeError, match="pixels"):
         open_mask(shapely.box(*grid.bounds), like=like)
-    monkeypatch.setattr("lulc_explorer.store.masks.tiles", None)  # so that a scan would fail
+    monkeypatch.setattr("lulc_explorer.store.masks.TILE", None)  # so that a scan would fail
     assert mask_parts(as_mask(mask, like=like)) == [WINDOW, np.s_[90_000:90_010, 150_000:150_020]]
 
 

@@ -1,4 +1,4 @@
-"""Covariates as layers: from rasters on any grid, from polygons' attributes, and as distances to features."""
+"""Covariates from rasters on any grid, and from the command line's words."""
 
 import os
 import zipfile
@@ -11,28 +11,23 @@ from typing import Any
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-import shapely
 import xarray as xr
 from numpy.typing import NDArray
-from rasterio.features import rasterize
 from rasterio.warp import Resampling
-from scipy.spatial import KDTree
 
 from lulc_explorer.core.files import StrPath
 from lulc_explorer.core.land import Covariate
 from lulc_explorer.errors import MapError, SettingError, TooLargeError
 from lulc_explorer.store.conventions import single_layer, tagged_nodata
-from lulc_explorer.store.covariates.joins import joined, numbers
-from lulc_explorer.store.distances import THREADS, distance_from, ground_spacing
+from lulc_explorer.store.covariates.features import attribute, distance_to, factorized
 from lulc_explorer.store.grid import Grid
-from lulc_explorer.store.messages import Question, warn_notes
-from lulc_explorer.store.outlines import read_outlines, vector_members
-from lulc_explorer.store.rasters import Contents, Raster, pick
-from lulc_explorer.store.resampling import grid_of, resample
-from lulc_explorer.store.shapes import reprojected
-from lulc_explorer.store.sources import MapSource, layers_of, source_name
-from lulc_explorer.store.tables import find_column
-from lulc_explorer.store.windowed import Converted
+from lulc_explorer.store.landcover import grid_of
+from lulc_explorer.store.messages import Question
+from lulc_explorer.store.rasters.files import MapSource, contents_of
+from lulc_explorer.store.rasters.raster import Contents, Raster, pick
+from lulc_explorer.store.rasters.warp import resample
+from lulc_explorer.store.rasters.windowed import Converted
+from lulc_explorer.store.vectors.outlines import read_outlines, vector_members
 
 Covariates = Mapping[Any, xr.DataArray]
 """Layers by name. An `xarray.Dataset` will do."""
@@ -40,8 +35,6 @@ Covariates = Mapping[Any, xr.DataArray]
 MAX_COVARIATES = 50
 
 _FINER = 1.2  # pixels to a cell, past which interpolation would start to skip some
-_BLOCK = 8
-_FARTHEST = 10  # widths of the map; a feature farther off has the wrong CRS
 _FILLS = (-9999, -99999, -32768)  # files use these as nodata without saying so
 
 
@@ -52,8 +45,8 @@ def read_covariate(name: str, layer: MapSource, grid: Grid, *, categorical: bool
     layer from `as_categories`, and any layer's values if it is `categorical`.
     """
     if not isinstance(layer, xr.DataArray):
-        source = source_name(layer)
-        layer = _band(pick(layers_of(layer), source, band=None, year=None).open(), grid, categorical)
+        source, layers = contents_of(layer)
+        layer = _band(pick(layers, source, band=None, year=None).open(), grid, categorical)
     layer = single_layer(layer, f"covariate {name}")
     if layer.dtype.kind not in "biuf":
         raise SettingError(
@@ -114,7 +107,7 @@ def as_categories(layer: xr.DataArray) -> xr.DataArray:
         return layer
     layer = _unblended(layer)
     absent = layer.isin(tagged_nodata(layer.attrs)) if layer.dtype.kind in "iuf" else False
-    positions, names = _factorized(pd.Series(layer.where(~np.asarray(absent)).values.ravel()))
+    positions, names = factorized(pd.Series(layer.where(~np.asarray(absent)).values.ravel()))
     return xr.DataArray(positions.reshape(layer.shape), layer.coords, layer.dims, attrs={"categories": names})
 
 
@@ -128,7 +121,7 @@ def open_bands(
     from 1.
     """
     grid = grid_of(like)
-    name, layers = path if isinstance(path, Contents) else (source_name(path), layers_of(path))
+    name, layers = contents_of(path)
     if band is not None or not layers:
         layers = [pick([replace(layer, is_colour=False) for layer in layers], name, band=band, year=None)]
     if len(layers) > MAX_COVARIATES:
@@ -144,74 +137,6 @@ def open_bands(
         if grid.offset_in(raster.grid) is None:  # an upload's file is gone before `as_categories` is called
             smooth.encoding["nearest"] = grid.wrap(_values(raster, grid, categorical=True))
     return bands
-
-
-def attribute(
-    shapes: Any, column: str, *, like: xr.DataArray, table: StrPath | None = None, key: str | None = None
-) -> xr.DataArray:
-    """A value of each polygon, such as a census tract, on the grid of `like`. Text becomes categories.
-
-    Parameters
-    ----------
-    shapes
-        A vector file or a GeoDataFrame.
-    column
-        A column of `shapes`, or of `table`.
-    table, key
-        A CSV file to join, and the column that it shares with `shapes`. Where the names differ, write
-        ``GEOID=geo_id`` with that of `shapes` first. ``state+county+tract`` strings columns together.
-    """
-    grid = grid_of(like)
-    features, source = _features(shapes, grid)
-    notes: list[str] = []
-    if table is None:
-        values = numbers(features[find_column(features, column, source)], source, strict=False)
-    elif key:
-        values, notes = joined(features, source, table, column, key)
-    else:
-        raise SettingError(f"Joining {table} needs the name of the column that it shares with {source}.")
-    if not (features.geometry.area > 0).any():
-        raise SettingError(
-            f"{source} has no polygons to carry {column}; leave the column out for a distance."
-        )
-    attrs: dict[str, Any] = {**warn_notes(notes)}
-    if not pd.api.types.is_numeric_dtype(values):
-        values, attrs["categories"] = _factorized(values)
-    pairs = zip(features.geometry, np.asarray(values, float), strict=True)
-    filled = [(shape, value) for shape, value in pairs if shape.area and not np.isnan(value)]
-    if not filled:
-        raise SettingError(f"No polygon of {source} has a value of {column}.")
-    layer = rasterize(filled, grid.shape, np.nan, transform=grid.transform, dtype="float32")
-    return grid.wrap(layer, name=column, attrs=attrs)
-
-
-def distance_to(shapes: Any, *, like: xr.DataArray) -> xr.DataArray:
-    """Metres from each pixel to the nearest feature, to within a pixel. Features off the map count too."""
-    grid = grid_of(like)
-    features, source = _features(shapes, grid)
-    touched = rasterize(
-        features.geometry, grid.shape, transform=grid.transform, all_touched=True, dtype="uint8"
-    )
-    distance = distance_from(touched > 0, grid)
-
-    spacing, frame = np.array(ground_spacing(grid)), shapely.box(*grid.bounds)
-    reach = min(distance.max() / spacing.min(), _FARTHEST * max(grid.shape)) * grid.transform.a
-    beyond = shapely.difference(features.geometry[~features.within(frame)].to_numpy(), frame)
-    beyond = shapely.clip_by_rect(beyond, *frame.buffer(reach).bounds)
-    x, y = shapely.get_coordinates(shapely.segmentize(beyond, grid.transform.a)).T
-    if len(x):
-        tree = KDTree(
-            (np.column_stack((~grid.transform @ (x, y))[::-1]) - 0.5) * spacing, compact_nodes=False
-        )
-        # The distance from each block's corner rules out most pixels before they are asked one by one.
-        corners = np.mgrid[: grid.shape[0] : _BLOCK, : grid.shape[1] : _BLOCK].transpose(1, 2, 0)
-        least = (tree.query(corners * spacing)[0] - np.hypot(*spacing * _BLOCK)).astype(np.float32)
-        nearer = least[np.ix_(*(np.arange(size) // _BLOCK for size in grid.shape))] < distance
-        found = tree.query(np.argwhere(nearer) * spacing, workers=THREADS)[0]
-        distance[nearer] = np.minimum(distance[nearer], found)
-    if np.isinf(distance).any():
-        raise MapError(f"{source} has no feature on or near the map, so check its CRS.")
-    return grid.wrap(distance, name="distance", attrs={"units": "m"})
 
 
 def open_covariates(
@@ -274,27 +199,3 @@ def _vectors(path: str, part: str | None) -> tuple[gpd.GeoDataFrame | None, str 
             raise
         layer, _, column = part.partition(":")
         return read_outlines(path, layer=layer), column
-
-
-def _features(shapes: Any, grid: Grid) -> tuple[gpd.GeoDataFrame, str]:
-    features = read_outlines(shapes)
-    source = getattr(shapes, "attrs", {}).get("source", features.attrs["source"])
-    if features.crs and not grid.crs:
-        raise MapError(f"The map has no CRS, so {source} cannot be laid over it: give it one with --crs.")
-    if features.crs:
-        features = features.set_geometry(
-            reprojected(features.geometry.to_numpy(), features.crs, grid), crs=grid.crs
-        )
-    features = features[np.isfinite(features.bounds).all(axis=1)]
-    if features.empty:
-        raise MapError(f"{source} has no feature on or near the map, so check its CRS.")
-    return features.set_crs(None, allow_override=True), source
-
-
-def _factorized(values: pd.Series) -> tuple[NDArray[np.float32], tuple[str, ...]]:
-    positions, distinct = pd.factorize(values, sort=True)
-    names = (
-        np.format_float_positional(v, trim="-") if isinstance(v, float | np.floating) else str(v)
-        for v in distinct
-    )
-    return np.where(positions < 0, np.nan, positions).astype(np.float32), tuple(names)

@@ -9,7 +9,7 @@ import xarray as xr
 from lulc_explorer.errors import SettingError
 from lulc_explorer.store.grid import Grid
 from lulc_explorer.store.landcover import as_landcover
-from lulc_explorer.store.legends import tabulated
+from lulc_explorer.store.legends.published import tabulated
 
 SAMPLES = {"raleigh": "Raleigh, North Carolina", "plum_island": "Plum Island, Massachusetts"}
 SAMPLE_YEARS = {"raleigh": (1996,), "plum_island": (1985, 1991, 1999)}

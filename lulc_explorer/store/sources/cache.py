@@ -28,7 +28,7 @@ class Tile(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Cache:
+class TileCache:
     """The tiles of one service address."""
 
     root: Path

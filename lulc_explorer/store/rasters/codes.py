@@ -1,19 +1,21 @@
-"""Deciding which of a raster's values are classes, which are nodata, and what legend they follow."""
+"""Which of a raster's values are classes and which nodata, what legend they follow, and merging them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from lulc_explorer.core.window import Window
 from lulc_explorer.errors import LegendError, MapError
-from lulc_explorer.legend import LARGEST_CODE, MAX_CLASSES, NLCD, Legend
-from lulc_explorer.store.class_tables import means_nodata
-from lulc_explorer.store.legends import CORINE, CORINE_GRID, NLCD_1992
+from lulc_explorer.legend import LARGEST_CODE, MAX_CLASSES, NLCD, LandClass, Legend, Selection
+from lulc_explorer.store.legends.class_tables import means_nodata
+from lulc_explorer.store.legends.published import CORINE, CORINE_GRID, NLCD_1992
 from lulc_explorer.store.messages import listed
-from lulc_explorer.store.rasters import Raster
-from lulc_explorer.store.windowed import Windowed
+from lulc_explorer.store.rasters.raster import Raster
+from lulc_explorer.store.rasters.windowed import Converted, Windowed
 
 UNNAMED = Legend("Unnamed classes", ())
 
@@ -23,6 +25,9 @@ _FILLS = frozenset({-99999, -9999, -999, -32768, -32767, 32767, 65535})
 _SMALL_FILLS = frozenset({0, 250, 255, 127, -128, -1})
 _CORINE_FILLS = frozenset({48, 49, 50, 128, 990, 995, 999})
 _NLCD_CODES = frozenset(NLCD.codes.tolist())
+
+Merges = Mapping[str, Selection] | Iterable[str]
+"""New classes, as ``{"Forest": [41, 42, 43]}`` or ``["Forest=41-43"]``."""
 
 
 @dataclass(frozen=True)
@@ -59,11 +64,9 @@ class Coded(Windowed):
         self.raw, self.coding = raw, coding
         self.shape, self.dtype, self.nodata = raw.shape, coding.dtype, coding.nodata
 
-    def read(self, rows: slice, columns: slice) -> NDArray:
-        return self.coding.apply(self.raw.read(rows, columns))
-
-    def glance(self, rows: slice, columns: slice, step: int) -> NDArray:
-        return self.coding.apply(self.raw.glance(rows, columns, step).round())
+    def read(self, window: Window, step: int = 1) -> NDArray:
+        values = self.raw.read(window, step)
+        return self.coding.apply(values.round() if step > 1 else values)  # an overview may hold averages
 
 
 def work_out_coding(
@@ -78,7 +81,7 @@ def work_out_coding(
     if dtype.kind not in "biuf":
         raise MapError(f"{name} holds values of type {dtype}, and land cover is whole-number class codes.")
     sample = [] if whole else raster.pixels.sample()
-    seen = [raster.pixels[window] for window in sample] or [raster.pixels.load()]
+    seen = [raster.pixels.read(window) for window in sample] or [raster.pixels.load()]
     stated = given or raster.legend
     tagged = [*raster.nodata, *([] if given else raster.table.nodata)]
     tagged += [entry.code for entry in (stated or UNNAMED).classes if means_nodata(entry.code, entry.name)]
@@ -87,7 +90,7 @@ def work_out_coding(
             tagged = [float(dtype.type(value)) for value in tagged]
     every, extremes = _codes(seen, tagged, name)
     visible = every
-    covered = None if hidden is None else [hidden[window] for window in sample] or [hidden.load()]
+    covered = None if hidden is None else [hidden.read(window) for window in sample] or [hidden.load()]
     if covered:
         visible, _ = _codes([patch[~under] for patch, under in zip(seen, covered, strict=True)], tagged, name)
 
@@ -258,3 +261,50 @@ def _continuous(name: str, example: float) -> MapError:
 
 def _spelled(codes: set[int]) -> str:
     return f"code{'s' if len(codes) > 1 else ''} {listed(sorted(codes))}"
+
+
+def merge_classes(pixels: Windowed, legend: Legend, merges: Merges) -> tuple[Windowed, Legend]:
+    """Each merged class takes the lowest code among its members, and that member's colour.
+
+    A group such as ``developed`` is dropped if a merged class lies partly in it, so that it is asked for.
+    """
+    new_code: dict[int, int] = {}
+    classes = []
+    for name, selection in merge_pairs(merges):
+        members = legend.select(selection)
+        if not members:
+            raise LegendError(f"The merged class {name!r} has no members.")
+        if twice := new_code.keys() & set(members):
+            raise LegendError(f"Class {min(twice)} is in two merged classes, one of them {name!r}.")
+        new_code |= dict.fromkeys(members, members[0])
+        classes.append(LandClass(members[0], name, legend[members[0]].color))
+    classes += [entry for entry in legend.classes if entry.code not in new_code]
+    groups = {
+        name: tuple(new_code.get(code, code) for code in group)
+        for name, group in legend.groups.items()
+        if all((old in group) == (new in group) for old, new in new_code.items())
+    }
+    merged = Converted(pixels, partial(_recoded, new_code=new_code), pixels.dtype, pixels.nodata)
+    return merged, Legend(f"{legend.name}, merged", tuple(classes), groups)
+
+
+def merge_pairs(merges: Merges) -> Iterable[tuple[str, Selection]]:
+    if isinstance(merges, Mapping):
+        return merges.items()
+    pairs = []
+    for text in [merges] if isinstance(merges, str) else merges:
+        name, _, members = (part.strip() for part in text.partition("="))
+        if not name or not members:
+            raise LegendError(
+                f"Cannot read the merge {text!r}: write a name and classes, as in Forest=41-43."
+            )
+        pairs.append((name, members))
+    return pairs
+
+
+def _recoded(codes: NDArray, new_code: dict[int, int]) -> NDArray:
+    merged = codes.copy()
+    for old, new in new_code.items():
+        if old != new and (found := codes == old).any():
+            merged[found] = new
+    return merged

@@ -1,4 +1,4 @@
-"""Masks that cost memory only where they are true, however large their grid."""
+"""Shapes as pixels: masks that cost memory only where they are true, and the share that an outline covers."""
 
 from collections.abc import Iterable, Iterator
 
@@ -8,15 +8,16 @@ from affine import Affine
 from numpy.typing import NDArray
 from rasterio.features import rasterize, shapes
 
-from lulc_explorer.core.window import Window
+from lulc_explorer.core.area import Area
+from lulc_explorer.core.window import Flags, Window
 from lulc_explorer.store.grid import Grid
-from lulc_explorer.store.shapes import polygons_in
-from lulc_explorer.store.windowed import Windowed
+from lulc_explorer.store.rasters.windowed import Windowed
+from lulc_explorer.store.vectors.shapes import polygons_in
 
 TILE = 1024
 
-Piece = tuple[int, int, NDArray[np.bool_]]
-"""A block of a mask, after the row and column of its first pixel."""
+Block = tuple[tuple[int, int], Flags]
+"""The row and column of a block's first pixel, and its part of a mask."""
 
 
 class SparseMask(Windowed):
@@ -24,30 +25,25 @@ class SparseMask(Windowed):
 
     dtype = np.dtype(bool)
 
-    def __init__(self, shape: tuple[int, int], pieces: Iterable[Piece]) -> None:
+    def __init__(self, shape: tuple[int, int], blocks: Iterable[Block]) -> None:
         self.shape = shape
         self.windows: list[Window] = []
         self._bits: list[NDArray[np.uint8]] = []
-        for top, left, block in pieces:
-            if tight := true_window(block):
-                rows, columns = tight
-                self.windows.append(Window(_shifted(rows, top), _shifted(columns, left)))
+        for corner, block in blocks:
+            if (tight := Window.bounding(block)).size:
+                self.windows.append(tight.shifted(*corner))
                 self._bits.append(np.packbits(block[tight], axis=1))
         self._edges = np.reshape([(p.start, p.stop) for window in self.windows for p in window], (-1, 4)).T
 
-    def pieces(self) -> Iterator[Piece]:
-        for number, (rows, columns) in enumerate(self.windows):
-            yield rows.start, columns.start, self._block(number)
+    def blocks(self, down: int = 0, right: int = 0) -> Iterator[Block]:
+        for number, window in enumerate(self.windows):
+            yield window.shifted(down, right).corner, self._block(number)
 
-    def _block(self, number: int) -> NDArray[np.bool_]:
-        columns = self.windows[number][1]
-        return np.unpackbits(self._bits[number], axis=1, count=columns.stop - columns.start).view(bool)
+    def _block(self, number: int) -> Flags:
+        return np.unpackbits(self._bits[number], axis=1, count=self.windows[number].shape[1]).view(bool)
 
-    def read(self, rows: slice, columns: slice) -> NDArray:
-        return self.glance(rows, columns, 1)
-
-    def glance(self, rows: slice, columns: slice, step: int) -> NDArray:
-        down, across = (np.arange(part.start + step // 2, part.stop, step) for part in (rows, columns))
+    def read(self, window: Window, step: int = 1) -> NDArray:
+        down, across = (np.arange(side.start + step // 2, side.stop, step) for side in window)
         values = np.zeros((len(down), len(across)), bool)
         spans = np.concatenate([down.searchsorted(self._edges[:2]), across.searchsorted(self._edges[2:])])
         for number in np.flatnonzero((spans[0] < spans[1]) & (spans[2] < spans[3])).tolist():
@@ -60,7 +56,7 @@ class SparseMask(Windowed):
         """The true pixels as shapes, moved a hair so that no cell centre of a coarser grid is on an edge."""
         found = [
             shapely.geometry.shape(outline)
-            for top, left, block in self.pieces()
+            for (top, left), block in self.blocks()
             for outline, _ in shapes(
                 block.view(np.uint8), block, transform=Affine.translation(left - 1e-4, top - 1e-4)
             )
@@ -71,14 +67,6 @@ class SparseMask(Windowed):
         )
 
 
-def true_window(block: NDArray[np.bool_]) -> Window | None:
-    rows = np.flatnonzero(block.any(axis=1)).tolist()
-    if not rows:
-        return None
-    columns = np.flatnonzero(block[rows[0] : rows[-1] + 1].any(axis=0)).tolist()
-    return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
-
-
 def burn(polygons: NDArray, grid: Grid) -> SparseMask:
     """The pixels whose centres lie in any of `polygons`. Only the tiles that they touch are drawn."""
     a, _, x, _, e, y = grid.transform[:6]
@@ -86,7 +74,7 @@ def burn(polygons: NDArray, grid: Grid) -> SparseMask:
     return SparseMask(grid.shape, _drawn(in_pixels, *grid.window(tuple(shapely.total_bounds(polygons)))))
 
 
-def _drawn(polygons: NDArray, rows: slice, columns: slice) -> Iterator[Piece]:
+def _drawn(polygons: NDArray, rows: slice, columns: slice) -> Iterator[Block]:
     """Halve the window down to tiles, cutting the shapes on the way so that no tile sees every vertex."""
     low, high = (columns.start - 1, rows.start - 1), (columns.stop + 1, rows.stop + 1)
     lows, highs = np.hsplit(shapely.bounds(polygons), 2)
@@ -107,7 +95,7 @@ def _drawn(polygons: NDArray, rows: slice, columns: slice) -> Iterator[Piece]:
         block = rasterize(
             polygons, shape, transform=Affine.translation(columns.start, rows.start), dtype="uint8"
         )
-        yield rows.start, columns.start, block.view(bool)
+        yield (rows.start, columns.start), block.view(bool)
 
 
 def _halves(part: slice) -> tuple[slice, slice]:
@@ -116,5 +104,21 @@ def _halves(part: slice) -> tuple[slice, slice]:
     return slice(part.start, middle), slice(middle, part.stop)
 
 
-def _shifted(part: slice, by: int) -> slice:
-    return slice(part.start + by, part.stop + by)
+def open_area(shape: shapely.Geometry, grid: Grid) -> Area:
+    """The pixels that a valid outline in the grid's CRS touches, and exactly how much of each it covers."""
+    window = grid.window(shape.bounds)
+    grid = grid[window]
+    left, _, right, _ = grid.bounds
+    width, height = grid.transform.a, -grid.transform.e
+    shares, x = np.zeros(grid.shape), grid.x
+    for row, y in enumerate(grid.y):  # a row's strip has few vertices, however many the outline has
+        bottom, top = y - height / 2, y + height / 2
+        strip = shape & shapely.box(left, bottom, right, top)
+        if strip.area:
+            shapely.prepare(strip := shapely.multipolygons(polygons_in(strip)))
+            cells = shapely.box(x - width / 2, bottom, x + width / 2, top)
+            shares[row] = whole = shapely.covers(strip, cells)
+            cut = shapely.intersects(strip, cells) & ~whole
+            shares[row, cut] = shapely.area(shapely.intersection(strip, cells[cut])) / (width * height)
+    shares[shares < 1e-6] = 0  # an edge along the grid, moved by rounding
+    return Area.from_raster(shares, window.corner)

@@ -23,11 +23,11 @@ from xarray.backends.locks import SerializableLock
 
 from lulc_explorer.core.window import Window
 from lulc_explorer.errors import MapError
-from lulc_explorer.store.class_tables import ClassTable, flag_names, stored_legend
-from lulc_explorer.store.conventions import placing, tagged_nodata
-from lulc_explorer.store.legend_files import attribute_table
-from lulc_explorer.store.rasters import Layer, Raster
-from lulc_explorer.store.windowed import Windowed
+from lulc_explorer.store.conventions import earth_crs, tagged_nodata
+from lulc_explorer.store.legends.class_tables import ClassTable, flag_names, stored_legend
+from lulc_explorer.store.legends.files import attribute_table
+from lulc_explorer.store.rasters.raster import Layer, Raster
+from lulc_explorer.store.rasters.windowed import Windowed
 
 _REMOTE = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
@@ -97,7 +97,7 @@ class GdalFile:
             transform = (
                 Affine(1, 0, 0, 0, -1, dataset.height) if dataset.transform.is_identity else dataset.transform
             )
-            crs = None if dataset.transform.is_identity else placing(dataset.crs)
+            crs = None if dataset.transform.is_identity else earth_crs(dataset.crs)
             table = _class_table(dataset, number, self.path)
             table = ClassTable(table.names or flag_names(tags), table.colors)
             return Raster(_Band(self, dataset, number), crs, transform, nodata, stored_legend(tags), table)
@@ -115,11 +115,14 @@ class _Band(Windowed):
         if self.has_mask:
             self.dtype = np.promote_types(self.dtype, np.float32)
 
-    def read(self, rows: slice, columns: slice) -> NDArray:
-        return self._read(rows, columns, 1)
-
-    def glance(self, rows: slice, columns: slice, step: int) -> NDArray:
-        return self._read(rows, columns, step) if self.file.overviews else super().glance(rows, columns, step)
+    def read(self, window: Window, step: int = 1) -> NDArray:
+        if step > 1 and not self.file.overviews:
+            return self.decimated(window, step)
+        ranges = tuple((side.start, side.stop) for side in window)
+        shape = tuple(size // step for size in window.shape)
+        with self.file.opened() as dataset:
+            values = dataset.read(self.number, window=ranges, out_shape=shape, masked=self.has_mask)
+        return values.astype(self.dtype).filled(np.nan) if self.has_mask else values
 
     def sample(self) -> list[Window]:
         """Look more closely while a file seems to hold only one value, as one that is mostly sea may."""
@@ -127,18 +130,11 @@ class _Band(Windowed):
             window
             for count in (6, 24, 96)
             for window in self._patches(count)
-            if len(pd.unique(self[window].ravel())) > 1
+            if len(pd.unique(self.read(window).ravel())) > 1
         )
         windows = super().sample()
         first = next(varied, None)
         return windows if first is None or first in windows else [*windows, first, *islice(varied, 35)]
-
-    def _read(self, rows: slice, columns: slice, step: int) -> NDArray:
-        window = (rows.start, rows.stop), (columns.start, columns.stop)
-        shape = tuple((stop - start) // step for start, stop in window)
-        with self.file.opened() as dataset:
-            values = dataset.read(self.number, window=window, out_shape=shape, masked=self.has_mask)
-        return values.astype(self.dtype).filled(np.nan) if self.has_mask else values
 
 
 def for_pyogrio(path: str) -> str:

@@ -1,34 +1,42 @@
-"""Moving a map to a north-up grid whose cells are of equal area, by nearest neighbour."""
+"""Pixels on another grid: moved to equal-area cells, resampled to a given grid, or coarsened."""
 
 import math
 import re
+from numbers import Real
 
 import numpy as np
 import pyproj
+import xarray as xr
 from affine import Affine
 from numpy.typing import NDArray
 from pyproj.crs import ProjectedCRS, coordinate_operation
 from rasterio.crs import CRS
+from rasterio.warp import Resampling, reproject
 
-from lulc_explorer.errors import MapError
+from lulc_explorer.core.land import majority
+from lulc_explorer.core.window import Window
+from lulc_explorer.errors import MapError, SettingError
 from lulc_explorer.store.conventions import parse_crs
 from lulc_explorer.store.grid import Bounds, Grid, degrees_of, transformer
 from lulc_explorer.store.messages import MapQuestion
-from lulc_explorer.store.windowed import Windowed, tiles
+from lulc_explorer.store.rasters.windowed import Windowed, windowed
 
 # With this false origin, longitudes and latitudes that are mistaken for metres fall off the map.
 _ORIGIN = {"false_easting": 4_000_000, "false_northing": 4_000_000}
 _WIDE_DEGREES = 100
 
+_READ_WHOLE = 50_000_000
+_NOMINAL = CRS.from_epsg(3857)  # any CRS will do for two grids that have none
 
-def regrid(
-    pixels: Windowed, crs: CRS | None, transform: Affine, name: str
-) -> tuple[Windowed, Grid, list[str]]:
+MAX_FACTOR = 1000
+
+
+def regrid(pixels: Windowed, own: Grid, name: str) -> tuple[Windowed, Grid, list[str]]:
     """Checked `pixels` on a grid that models can use, with a note if any had to be resampled."""
-    height, width = pixels.shape
+    crs, transform, (height, width) = own.crs, own.transform, own.shape
     if not math.sqrt(abs(transform.determinant)) > np.abs(transform[:6]).max() / 1e11:
         raise MapError(f"{name} is damaged, for its pixels have no size or no place.")
-    corners = [_apply(transform, column, row) for column in (0, width) for row in (0, height)]
+    corners = [transform @ (column, row) for column in (0, width) for row in (0, height)]
     (left, right), (bottom, top) = ((min(axis), max(axis)) for axis in zip(*corners, strict=True))
     a, b, _, d, e, _ = transform[:6]
     across, down = math.hypot(a, d), math.hypot(b, e)
@@ -46,7 +54,7 @@ def regrid(
         ]
     elif a > 0 > e and not notes:
         return pixels, grid, _distortion(grid, name)
-    return _Regridded(pixels, crs, transform, grid), grid, notes
+    return _Regridded(pixels, own, grid), grid, notes
 
 
 def _distortion(grid: Grid, name: str) -> list[str]:
@@ -96,32 +104,31 @@ def _equal_area(grid: Grid, crs: CRS) -> Grid:
 
 
 class _Regridded(Windowed):
-    def __init__(self, source: Windowed, crs: CRS | None, transform: Affine, grid: Grid) -> None:
-        self.source, self.crs, self.to_pixels, self.grid = source, crs, ~transform, grid
+    """Nearest neighbour on demand. GDAL is either ten times slower, or its windows differ from its whole."""
+
+    def __init__(self, source: Windowed, own: Grid, grid: Grid) -> None:
+        self.source, self.crs, self.to_pixels, self.grid = source, own.crs, ~own.transform, grid
         self.shape, self.dtype, self.nodata = grid.shape, source.dtype, source.nodata
-        self.middle = _apply(transform, source.shape[1] / 2, source.shape[0] / 2)[0]
-        self.reprojects = crs is not grid.crs
+        self.middle = (own.transform @ (source.shape[1] / 2, source.shape[0] / 2))[0]
+        self.reprojects = own.crs is not grid.crs
         # Over a kilometre a projection is linear to centimetres, except at a world map's seam.
         has_seam = self.reprojects and grid.shape[1] * grid.transform.a > 9e6
         self.spacing = 1 if has_seam else int(np.clip(1000 // grid.transform.a, 1, 32))
 
-    def read(self, rows: slice, columns: slice) -> NDArray:
-        return self.glance(rows, columns, 1)
-
-    def glance(self, rows: slice, columns: slice, step: int) -> NDArray:
-        down, across = (np.arange(part.start + step // 2, part.stop, step) for part in (rows, columns))
+    def read(self, window: Window, step: int = 1) -> NDArray:
+        down, across = (np.arange(side.start + step // 2, side.stop, step) for side in window)
         values = np.full((len(down), len(across)), self.nodata, self.dtype)
         height, width = (size // step for size in self.source.shape)
-        for window in tiles(values.shape, 512):
+        for tile in Window.whole(values.shape).tiles(512):
             locate = self._locate_exactly if step > 1 else self._locate
             with np.errstate(invalid="ignore"):
-                column, row = (place / step for place in locate(down[window[0]], across[window[1]]))
+                column, row = (place / step for place in locate(down[tile.rows], across[tile.columns]))
             inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
             if inside.any():
                 row, column = row[inside].astype(np.intp), column[inside].astype(np.intp)
-                held = [slice(int(at.min()) * step, (int(at.max()) + 1) * step) for at in (row, column)]
-                found = self.source.glance(held[0], held[1], step) if step > 1 else self.source.read(*held)
-                values[window][inside] = found[row - row.min(), column - column.min()]
+                needed = Window(*(slice(int(at.min()), int(at.max()) + 1) for at in (row, column)))
+                found = self.source.read(needed.scaled(step), step)
+                values[tile][inside] = found[row - row.min(), column - column.min()]
         return values
 
     def _locate(self, rows: NDArray, columns: NDArray) -> list[NDArray]:
@@ -138,14 +145,77 @@ class _Regridded(Windowed):
         return places
 
     def _locate_exactly(self, rows: NDArray, columns: NDArray) -> tuple[NDArray, NDArray]:
-        x, y = _apply(self.grid.transform, *np.meshgrid(columns + 0.5, rows + 0.5))
+        x, y = self.grid.transform @ tuple(np.meshgrid(columns + 0.5, rows + 0.5))
         if self.reprojects and self.crs:
             x, y = transformer(self.grid.crs, self.crs).transform(x, y)
             if self.crs.is_geographic:  # the map may run from 0 to 360, or across the date line
                 x = (x - self.middle + 180) % 360 + self.middle - 180
-        return _apply(self.to_pixels, x, y)
+        return self.to_pixels @ (x, y)
 
 
-def _apply(transform: Affine, x: float | NDArray, y: float | NDArray) -> tuple:
-    a, b, c, d, e, f = transform[:6]
-    return a * x + b * y + c, d * x + e * y + f
+def regridded(array: xr.DataArray, grid: Grid, fill: float, how: Resampling = Resampling.nearest) -> NDArray:
+    """The values of a north-up array on `grid`."""
+    return resample(windowed(array), Grid.from_array(array), grid, fill, how)
+
+
+def resample(
+    pixels: Windowed, own: Grid, grid: Grid, fill: float, how: Resampling = Resampling.nearest
+) -> NDArray:
+    """Pixels that lie on `own`, on `grid`. Only what is needed is read, and those that line up are copied.
+
+    `fill` is nodata in both. A grid without a CRS shares the other's.
+    """
+    values = np.full(grid.shape, fill, pixels.dtype)
+    if offset := grid.offset_in(own):
+        wanted = Window.at(offset, grid.shape)
+        if (shared := wanted.clipped(own.shape)).size:
+            values[shared.relative_to(wanted)] = pixels.read(shared)
+    elif (window := own.window_of(grid)).size:
+        # A far finer raster, such as elevation at 1 m, is thinned as it is read.
+        step = max(int((window.size / max(4 * values.size, _READ_WHOLE)) ** 0.5), 1)
+        may_blend = how == Resampling.average  # overviews may have been averaged
+        part = pixels.read(window, step) if may_blend or step == 1 else pixels.decimated(window, step)
+        scale = Affine.scale(window.shape[1] / part.shape[1], window.shape[0] / part.shape[0])
+        reproject(
+            part,
+            values,
+            src_transform=own.transform @ Affine.translation(*window.corner[::-1]) @ scale,
+            src_crs=own.crs or grid.crs or _NOMINAL,
+            src_nodata=fill,
+            dst_transform=grid.transform,
+            dst_crs=grid.crs or own.crs or _NOMINAL,
+            dst_nodata=fill,
+            resampling=how,
+            tolerance=0.01,
+            XSCALE=1,  # GDAL would size a bilinear kernel by the window, so that no two windows agreed
+            YSCALE=1,
+        )
+    return values
+
+
+def coarser(pixels: Windowed, grid: Grid, factor: int, nodata: int | None = None) -> tuple[Windowed, Grid]:
+    largest = min(*grid.shape, MAX_FACTOR)
+    if not isinstance(factor, Real) or not 1 <= float(factor) <= largest or factor != int(factor):
+        raise SettingError(
+            f"The coarsening factor must be a whole number from 1 to {largest}, not {factor!r}."
+        )
+    if factor == 1:
+        return pixels, grid
+    cells = _Coarsened(pixels, int(factor), pixels.nodata if nodata is None else nodata)
+    return cells, grid.coarsened(int(factor))
+
+
+class _Coarsened(Windowed):
+    def __init__(self, fine: Windowed, factor: int, nodata: int | None) -> None:
+        self.fine, self.factor, self.nodata, self.dtype = fine, factor, nodata, fine.dtype
+        self.shape = fine.shape[0] // factor, fine.shape[1] // factor
+        self.chunk = max(fine.chunk // factor, 1)  # so that a window reads no more of the file than before
+
+    def read(self, window: Window, step: int = 1) -> NDArray:
+        if step > 1:
+            return self.fine.read(window.scaled(self.factor), step * self.factor)
+        cells = np.empty(window.shape, self.dtype)
+        for tile in window.tiles(self.chunk):
+            pixels = self.fine.read(tile.scaled(self.factor))
+            cells[tile.relative_to(window)] = majority(pixels, self.factor, self.nodata)
+        return cells

@@ -2,7 +2,7 @@
 
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import product
 from typing import Any
 from weakref import WeakValueDictionary
@@ -36,26 +36,26 @@ class Windowed(ABC):
     dtype: np.dtype
 
     @abstractmethod
-    def read(self, rows: slice, columns: slice) -> NDArray:
-        """The pixels of a window, whose slices have explicit ends inside the array."""
+    def read(self, window: Window, step: int = 1) -> NDArray:
+        """The pixels of a window inside the array.
 
-    def glance(self, rows: slice, columns: slice, step: int) -> NDArray:
-        """For display: a pixel of each `step` by `step` cell, in a window of whole cells."""
-        top, left = rows.start, columns.start
-        seen = np.empty(((rows.stop - top) // step, (columns.stop - left) // step), self.dtype)
-        for down, across in tiles(seen.shape, max(2 * _CHUNK // step, 1)):
-            seen[down, across] = self.read(
-                slice(top + down.start * step, top + down.stop * step),
-                slice(left + across.start * step, left + across.stop * step),
-            )[step // 2 :: step, step // 2 :: step]
-        return seen
+        With a `step`, it is one pixel of each `step` by `step` cell, and may come from a blended overview.
+        """
+
+    def decimated(self, window: Window, step: int) -> NDArray:
+        """The central pixel of each whole `step` by `step` cell, read at full resolution."""
+        values = np.empty([size // step for size in window.shape], self.dtype)
+        for tile in Window.whole(values.shape).tiles(max(2 * _CHUNK // step, 1)):
+            pixels = self.read(tile.scaled(step).shifted(*window.corner))
+            values[tile] = pixels[step // 2 :: step, step // 2 :: step]
+        return values
 
     def __getitem__(self, key: tuple[Any, Any]) -> NDArray:
         spans = [range(size)[part] for size, part in zip(self.shape, key, strict=True)]
         lines = [span if isinstance(span, range) else range(span, span + 1) for span in spans]
         if all(lines):
-            rows, columns = (slice(min(line[0], line[-1]), max(line[0], line[-1]) + 1) for line in lines)
-            values = self.read(rows, columns)[:: lines[0].step, :: lines[1].step]
+            window = Window(*(slice(min(line[0], line[-1]), max(line[0], line[-1]) + 1) for line in lines))
+            values = self.read(window)[:: lines[0].step, :: lines[1].step]
         else:
             values = np.empty([len(line) for line in lines], self.dtype)
         return values[tuple(slice(None) if isinstance(span, range) else 0 for span in spans)]
@@ -70,8 +70,8 @@ class Windowed(ABC):
 
     def load(self) -> NDArray:
         values = np.empty(self.shape, self.dtype)
-        for window in tiles(self.shape, 4 * _CHUNK):
-            values[window] = self.read(*window)
+        for window in Window.whole(self.shape).tiles(4 * _CHUNK):
+            values[window] = self.read(window)
         return values
 
     def lazy(self) -> Any:
@@ -92,25 +92,22 @@ class Windowed(ABC):
             np.unique(np.linspace(0, size, 2 * count + 1)[1::2].astype(int) // _PATCH * _PATCH)
             for size in self.shape
         )
-        return [np.s_[row : row + _PATCH, column : column + _PATCH] for row, column in product(*corners)]
+        return [Window.at(corner, (_PATCH, _PATCH)).clipped(self.shape) for corner in product(*corners)]
 
 
-class _Wrapped(Windowed):
+class ArrayPixels(Windowed):
     """A user's array, whether in memory, in Dask, or unread in the file that xarray opened."""
 
-    def __init__(self, variable: xr.Variable) -> None:
-        self.variable, self.dtype = variable, variable.dtype
-        self.shape = variable.shape[0], variable.shape[1]
+    def __init__(self, values: xr.Variable | NDArray) -> None:
+        self.variable = values if isinstance(values, xr.Variable) else xr.Variable(("y", "x"), values)
+        self.shape, self.dtype = (values.shape[0], values.shape[1]), values.dtype
 
-    def read(self, rows: slice, columns: slice) -> NDArray:
-        part = self.variable[rows, columns]
+    def read(self, window: Window, step: int = 1) -> NDArray:
+        part = self.variable[tuple(slice(side.start + step // 2, side.stop, step) for side in window)]
         try:
             return (part.compute(scheduler="synchronous") if part.chunks else part).values
         except OSError as error:
             raise MapError("The map's file is gone or damaged, for its pixels cannot be read.") from error
-
-    def glance(self, rows: slice, columns: slice, step: int) -> NDArray:
-        return self.read(*(slice(part.start + step // 2, part.stop, step) for part in (rows, columns)))
 
     def load(self) -> NDArray:
         return self.variable.values
@@ -133,23 +130,11 @@ class Converted(Windowed):
         self.source, self.convert = source, convert
         self.shape, self.dtype, self.nodata = source.shape, np.dtype(dtype), nodata
 
-    def read(self, rows: slice, columns: slice) -> NDArray:
-        return self.convert(self.source.read(rows, columns))
-
-    def glance(self, rows: slice, columns: slice, step: int) -> NDArray:
-        return self.convert(self.source.glance(rows, columns, step))
-
-
-def held(values: NDArray) -> Windowed:
-    return _Wrapped(xr.Variable(("y", "x"), values))
+    def read(self, window: Window, step: int = 1) -> NDArray:
+        return self.convert(self.source.read(window, step))
 
 
 def windowed(array: xr.DataArray) -> Windowed:
     """What a (y, x) array reads its pixels from."""
     found = _BY_NAME.get(array.data.name) if array.chunks else None
-    return found or _Wrapped(array.variable)
-
-
-def tiles(shape: tuple[int, ...], side: int) -> Iterator[Window]:
-    """Windows of at most `side` by `side` pixels that cover `shape`."""
-    return Window.whole(shape).tiles(side)
+    return found or ArrayPixels(array.variable)

@@ -10,8 +10,8 @@ import xarray as xr
 
 from lulc_explorer.errors import LulcError, MapError, TooLargeError
 from lulc_explorer.store.conventions import north_up
-from lulc_explorer.store.rasters import Layer, Raster
-from lulc_explorer.store.windowed import LAZY_PIXELS
+from lulc_explorer.store.rasters.raster import Layer, Raster
+from lulc_explorer.store.rasters.windowed import LAZY_PIXELS
 
 MAX_LAYERS = 20_000
 _ENGINES = {b"\x89HDF": "h5netcdf", b"CDF\x01": "scipy", b"CDF\x02": "scipy"}

@@ -7,7 +7,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
@@ -15,10 +15,10 @@ import xarray as xr
 
 from lulc_explorer.core.files import StrPath
 from lulc_explorer.errors import MapError
-from lulc_explorer.store.gdal_files import GdalFile
 from lulc_explorer.store.messages import reading
-from lulc_explorer.store.netcdf_files import netcdf_engine, netcdf_layers
-from lulc_explorer.store.rasters import Layer
+from lulc_explorer.store.rasters.gdal import GdalFile
+from lulc_explorer.store.rasters.netcdf import netcdf_engine, netcdf_layers
+from lulc_explorer.store.rasters.raster import Contents, Layer, Raster
 
 MapSource = StrPath | xr.DataArray
 """A raster's file, folder or address, or the array itself."""
@@ -72,7 +72,22 @@ def _in_folder(folder: Path) -> list[Path]:
     ]
 
 
-def layers_of(source: StrPath) -> list[Layer]:
+def contents_of(source: MapSource | Contents) -> Contents:
+    """The maps in a file, a folder, a zip, an address or an array. No pixel is read yet."""
+    if isinstance(source, xr.DataArray):
+        return Contents(str(source.attrs.get("source", "The map")), _array_layers(source))
+    return source if isinstance(source, Contents) else Contents(source_name(source), _layers(source))
+
+
+def _array_layers(array: xr.DataArray) -> list[Layer]:
+    for name in ("year", "band", "time"):
+        if array.ndim == 3 and name in array.dims:
+            maps = array.transpose(name, ...)
+            return [Layer(str(each[name].values)[:10], partial(Raster.from_array, each)) for each in maps]
+    return [Layer("band 1", partial(Raster.from_array, array))]
+
+
+def _layers(source: StrPath) -> list[Layer]:
     text, name = os.fspath(source), source_name(source)
     if "://" in text or text.startswith(("/vsi", "NETCDF:", "HDF5:", "GPKG:")):
         return GdalFile(text, name).layers()
@@ -80,13 +95,13 @@ def layers_of(source: StrPath) -> list[Layer]:
     with reading(source, MapError):
         if path.is_dir():
             if files := _in_folder(path):
-                return joined({file.relative_to(path).as_posix(): layers_of(file) for file in files})
+                return labelled_by_file({file.relative_to(path).as_posix(): _layers(file) for file in files})
         elif netcdf_engine(path):
             return netcdf_layers(path, name)
         elif path.suffix.lower() == ".zip":
             with zipfile.ZipFile(path) as archive:
                 inside = raster_members(archive.namelist())
-            return joined({member: _zipped_layers(path, member, name) for member in inside})
+            return labelled_by_file({member: _zipped_layers(path, member, name) for member in inside})
     return GdalFile(str(path), name).layers()
 
 
@@ -105,8 +120,8 @@ def _unpacked(archive: Path, member: str, version: int) -> Path:
         return Path(packed.extract(member, folder))
 
 
-def joined(files: Mapping[str, list[Layer]]) -> list[Layer]:
-    """The layers of several files, labelled by file."""
+def labelled_by_file(files: Mapping[str, list[Layer]]) -> list[Layer]:
+    """The layers of several files as one list."""
     if len(files) == 1:
         return next(iter(files.values()))
     return [

@@ -12,8 +12,8 @@ from PIL import ImageColor
 from lulc_explorer.core.files import StrPath
 from lulc_explorer.errors import LegendError
 from lulc_explorer.legend import LARGEST_CODE, MAX_CLASSES, LandClass, Legend
-from lulc_explorer.store.class_tables import ClassTable, means_nodata
-from lulc_explorer.store.legends import BUILT_IN_LEGENDS
+from lulc_explorer.store.legends.class_tables import ClassTable, means_nodata
+from lulc_explorer.store.legends.published import BUILT_IN_LEGENDS
 from lulc_explorer.store.messages import listed, reading
 from lulc_explorer.store.tables import Rows, first_column, read_text, split_rows
 

@@ -19,12 +19,12 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from lulc_explorer.errors import LulcError, MaskError, TooLargeError
 from lulc_explorer.store.conventions import parse_crs
-from lulc_explorer.store.filters import matching
-from lulc_explorer.store.gdal_files import for_pyogrio
 from lulc_explorer.store.messages import OutlineQuestion, check_size, listed, reading
-from lulc_explorer.store.shapes import across_date_line, repair
-from lulc_explorer.store.sources import in_zip, is_clutter, source_name
+from lulc_explorer.store.rasters.files import in_zip, is_clutter, source_name
+from lulc_explorer.store.rasters.gdal import for_pyogrio
 from lulc_explorer.store.tables import read_text
+from lulc_explorer.store.vectors.filters import matching
+from lulc_explorer.store.vectors.shapes import across_date_line, repair
 
 MAX_VERTICES = 5_000_000
 MAX_FEATURES = 500_000
@@ -32,9 +32,9 @@ MAX_GEOJSON_BYTES = 100 * 2**20
 
 VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".kml", ".kmz", ".fgb", ".gml", ".gdb")
 _GEOJSON_SUFFIXES = (".geojson", ".json")
-_NO_POSITION = re.compile(
-    r"\[(?![\[\]]|[-+.e\d]+, [-+.e\d]+[,\]])"
-)  # a list that does not start with x and y
+_GEOJSON_MEMBERS = ("features", "geometry", "geometries", "coordinates")
+# A list that does not start with x and y.
+_NO_POSITION = re.compile(r"\[(?![\[\]]|[-+.e\d]+, [-+.e\d]+[,\]])")
 
 
 class VectorFiles(NamedTuple):
@@ -210,7 +210,7 @@ def _clean_geojson(path: Path, copy: Path) -> str:
     It is empty for JSON of another kind, such as the metadata that come with a download.
     """
 
-    def mended(member: dict) -> dict:
+    def checked(member: dict) -> dict:
         systems = [
             value for key, value in member.items() if key.lower()[:3] == "crs" and isinstance(value, dict)
         ]
@@ -222,17 +222,13 @@ def _clean_geojson(path: Path, copy: Path) -> str:
             json.dumps(member.get("coordinates", []))
         ):
             member["coordinates"] = []  # GDAL would silently leave out just that part or hole
-        if "geometry" in member and "properties" in member:
-            member["type"] = "Feature"  # GDAL silently skips a feature whose type is misspelt
-        elif isinstance(member.get("features"), list) and "geometryType" not in member:
-            member["type"] = "FeatureCollection"
         return member
 
     text = read_text(path, limit=MAX_GEOJSON_BYTES, error=MaskError)
     if text.count("],") > MAX_VERTICES or text.count("[") > 2 * MAX_VERTICES:
         raise TooLargeError(f"{path.name} has more than {MAX_VERTICES:,} vertices, so simplify it.")
     try:
-        content = json.loads(text, object_hook=mended, strict=False)
+        content = json.loads(text, object_hook=checked, strict=False)
     except json.JSONDecodeError as error:
         raise MaskError(
             f"{path.name} is not valid JSON at line {error.lineno}, column {error.colno}."
@@ -241,14 +237,14 @@ def _clean_geojson(path: Path, copy: Path) -> str:
         raise
     except (RecursionError, ValueError) as error:
         raise MaskError(f"{path.name} has deeper nesting or longer numbers than GeoJSON can.") from error
-    if isinstance(content, list):
-        content = {"type": "FeatureCollection", "features": content}
-    if not isinstance(content, dict) or not {"features", "geometry", "geometries", "coordinates"} & set(
-        content
-    ):
+    if not isinstance(content, dict) or content.keys().isdisjoint(_GEOJSON_MEMBERS):
         return ""
+    is_esri, features = "geometryType" in content and "features" in content, content.get("features")
+    for number, feature in enumerate(features if isinstance(features, list) and not is_esri else (), 1):
+        if isinstance(feature, dict) and "geometry" in feature and feature.get("type") != "Feature":
+            # GDAL would silently skip it.
+            raise MaskError(f'{path.name} is not valid GeoJSON, so give feature {number} the type "Feature".')
     copy.write_text(json.dumps(content), encoding="ascii")
-    is_esri = "geometryType" in content and "features" in content
     return f"{'ESRIJSON' if is_esri else 'GeoJSON'}:{copy}"
 
 

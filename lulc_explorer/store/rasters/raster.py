@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import xarray as xr
@@ -11,11 +11,11 @@ from rasterio.crs import CRS
 
 from lulc_explorer.errors import MapError
 from lulc_explorer.legend import Legend
-from lulc_explorer.store.class_tables import ClassTable, flag_names, stored_legend
 from lulc_explorer.store.conventions import single_layer, tagged_nodata
 from lulc_explorer.store.grid import Grid
+from lulc_explorer.store.legends.class_tables import ClassTable, flag_names, stored_legend
 from lulc_explorer.store.messages import MapQuestion, listed
-from lulc_explorer.store.windowed import Windowed, windowed
+from lulc_explorer.store.rasters.windowed import Windowed, windowed
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,6 @@ class Raster:
     def grid(self) -> Grid:
         """Where it lies. Unlike a map's grid, this one may be rotated or upside down."""
         return Grid(self.crs, self.transform, self.pixels.shape)
-
-    def holding(self, pixels: Windowed) -> Self:
-        return replace(self, pixels=pixels)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from lulc_explorer.legend import LARGEST_CODE, MAX_CLASSES, LandClass, Legend
-from lulc_explorer.store.legends import BUILT_IN_LEGENDS, CORINE_GRID
+from lulc_explorer.store.legends.published import BUILT_IN_LEGENDS, CORINE_GRID
 
 _PUBLISHED = (*BUILT_IN_LEGENDS.values(), CORINE_GRID)
 _parse = lru_cache(maxsize=32)(Legend.from_json)

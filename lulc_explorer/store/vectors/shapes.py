@@ -1,4 +1,4 @@
-"""Shapes on their way to a map: repaired, moved into its CRS, and grown by ground metres."""
+"""Shapes on their way to a map: repaired, moved into its CRS, and buffered by ground metres."""
 
 from typing import Any
 
@@ -70,8 +70,8 @@ def reprojected(parts: NDArray, crs: Any, grid: Grid) -> NDArray:
     return result
 
 
-def grown(parts: NDArray, grid: Grid, metres: float) -> NDArray:
-    """Each part is grown where it is true to the ground, since a projection may stretch and shear it."""
+def buffered(parts: NDArray, grid: Grid, metres: float) -> NDArray:
+    """Each part is buffered where it is true to the ground, since a projection may stretch and shear it."""
     assert grid.crs
     bounds = np.reshape(grid.bounds, (2, 2))
     centres = shapely.bounds(parts).reshape(-1, 2, 2).mean(axis=1)

@@ -1,0 +1,139 @@
+"""Covariates from vector features: their attributes, and the distance to them."""
+
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+import xarray as xr
+from dask.system import CPU_COUNT
+from numpy.typing import NDArray
+from rasterio.features import rasterize
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from lulc_explorer.core.files import StrPath
+from lulc_explorer.errors import MapError, SettingError
+from lulc_explorer.store.covariates.joins import joined, numbers
+from lulc_explorer.store.grid import Grid
+from lulc_explorer.store.landcover import grid_of
+from lulc_explorer.store.messages import warn_notes
+from lulc_explorer.store.tables import find_column
+from lulc_explorer.store.vectors.outlines import read_outlines
+from lulc_explorer.store.vectors.shapes import reprojected
+
+_BLOCK = 8
+_FARTHEST = 10  # widths of the map; a feature farther off has the wrong CRS
+
+THREADS = min(CPU_COUNT, 4)
+"""Each thread holds several arrays as large as the map."""
+
+
+def attribute(
+    shapes: Any, column: str, *, like: xr.DataArray, table: StrPath | None = None, key: str | None = None
+) -> xr.DataArray:
+    """A value of each polygon, such as a census tract, on the grid of `like`. Text becomes categories.
+
+    Parameters
+    ----------
+    shapes
+        A vector file or a GeoDataFrame.
+    column
+        A column of `shapes`, or of `table`.
+    table, key
+        A CSV file to join, and the column that it shares with `shapes`. Where the names differ, write
+        ``GEOID=geo_id`` with that of `shapes` first. ``state+county+tract`` strings columns together.
+    """
+    grid = grid_of(like)
+    features, source = _features(shapes, grid)
+    notes: list[str] = []
+    if table is None:
+        values = numbers(features[find_column(features, column, source)], source, strict=False)
+    elif key:
+        values, notes = joined(features, source, table, column, key)
+    else:
+        raise SettingError(f"Joining {table} needs the name of the column that it shares with {source}.")
+    if not (features.geometry.area > 0).any():
+        raise SettingError(
+            f"{source} has no polygons to carry {column}; leave the column out for a distance."
+        )
+    attrs: dict[str, Any] = {**warn_notes(notes)}
+    if not pd.api.types.is_numeric_dtype(values):
+        values, attrs["categories"] = factorized(values)
+    pairs = zip(features.geometry, np.asarray(values, float), strict=True)
+    filled = [(shape, value) for shape, value in pairs if shape.area and not np.isnan(value)]
+    if not filled:
+        raise SettingError(f"No polygon of {source} has a value of {column}.")
+    layer = rasterize(filled, grid.shape, np.nan, transform=grid.transform, dtype="float32")
+    return grid.wrap(layer, name=column, attrs=attrs)
+
+
+def distance_to(shapes: Any, *, like: xr.DataArray) -> xr.DataArray:
+    """Metres from each pixel to the nearest feature, to within a pixel. Features off the map count too."""
+    grid = grid_of(like)
+    features, source = _features(shapes, grid)
+    touched = rasterize(
+        features.geometry, grid.shape, transform=grid.transform, all_touched=True, dtype="uint8"
+    )
+    distance = distance_from(touched > 0, grid)
+
+    spacing, frame = np.array(grid.ground_spacing), shapely.box(*grid.bounds)
+    reach = min(distance.max() / spacing.min(), _FARTHEST * max(grid.shape)) * grid.transform.a
+    beyond = shapely.difference(features.geometry[~features.within(frame)].to_numpy(), frame)
+    beyond = shapely.clip_by_rect(beyond, *frame.buffer(reach).bounds)
+    x, y = shapely.get_coordinates(shapely.segmentize(beyond, grid.transform.a)).T
+    if len(x):
+        tree = KDTree(
+            (np.column_stack((~grid.transform @ (x, y))[::-1]) - 0.5) * spacing, compact_nodes=False
+        )
+        # The distance from each block's corner rules out most pixels before they are asked one by one.
+        corners = np.mgrid[: grid.shape[0] : _BLOCK, : grid.shape[1] : _BLOCK].transpose(1, 2, 0)
+        least = (tree.query(corners * spacing)[0] - np.hypot(*spacing * _BLOCK)).astype(np.float32)
+        nearer = least[np.ix_(*(np.arange(size) // _BLOCK for size in grid.shape))] < distance
+        found = tree.query(np.argwhere(nearer) * spacing, workers=THREADS)[0]
+        distance[nearer] = np.minimum(distance[nearer], found)
+    if np.isinf(distance).any():
+        raise MapError(f"{source} has no feature on or near the map, so check its CRS.")
+    return grid.wrap(distance, name="distance", attrs={"units": "m"})
+
+
+def _features(shapes: Any, grid: Grid) -> tuple[gpd.GeoDataFrame, str]:
+    features = read_outlines(shapes)
+    source = getattr(shapes, "attrs", {}).get("source", features.attrs["source"])
+    if features.crs and not grid.crs:
+        raise MapError(f"The map has no CRS, so {source} cannot be laid over it: give it one with --crs.")
+    if features.crs:
+        features = features.set_geometry(
+            reprojected(features.geometry.to_numpy(), features.crs, grid), crs=grid.crs
+        )
+    features = features[np.isfinite(features.bounds).all(axis=1)]
+    if features.empty:
+        raise MapError(f"{source} has no feature on or near the map, so check its CRS.")
+    return features.set_crs(None, allow_override=True), source
+
+
+def factorized(values: pd.Series) -> tuple[NDArray[np.float32], tuple[str, ...]]:
+    positions, distinct = pd.factorize(values, sort=True)
+    names = (
+        np.format_float_positional(v, trim="-") if isinstance(v, float | np.floating) else str(v)
+        for v in distinct
+    )
+    return np.where(positions < 0, np.nan, positions).astype(np.float32), tuple(names)
+
+
+def distance_from(places: NDArray[np.bool_], grid: Grid) -> NDArray[np.float32]:
+    """Metres to the nearest true pixel, and infinity when there is none."""
+    if not places.any():
+        return np.full(places.shape, np.inf, np.float32)
+    height, width = spacing = np.array(grid.ground_spacing, np.float32)
+    rows, columns = ndimage.distance_transform_edt(~places, spacing, False, True)
+    rows -= np.arange(len(rows), dtype=rows.dtype)[:, None]
+    columns -= np.arange(columns.shape[1], dtype=columns.dtype)
+    return np.hypot(rows.astype(np.float32) * height, columns.astype(np.float32) * width)
+
+
+def neighbours(values: NDArray, beyond: int) -> list[NDArray]:
+    """The map shifted by one pixel in each of eight directions."""
+    padded, (height, width) = np.pad(values, 1, constant_values=beyond), values.shape
+    return [padded[r : r + height, c : c + width] for r, c in np.ndindex(3, 3) if (r, c) != (1, 1)]

@@ -1,0 +1,1 @@
+"""Legends: published ones, users' files, and the tables that rasters carry."""

@@ -1,0 +1,1 @@
+"""Vector features: read, filtered, moved to a map and turned into pixels."""
