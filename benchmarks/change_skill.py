@@ -20,13 +20,11 @@ from sklearn.ensemble import RandomForestClassifier
 
 import lulc_explorer as lx
 from lulc_explorer import change
-from lulc_explorer.change import metrics
 from lulc_explorer.change.allocation import likeliest
 from lulc_explorer.change.evidence import map_layers
 from lulc_explorer.change.publication import development_classes
-from lulc_explorer.change.validation import block_numbers
-from lulc_explorer.legend import UNKNOWN
-from lulc_explorer.store import Grid, has_data, loaded, open_sample_drivers
+from lulc_explorer.change.validation import auc, block_numbers, bootstrapped, figure_of_merit, tally
+from lulc_explorer.store import Grid, loaded, open_sample_drivers, to_land
 
 FOREST_UNCHANGED = 75_000  # with every changed pixel; that is all of Plum Island
 DRAWS = 10
@@ -34,13 +32,13 @@ DRAWS = 10
 
 def forest_chances(model, before, after, start, covariates, pixels, *, class_shares):
     def layers(cover, where):
-        classes = model.classes_of(cover)
-        derived = map_layers(classes, Grid.from_array(cover), model.legend, model.is_target, model.shares)
-        derived = [layer for name, layer in derived if class_shares or name.startswith("target_")]
+        land = model.land_of(cover)
+        derived = map_layers(land, Grid.from_array(cover), model.target, model.shares)
+        derived = [layer.values for layer in derived if class_shares or layer.name.startswith("target_")]
         given = (layer.values for layer in covariates.values())
-        return np.column_stack([a.ravel()[where] for a in (classes, *derived, *given)])
+        return np.column_stack([a.ravel()[where] for a in (land.classes, *derived, *given)])
 
-    free = has_data(before) & has_data(after) & ~np.isin(before, model.target)
+    free = to_land(before).known & to_land(after).known & ~np.isin(before, model.target)
     gained = np.isin(after, model.target)
     unchanged = np.random.default_rng(0).permutation(np.flatnonzero(free & ~gained))[:FOREST_UNCHANGED]
     rows = np.r_[np.flatnonzero(free & gained), unchanged]
@@ -51,18 +49,19 @@ def forest_chances(model, before, after, start, covariates, pixels, *, class_sha
 def preset_chances(before, after, start, covariates, pixels):
     """At full resolution, which is kinder to it than its own 300 m."""
     model, grid = change.learn(before, after, covariates, preset="publication"), Grid.from_array(start)
-    classes = model.classes_of(development_classes(start))
-    land = classes.ravel()[pixels] != UNKNOWN
-    chances = np.zeros(len(pixels))
-    states = model.covariate_states(covariates, grid, pixels[land])
-    chances[land] = model.chances(classes, grid, pixels[land], states) @ model.is_target
+    land = model.land_of(development_classes(start))
+    known, chances = land.known.ravel()[pixels], np.zeros(len(pixels))
+    states = model.covariate_states(covariates, grid, pixels[known])
+    chances[known] = model.chances(land, grid, pixels[known], states) @ model.is_target
     return chances
 
 
 def compare(title, before, after, start, truth, covariates, scored, block):
     model = change.learn(before, after, covariates)
     projection = change.project(model, start, covariates, samples=DRAWS, seed=0)
-    pixels = np.flatnonzero(scored & has_data(start) & has_data(truth) & ~np.isin(start, model.target))
+    pixels = np.flatnonzero(
+        scored & to_land(start).known & to_land(truth).known & ~np.isin(start, model.target)
+    )
     actual = np.isin(truth.values.ravel()[pixels], model.target)
     blocks = pd.factorize(block_numbers(start.shape, block).ravel()[pixels])[0]
     default = change.transition_probability(projection).values.ravel()[pixels]
@@ -87,11 +86,11 @@ def compare(title, before, after, start, truth, covariates, scored, block):
         for ranking in rankings:
             chosen = np.zeros(len(pixels), bool)
             chosen[likeliest(ranking, np.ones(len(pixels)), actual.sum())] = True
-            by_block += metrics.tally(chosen, actual, blocks)
-        merit = metrics.figure_of_merit(np.vstack([by_block.sum(0), metrics.resampled(by_block)]))
+            by_block += tally(chosen, actual, blocks)
+        merit = figure_of_merit(np.vstack([by_block.sum(0), bootstrapped(by_block)]))
         if name == "default":
             ours = merit
-        print(f"{name:16}{spread(merit, 4):26}{spread(ours / merit, 2):24}{metrics.auc(chances, actual):.3f}")
+        print(f"{name:16}{spread(merit, 4):26}{spread(ours / merit, 2):24}{auc(chances, actual):.3f}")
     print("As `validate` reports it, with the model's own amount:")
     report = change.validate(projection, truth, within=Grid.from_array(start).wrap(scored), block=block)
     print(report.scores.round(4).to_string(), report.reliability.round(4).T.to_string(), sep="\n")

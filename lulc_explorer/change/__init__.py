@@ -1,13 +1,19 @@
 """Land change with Bayesian networks: `learn` from two maps, `project` from the later one, `validate`."""
 
-from lulc_explorer.change.bayes import ALGORITHMS, Network, agreement, arc_strength
+from lulc_explorer.change.bayes import ALGORITHMS, Network, agreement, arc_strength, to_pyagrum
 from lulc_explorer.change.learning import PARAMETERS, PRESETS, learn
-from lulc_explorer.change.metrics import compare_maps
 from lulc_explorer.change.model import ChangeModel
-from lulc_explorer.change.projection import classify, describe, project, transition_probability
+from lulc_explorer.change.projection import (
+    classify,
+    describe,
+    open_projection,
+    project,
+    save_projection,
+    transition_probability,
+)
 from lulc_explorer.change.publication import EXPERT_GRAPH
-from lulc_explorer.change.storage import open_model, open_projection, save_model, save_projection, to_pyagrum
-from lulc_explorer.change.validation import Validation, hold_out, validate
+from lulc_explorer.change.storage import open_model, save_model
+from lulc_explorer.change.validation import Validation, compare_maps, hold_out, validate
 from lulc_explorer.store import as_categories, attribute, distance_to, open_bands, open_covariates
 
 __all__ = [

@@ -1,19 +1,18 @@
 """What happened between two maps: each pixel's classes, the target, and the patches that changed."""
 
-import re
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 from scipy import ndimage
 
-from lulc_explorer.change.model import GAIN, KINDS, LOSS, kinds_of_change
+from lulc_explorer.change.model import GAIN, KINDS, LOSS, in_legend, kinds_of_change
 from lulc_explorer.change.publication import development_classes
+from lulc_explorer.core.window import Flags
 from lulc_explorer.errors import LegendError, MapError
-from lulc_explorer.legend import NLCD, UNKNOWN, Selection
-from lulc_explorer.store import Grid, aligned, has_data, joint_legend, misfit_notes, name_of
+from lulc_explorer.legend import NLCD, Selection
+from lulc_explorer.store import Grid, aligned, joint_legend, misfit_notes, name_of, to_land, year_of
 
 
 class History:
@@ -22,7 +21,9 @@ class History:
     Attributes
     ----------
     start
-        The earlier map, as positions in `legend`.
+        The earlier map, in the `legend` of both.
+    target, is_target
+        The codes whose gain and loss are modelled, and a flag for each class.
     pixels, old, new, kinds
         The flat pixels with data on both dates, their positions in `legend`, and their kinds of change.
     transitions
@@ -38,9 +39,9 @@ class History:
         if preset == "publication":
             covers = [development_classes(cover) for cover in covers]
         self.grid, self.legend = Grid.from_array(after), joint_legend(*covers)
-        end, self.start = (np.where(has_data(c), self.legend.index(c.values), UNKNOWN) for c in covers)
-        self.pixels = np.flatnonzero((self.start != UNKNOWN) & (end != UNKNOWN))
-        self.old, self.new = self.start.ravel()[self.pixels], end.ravel()[self.pixels]
+        end, self.start = (in_legend(to_land(cover), self.legend) for cover in covers)
+        self.pixels = np.flatnonzero(self.start.known & end.known)
+        self.old, self.new = (land.classes.ravel()[self.pixels] for land in (self.start, end))
         if before is not None and (self.old == self.new).all():
             raise MapError(
                 f"The maps are identical{' in three classes' * (preset == 'publication')}, so there is no "
@@ -55,6 +56,7 @@ class History:
         self.transitions = np.bincount(pairs, minlength=classes**2).reshape(classes, -1)
         self.notes = [] if before is None else misfit_notes(before, after)
         self.is_target = self._target(target)
+        self.target = tuple(self.legend.codes[self.is_target].tolist())
         self.kinds = kinds_of_change(self.is_target).ravel()[pairs]
         if before is not None:
             self._check_order(before, after)
@@ -69,7 +71,7 @@ class History:
             patches[KINDS[kind]] = dict(sorted(Counter(sizes.tolist()).items()))
         return patches
 
-    def _target(self, chosen: Selection | None) -> NDArray[np.bool_]:
+    def _target(self, chosen: Selection | None) -> Flags:
         legend, transitions = self.legend, self.transitions
         # A code that neither map holds may still be named.
         known = replace(NLCD, groups=legend.groups) if legend.is_nlcd else legend
@@ -90,7 +92,7 @@ class History:
 
     def _check_order(self, before: xr.DataArray, after: xr.DataArray) -> None:
         """Neither sign is proof, and running backwards may be meant, so this is a note and no refusal."""
-        first, second = map(_year, (before, after))
+        first, second = map(year_of, (before, after))
         kinds = kinds_of_change(np.isin(self.legend.codes, self.legend.groups.get("developed", ())))
         gained, lost = (self.transitions[kinds == kind].sum() for kind in (GAIN, LOSS))
         if first and second and first > second:
@@ -106,15 +108,9 @@ class History:
 
 def horizon_notes(before: xr.DataArray, after: xr.DataArray, steps: int, truth: xr.DataArray) -> list[str]:
     """A note if the maps' years show that `truth` is not of the date that the projection reaches."""
-    first, second, third = map(_year, (before, after, truth))
+    first, second, third = map(year_of, (before, after, truth))
     if not (first and second and third) or (reached := second + steps * (second - first)) == third:
         return []
     return [
         f"The projection reaches {reached} and is scored on a map of {third}, so their amounts will differ."
     ]
-
-
-def _year(cover: xr.DataArray) -> int | None:
-    """The year that a map was opened for, or else the only one in its name."""
-    years = {*re.findall(r"(?<!\d)(?:19|20)\d\d(?!\d)", str(cover.attrs.get("year", name_of(cover))))}
-    return int(years.pop()) if len(years) == 1 else None

@@ -1,7 +1,12 @@
-"""Learning a model from two maps: where change happens, and apart from that, how much."""
+"""Learning a model from two maps, by one of three recipes.
+
+The default explains the kind of change, and counts how much of it there is apart from where it happens. The
+publication's explains the new class by the old. Without the old cover, the covariates alone classify.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,38 +14,37 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from lulc_explorer.change.bayes import (
-    Arc,
-    Constraints,
-    fit_conditional,
-    fit_network,
-    learn_structure,
-    score,
-)
-from lulc_explorer.change.bins import MAX_STATES, Bins
-from lulc_explorer.change.evidence import map_layers, share_classes
+from lulc_explorer.change.bayes import Arc, Constraints, Network, count, learn_structure, score
+from lulc_explorer.change.bayes.network import normalized
+from lulc_explorer.change.evidence import MAX_STATES, map_layers, share_classes
 from lulc_explorer.change.history import History
-from lulc_explorer.change.model import KINDS, ChangeModel, class_states
-from lulc_explorer.change.rates import with_persistence, with_rates
+from lulc_explorer.change.model import KINDS, NONE, ChangeModel, class_states, possible_kinds
+from lulc_explorer.change.sampling import PixelSample, SamplingDesign, stratified, uniform
+from lulc_explorer.core.land import Covariate
 from lulc_explorer.core.memory import check_memory
 from lulc_explorer.core.runs import check_count, check_seed
+from lulc_explorer.core.window import Flags
 from lulc_explorer.errors import SettingError, TooLargeError
 from lulc_explorer.legend import Selection
-from lulc_explorer.store import MAX_COVARIATES, Covariates, Grid, loaded, on_grid, warn_notes
+from lulc_explorer.store import MAX_COVARIATES, Covariates, loaded, warn_notes
 
 
 class Preset(NamedTuple):
     structure: str
     parameters: str
     bins: int
+    design: SamplingDesign
 
 
-PRESETS = {"default": Preset("tree", "conditional", 16), "publication": Preset("mmhc", "bayes", 2)}
+PRESETS = {
+    "default": Preset("tree", "conditional", 16, stratified),
+    "publication": Preset("mmhc", "bayes", 2, uniform),
+}
 PARAMETERS = ("conditional", "bayes", "mle")
 
 _RESERVED = re.compile(r"|old|new|change|target_(distance|adjacent|region)|same_adjacent|share_-?\d+")
-_ROWS_PER_OUTCOME, _ROWS = 40_000, 160_000
-_STRIPS = 16  # of equal area from north to south; alternate ones check each other's probabilities
+_BORROWED = 10  # pixels that a class borrows from the pooled counts; they decide when it has none of its own
+_UNSEEN = 0.01  # of a pixel, so that what has not yet happened is unlikely but not impossible
 
 
 def learn(
@@ -85,8 +89,10 @@ def learn(
         Picks the three disjoint samples, for structure, scoring and fitting.
     """
     covariates = {} if covariates is None else covariates
-    recipe = _recipe(preset, parameters, bins)
-    constraints, rng = Constraints(required, forbidden), np.random.default_rng(check_seed(seed))
+    settings, seed = _preset(preset, parameters, bins), check_seed(seed)
+    structure = settings.structure if structure is None else structure
+    algorithm, expert = (structure, ()) if isinstance(structure, str) else (None, structure)
+    constraints = Constraints([*expert, *required], forbidden)
     _check_covariates(covariates, without_old)
     if before is None and not without_old:
         raise SettingError(
@@ -95,78 +101,149 @@ def learn(
     after = loaded(after)
     check_memory(after.size * (48 + len(covariates)), "Learning from these maps", "crop or coarsen them")
     history = History(None if without_old else before, after, target, preset)
-    grid, legend, is_target = history.grid, history.legend, history.is_target
-
-    names = class_states(legend)
-    by_kind = preset == "default" and not without_old
-    outcome, states, truth = ("change", KINDS, history.kinds) if by_kind else ("new", names, history.new)
-    parts = _balanced(truth, len(states), rng) if preset == "default" else _uniform(len(truth), rng)
-    rows, fitted = np.concatenate(parts), truth[parts[2]]
-    kept, cases = (np.bincount(values, minlength=len(states)) for values in (fitted, truth))
-    sampled = np.where(kept, kept / cases.clip(1), 1)
-
-    columns = {} if without_old else {"old": pd.Categorical.from_codes(history.old[rows], names)}
-    columns[outcome] = pd.Categorical.from_codes(truth[rows], states)
-    shares = share_classes(history.start, legend, is_target) if by_kind else []
-    derived = map_layers(history.start, grid, legend, is_target, shares) if by_kind else iter(())
-    cuts = {}
-    for name, cut, positions in _binned(derived, covariates, grid, history.pixels, rows, recipe.bins):
-        cuts[name], columns[name] = cut, pd.Categorical.from_codes(positions, cut.states)
-    data, ends = pd.DataFrame(columns), np.cumsum([len(part) for part in parts])
-    for_structure, for_scoring, for_fitting = data[: ends[0]], data[ends[0] : ends[1]], data[ends[1] :]
-
-    arcs = _graph(
-        for_structure, recipe.structure if structure is None else structure, outcome, constraints, seed
-    )
-    weights = 1 / sampled[fitted]
-    network = fit_network(
-        for_fitting, arcs, prior_size=recipe.parameters != "mle", weights=weights / weights.min()
-    )
-    patches = history.patch_sizes() if by_kind else {}
-    if by_kind:
-        network = with_rates(network, history.transitions, is_target)
-    elif not without_old:
-        network = with_persistence(network, for_fitting)
-    if recipe.parameters == "conditional":
-        # The pixels of a patch changed by one decision, so they count as one case between them.
-        observed = (patches.get(state) or {1: 1} for state in states)
-        mean_size = np.array([np.average(list(sizes), weights=list(sizes.values())) for sizes in observed])
-        network = fit_conditional(
-            network,
-            for_fitting,
-            outcome,
-            sampled=sampled,
-            shrinkage=np.maximum(mean_size * sampled, 1),
-            ordered=[name for name, cut in cuts.items() if cut.edges],
-            context="old",
-            halves=parts[2] * _STRIPS // len(truth) % 2 == 0 if by_kind else None,
-        )
+    recipe = _classifier if without_old else _new_from_old if preset == "publication" else _kinds_of_change
+    model = recipe(_Learner(history, covariates, preset, settings, algorithm, constraints, seed))
     warn_notes(history.notes)
-    return ChangeModel(
-        network=network,
-        legend=legend,
-        target=tuple(legend.codes[is_target].tolist()),
-        preset=preset,
-        pixel_size=grid.pixel_size,
-        bins=cuts,
-        covariates=tuple(covariates),
-        shares=tuple(shares),
-        patches=patches,
-        scores={kind: float(score(for_scoring, arcs, kind=kind).sum()) for kind in ("loglik", "bic")},
-        sample=for_structure,
-        notes=tuple(history.notes),
+    return model
+
+
+@dataclass(frozen=True)
+class _Learner:
+    """The steps that the recipes share. With no `algorithm`, the graph is the required arcs."""
+
+    history: History
+    covariates: Covariates
+    preset: str
+    settings: Preset
+    algorithm: str | None
+    constraints: Constraints
+    seed: int
+
+    def sample(self, nodes: Sequence[str], derived: Iterable[Covariate] = ()) -> PixelSample:
+        """Rows with `nodes`, of which the last is the outcome, and with every layer."""
+        history, names = self.history, class_states(self.history.legend)
+        known = {"old": (history.old, names), "change": (history.kinds, KINDS), "new": (history.new, names)}
+        classes = {node: pd.Categorical.from_codes(*known[node]) for node in nodes}
+        design, bins = self.settings.design, self.settings.bins
+        return PixelSample(
+            history, classes, derived, self.covariates, design=design, bins=bins, seed=self.seed
+        )
+
+    def counted(self, sample: PixelSample, fixed: Sequence[Arc] = ()) -> Network:
+        """A graph with the `fixed` arcs, as far as they join the sample's columns, and its counted tables."""
+        data, asked = sample.for_structure, self.constraints
+        if kept := [arc for arc in fixed if arc in asked.forbidden]:
+            raise SettingError(
+                f"The arc {' -> '.join(kept[0])} cannot be forbidden: the model is built on it."
+            )
+        rules = Constraints([*fixed, *asked.required], asked.forbidden)
+        rules.check(dict.fromkeys([*data, "new"]))
+        arcs, barred = ([arc for arc in of if {*arc} <= {*data}] for of in (rules.required, rules.forbidden))
+        if self.algorithm is not None:
+            hubs = [name for name in ("old", sample.outcome) if name in data]
+            arcs = learn_structure(
+                data, self.algorithm, required=arcs, forbidden=barred, hubs=hubs, seed=self.seed
+            )
+        return sample.counted(arcs, prior=self.settings.parameters != "mle")
+
+    @property
+    def is_conditional(self) -> bool:
+        return self.settings.parameters == "conditional"
+
+    def model(self, sample: PixelSample, network: Network) -> ChangeModel:
+        history, data = self.history, sample.for_scoring
+        arcs = [arc for arc in network.arcs if {*arc} <= {*data}]
+        return ChangeModel(
+            network=network,
+            legend=history.legend,
+            target=history.target,
+            preset=self.preset,
+            pixel_size=history.grid.pixel_size,
+            bins=sample.bins,
+            covariates=tuple(self.covariates),
+            shares=(),
+            patches={},
+            scores={kind: float(score(data, arcs, kind=kind).sum()) for kind in ("loglik", "bic")},
+            sample=sample.for_structure,
+            notes=tuple(history.notes),
+        )
+
+
+def _kinds_of_change(learner: _Learner) -> ChangeModel:
+    """The default: the map's own layers and the covariates explain ``change``, from which ``new`` follows."""
+    history, fixed = learner.history, [("old", "change"), ("old", "new"), ("change", "new")]
+    if extra := [arc for arc in learner.constraints.required if "new" in arc and arc not in fixed]:
+        raise SettingError(
+            f"The arc {' -> '.join(extra[0])} cannot be added, because new depends on old and change "
+            "alone; join change instead, or use the publication preset."
+        )
+    shares, patches = share_classes(history.start, history.is_target), history.patch_sizes()
+    derived = map_layers(history.start, history.grid, history.target, shares)
+    sample = learner.sample(["old", "change"], derived)
+    network = _with_rates(learner.counted(sample, fixed), history.transitions, history.is_target)
+    if learner.is_conditional:
+        observed = (patches.get(kind) or {1: 1} for kind in KINDS)
+        means = np.array([np.average(list(sizes), weights=list(sizes.values())) for sizes in observed])
+        network = sample.conditional(network, patch_pixels=means, halves=sample.alternate_strips)
+    return replace(learner.model(sample, network), shares=shares, patches=patches)
+
+
+def _new_from_old(learner: _Learner) -> ChangeModel:
+    """The publication's: the old class and the covariates explain the new class."""
+    sample = learner.sample(["old", "new"])
+    network = learner.counted(sample, [("old", "new")])
+    # Where the sample has no case of a combination of parents, keep the old class and do not guess.
+    parents, table = network.parents["new"], network.tables["new"].copy()
+    unseen = np.nonzero(count(sample.for_fitting, parents) == 0)
+    table[unseen] = np.eye(table.shape[-1])[unseen[parents.index("old")]]
+    network = replace(network, tables={**network.tables, "new": table})
+    return learner.model(sample, sample.conditional(network) if learner.is_conditional else network)
+
+
+def _classifier(learner: _Learner) -> ChangeModel:
+    """Without the old cover: the covariates alone explain the class."""
+    sample = learner.sample(["new"])
+    network = learner.counted(sample)
+    return learner.model(sample, sample.conditional(network) if learner.is_conditional else network)
+
+
+def _with_rates(network: Network, transitions: NDArray, is_target: Flags) -> Network:
+    """Make each class change at its rates, counted on every pixel, and add ``new`` to say into what."""
+    possible = possible_kinds(is_target)
+    counts = transitions[:, None] * possible
+    by_kind, feasible = counts.sum(2), possible.max(2)
+    pooled = np.array([by_kind[is_target == side].sum(0) for side in is_target])
+    # A target that is new on the later map is taken to stay.
+    pooled[pooled.sum(1) == 0, NONE] = 1 / _UNSEEN**2
+    rates = normalized(by_kind + _BORROWED * normalized((pooled + _UNSEEN) * feasible))
+
+    destinations = normalized(counts + _BORROWED * normalized((counts.sum(0) + _UNSEEN) * possible))
+    destinations = np.where(feasible[..., None], destinations, possible[:, [NONE]])
+
+    # Where change has other parents than old, its table is raked until it implies those rates.
+    axis = network.parents["change"].index("old")
+    table = np.moveaxis(network.tables["change"], axis, -2) + 1e-12
+    for _ in range(20):
+        tables = {**network.tables, "change": np.moveaxis(table := normalized(table * feasible), -2, axis)}
+        network = replace(network, tables=tables)
+        implied = network.given("change", "old")
+        table = table * rates / implied.clip(1e-300) if table.ndim > 2 else rates
+    return Network(
+        {**network.states, "new": network.states["old"]},
+        {**network.parents, "new": ("old", "change")},
+        {**network.tables, "old": normalized(network.tables["old"] + 1e-12), "new": destinations},
     )
 
 
-def _recipe(preset: str, parameters: str | None, bins: int | None) -> Preset:
+def _preset(preset: str, parameters: str | None, bins: int | None) -> Preset:
     if preset not in PRESETS:
         raise SettingError(f"There is no preset {preset!r}: choose {' or '.join(PRESETS)}.")
     if parameters not in (None, *PARAMETERS):
         raise SettingError(f"There are no parameters {parameters!r}: choose from {', '.join(PARAMETERS)}.")
     if bins is not None and check_count(bins, "number of bins", least=2) > MAX_STATES:
         raise SettingError(f"The number of bins is {bins}, and the limit is {MAX_STATES}.")
-    recipe = PRESETS[preset]
-    return recipe._replace(parameters=parameters or recipe.parameters, bins=bins or recipe.bins)
+    usual = PRESETS[preset]
+    return usual._replace(parameters=parameters or usual.parameters, bins=bins or usual.bins)
 
 
 def _check_covariates(covariates: Covariates, without_old: bool) -> None:
@@ -177,79 +254,3 @@ def _check_covariates(covariates: Covariates, without_old: bool) -> None:
     for name in covariates:
         if not isinstance(name, str) or _RESERVED.fullmatch(name):
             raise SettingError(f"A covariate cannot be called {name!r}, so give it another name.")
-
-
-def _balanced(truth: NDArray, states: int, rng: np.random.Generator) -> list[NDArray]:
-    """Three disjoint samples that keep every case of a rare outcome, and most of them for fitting."""
-    parts = []
-    for state in range(states):
-        cases = np.flatnonzero(truth == state)
-        drawn = rng.choice(cases, min(len(cases), _ROWS_PER_OUTCOME, _ROWS // states), replace=False)
-        parts.append(np.split(drawn, [len(drawn) // 10, len(drawn) // 10 + len(drawn) // 20]))
-    return [np.sort(np.concatenate(part)) for part in zip(*parts, strict=True)]
-
-
-def _uniform(rows: int, rng: np.random.Generator) -> list[NDArray]:
-    """Three disjoint samples of just under 4% each, as in the publication, and more on a small map."""
-    return np.array_split(
-        rng.choice(rows, min(rows, 3 * np.clip(rows // 26, 2000, 100_000)), replace=False), 3
-    )
-
-
-def _binned(
-    derived: Iterator[tuple[str, NDArray]],
-    covariates: Covariates,
-    grid: Grid,
-    pixels: NDArray,
-    rows: NDArray,
-    count: int,
-) -> Iterator[tuple[str, Bins, NDArray]]:
-    """Each layer's bins and its states in the sample. A derived layer that is constant is left out."""
-    for name, layer in derived:
-        if (values := layer.ravel()[pixels[rows]]).min() < values.max():
-            yield name, (bins := Bins.learn(values, count)), bins.positions(values)
-    for name in covariates:
-        layer, categories = on_grid(name, covariates[name], grid)
-        values = layer.ravel()[pixels]
-        low, high, sample = np.fmin.reduce(values), np.fmax.reduce(values), values[rows]
-        if np.isnan(low):
-            raise SettingError(f"The covariate {name} has no value anywhere that the maps have data.")
-        if low == high:
-            value = categories[int(low)] if categories else f"{low:g}"
-            raise SettingError(f"The covariate {name} is constant ({value}) on the maps, so leave it out.")
-        if categories:
-            bins = Bins(categories=tuple(categories[int(i)] for i in np.unique(values[~np.isnan(values)])))
-            if len(bins.states) > MAX_STATES:
-                raise TooLargeError(
-                    f"The covariate {name} has {len(bins.states):,} categories, "
-                    f"and the limit is {MAX_STATES}."
-                )
-        else:
-            bins = Bins.learn(np.r_[low, high, sample[~np.isnan(sample)]], count)
-        yield name, bins, bins.positions(sample, categories)
-
-
-def _graph(
-    data: pd.DataFrame, structure: str | Sequence[Arc], outcome: str, constraints: Constraints, seed: int
-) -> list[Arc]:
-    hubs = [name for name in ("old", outcome) if name in data]
-    given = [] if isinstance(structure, str) else list(structure)
-    fixed = [("old", outcome)] if "old" in data else []
-    if outcome == "change":
-        fixed += [("old", "new"), ("change", "new")]
-        for arc in (*given, *constraints.required):
-            if "new" in arc and tuple(arc) not in fixed:
-                raise SettingError(
-                    f"The arc {' -> '.join(arc)} cannot be added, because new depends on old and change "
-                    "alone; join change instead, or use the publication preset."
-                )
-    if kept := [arc for arc in fixed if arc in constraints.forbidden]:
-        raise SettingError(f"The arc {' -> '.join(kept[0])} cannot be forbidden: the model is built on it.")
-    constraints = Constraints([*fixed, *given, *constraints.required], constraints.forbidden)
-    constraints.check(dict.fromkeys([*data, "new"]))
-    must, must_not = (
-        [a for a in arcs if {*a} <= {*data}] for arcs in (constraints.required, constraints.forbidden)
-    )
-    if not isinstance(structure, str):
-        return must
-    return learn_structure(data, structure, required=must, forbidden=must_not, hubs=hubs, seed=seed)

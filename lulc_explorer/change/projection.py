@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -10,24 +9,24 @@ import numpy as np
 import xarray as xr
 
 from lulc_explorer import __version__
-from lulc_explorer.change.bayes import posterior
 from lulc_explorer.change.model import ChangeModel
 from lulc_explorer.change.publication import at_300_metres, development_classes
-from lulc_explorer.change.simulation import Simulation
+from lulc_explorer.change.simulation import PatchSimulation, Simulation
+from lulc_explorer.core.files import StrPath
 from lulc_explorer.core.memory import check_memory
-from lulc_explorer.core.runs import check_count, check_seed
-from lulc_explorer.errors import LulcWarning, MapError, SettingError, TooLargeError
+from lulc_explorer.core.runs import Progress, check_count, check_seed
+from lulc_explorer.errors import FormatError, LulcWarning, MapError, SettingError, TooLargeError
 from lulc_explorer.legend import Selection
 from lulc_explorer.store import (
     THREADS,
     Covariates,
     Grid,
     cf,
-    has_data,
     legend_of,
     loaded,
-    on_grid,
+    read_covariate,
     single_layer,
+    to_land,
 )
 
 FORMAT_VERSION = 1
@@ -44,7 +43,7 @@ def project(
     hectares: float | None = None,
     steps: int = 1,
     exclude: Any = None,
-    progress: Callable[[int], object] | None = None,
+    progress: Progress | None = None,
 ) -> xr.Dataset:
     """Project from `cover` an interval as long as the one that `model` learned from.
 
@@ -61,24 +60,25 @@ def project(
     exclude
         Where nothing may change: anything that `open_mask` takes. The gain goes elsewhere.
     progress
-        Called with the number of maps drawn so far.
+        Called with the number of maps drawn so far, and the number asked for.
 
     Returns
     -------
     xarray.Dataset
         ``probability (class, y, x)``, ``landcover (realization, y, x)``, and ``best_guess`` and ``observed``.
     """
-    samples, steps, seed = (
-        check_count(samples, "sample count"),
-        check_count(steps, "number of steps"),
-        check_seed(seed),
-    )
+    samples, steps = check_count(samples, "sample count"), check_count(steps, "number of steps")
+    seed = check_seed(seed)
     covariates = {} if covariates is None else covariates
     cover = loaded(cover)
     if model.preset == "publication":
-        cover = at_300_metres(development_classes(cover))
+        cover, covariates = at_300_metres(development_classes(cover), covariates)
     _check(model, cover, covariates, samples, hectares, steps)
-    run = Simulation(model, cover, covariates, exclude=exclude, hectares=hectares, steps=steps)
+    run = (
+        PatchSimulation(model, cover, covariates, exclude, hectares=hectares, steps=steps)
+        if model.outcome == "change"
+        else Simulation(model, cover, covariates, exclude)
+    )
 
     nodata = int(cover.attrs["_FillValue"])
     if nodata in model.legend.codes:  # it is a class on the other date
@@ -89,12 +89,12 @@ def project(
     drawn = np.empty((samples, *cover.shape), kind)
 
     def draw(member: int) -> None:
-        drawn[member] = codes[run.draw(steps, np.random.default_rng([seed, member]))]
+        drawn[member] = codes[run.draw(np.random.default_rng([seed, member]))]
 
     with ThreadPoolExecutor(THREADS) as pool:
         for done, _ in enumerate(pool.map(draw, range(samples)), 1):
             if progress:
-                progress(done)
+                progress(done, samples)
 
     legend, plane = model.legend, ("y", "x")
     variables = {
@@ -105,13 +105,18 @@ def project(
         ),
         "landcover": (("realization", *plane), drawn, cf.class_attrs("Drawn land cover", legend, nodata)),
         "best_guess": (plane, codes[run.best_guess()], cf.class_attrs("Best single guess", legend, nodata)),
-        "observed": (plane, codes[run.classes], cf.class_attrs("Land cover at the start", legend, nodata)),
+        "observed": (
+            plane,
+            codes[run.start.classes],
+            cf.class_attrs("Land cover at the start", legend, nodata),
+        ),
     }
     coords = {
         "class": cf.class_coord(legend, nodata),
         "realization": cf.realization_coord(samples),
         **cf.grid_coords(run.grid, cover["y"].values, cover["x"].values),
     }
+    gain, loss = run.gain_and_loss() if run.grid.pixel_size else (math.nan, math.nan)
     attrs = {
         "Conventions": cf.CONVENTIONS,
         "format_version": FORMAT_VERSION,
@@ -122,7 +127,8 @@ def project(
         "target": ", ".join(map(str, model.target)),
         "seed": seed,
         "steps": steps,
-        **run.expected(),
+        "gain_hectares": gain,
+        "loss_hectares": loss,
     }
     return xr.Dataset(variables, coords, attrs)
 
@@ -137,8 +143,9 @@ def classify(model: ChangeModel, covariates: Covariates) -> xr.DataArray:
             "Classifying needs covariates, and a model that was learned without the old cover."
         )
     grid = Grid.from_array(single_layer(covariates[next(iter(covariates))], "covariate"))
-    pixels = np.flatnonzero(np.any([~np.isnan(on_grid(n, covariates[n], grid)[0]) for n in covariates], 0))
-    chances = posterior(model.network, "new", model.covariate_states(covariates, grid, pixels), len(pixels))
+    seen = [~np.isnan(read_covariate(name, covariates[name], grid).values) for name in covariates]
+    pixels = np.flatnonzero(np.any(seen, 0))
+    chances = model.network.posterior("new", model.covariate_states(covariates, grid, pixels), len(pixels))
     nodata = max(255, int(model.legend.codes.max()) + 1)
     codes = np.full(grid.shape, nodata, cf.storage_type(model.legend, nodata))
     codes.flat[pixels] = model.legend.codes[chances.argmax(1)]
@@ -192,6 +199,19 @@ def describe(projection: xr.Dataset) -> str:
     return f"Over {span}, the target ({target}) is expected to gain {gain} ha and lose {loss} ha."
 
 
+def save_projection(projection: xr.Dataset, path: StrPath) -> None:
+    """Write a projection as compressed CF NetCDF. An older file stays whole if this fails."""
+    cf.write(projection, path)
+
+
+def open_projection(path: StrPath) -> xr.Dataset:
+    """Read into memory a projection that `save_projection` wrote."""
+    stored = cf.read(path, kind="projection", version=FORMAT_VERSION)
+    if not {"probability", "landcover", "observed", "legend", "target"} <= {*stored, *stored.attrs}:
+        raise FormatError(f"{path} is not a LULC Explorer projection: it has no probabilities.")
+    return stored
+
+
 def _check(
     model: ChangeModel,
     cover: xr.DataArray,
@@ -213,12 +233,10 @@ def _check(
     if model.outcome == "change" and not math.isclose(size or 0, model.pixel_size or 0, rel_tol=0.1):
         learned, given = (f"{s:.4g} m" if s else "unknown size" for s in (model.pixel_size, size))
         raise MapError(f"The network was learned on pixels of {learned}, and this map has pixels of {given}.")
-    if not has_data(cover).any():
+    if not (pixels := int(to_land(cover).known.sum())):
         raise MapError("The map to project from is all nodata.")
     needed = cover.size * (4 * len(model.legend) + samples * cover.dtype.itemsize + 32 + 8 * THREADS)
-    needed += int(has_data(cover).sum()) * (
-        100 + 40 * THREADS + 16 * len(model.network.states[model.outcome])
-    )
+    needed += pixels * (100 + 40 * THREADS + 16 * len(model.network.states[model.outcome]))
     check_memory(needed, "This projection", "draw fewer samples, or crop or coarsen the map")
     if absent := [name for name in model.covariates if name not in covariates]:
         message = f"No layer was given for {', '.join(absent)}, so the projection does without that evidence."

@@ -8,7 +8,7 @@ from affine import Affine
 
 from lulc_explorer.errors import LegendError
 from lulc_explorer.legend import LandClass, Legend
-from lulc_explorer.store import Grid, has_data, legend_of, loaded
+from lulc_explorer.store import Covariates, Grid, loaded, read_covariate, to_land
 
 DEVELOPMENT = Legend(
     "Development",
@@ -40,7 +40,8 @@ def development_classes(cover: xr.DataArray) -> xr.DataArray:
     In another legend, the whole ``developed`` group is low development.
     """
     cover = loaded(cover)
-    legend, codes = legend_of(cover), cover.values
+    land = to_land(cover)
+    legend = land.legend
     if legend.name == DEVELOPMENT.name and {*legend.classes} <= {*DEVELOPMENT.classes}:
         return cover
     if not legend.groups.get("developed"):
@@ -48,17 +49,23 @@ def development_classes(cover: xr.DataArray) -> xr.DataArray:
             f"The publication's recipe needs to know which classes are developed, and the legend "
             f"({legend.name}) does not say, so name them with --developed."
         )
-    classes = np.ones(cover.shape, np.uint8)
-    classes += np.isin(codes, legend.groups["developed"])
-    classes[(codes == 24) & (classes == 2) & legend.is_nlcd] = 3
-    classes[~has_data(cover) | np.isin(codes, legend.groups.get("water", ()))] = 255
+    classes = 1 + land.among(legend.groups["developed"]).astype(np.uint8)
+    classes[(cover.values == 24) & (classes == 2) & legend.is_nlcd] = 3
+    classes[~land.known | land.among(legend.groups.get("water", ()))] = 255
     return cover.copy(data=classes).assign_attrs(_FillValue=np.uint8(255), legend=DEVELOPMENT.to_json())
 
 
-def at_300_metres(cover: xr.DataArray) -> xr.DataArray:
-    """Each block's central pixel, on the grid nearest to 300 m that whole pixels make."""
+def at_300_metres(cover: xr.DataArray, covariates: Covariates) -> tuple[xr.DataArray, Covariates]:
+    """Each block's central pixel, on the grid nearest to 300 m that whole pixels make.
+
+    Covariates are not averaged, because their bins were learned on single pixels.
+    """
     grid = Grid.from_array(cover)
     factor = min(max(round(_METRES / (grid.pixel_size or _METRES)), 1), *grid.shape)
-    values = cover.values[factor // 2 :: factor, factor // 2 :: factor]
-    coarse = replace(grid, transform=grid.transform @ Affine.scale(factor), shape=values.shape)
-    return coarse.wrap(values, name="landcover", attrs=cover.attrs)
+    centres = (slice(factor // 2, None, factor),) * 2
+    coarse = replace(grid, transform=grid.transform @ Affine.scale(factor), shape=cover[centres].shape)
+    layers = {}
+    for name in covariates:
+        layer = read_covariate(name, covariates[name], grid)
+        layers[name] = coarse.wrap(layer.values[centres].copy(), attrs={"categories": layer.categories})
+    return coarse.wrap(cover.values[centres], name="landcover", attrs=cover.attrs), layers

@@ -1,5 +1,6 @@
 """Scoring a projection on land that the model never saw, beside what no model at all would score."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,13 +8,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
+from scipy.stats import rankdata
 
-from lulc_explorer.change import metrics
 from lulc_explorer.change.allocation import likeliest
+from lulc_explorer.change.bayes import Arc
 from lulc_explorer.change.learning import learn
 from lulc_explorer.change.projection import project, transition, transition_probability
 from lulc_explorer.change.publication import development_classes
 from lulc_explorer.core.runs import check_count
+from lulc_explorer.core.window import Flags
 from lulc_explorer.errors import MapError
 from lulc_explorer.legend import LandClass, Legend, Selection
 from lulc_explorer.store import (
@@ -22,12 +25,11 @@ from lulc_explorer.store import (
     aligned,
     as_landcover,
     cf,
-    has_data,
     legend_of,
     loaded,
     misfit_notes,
     open_mask,
-    regridded,
+    to_land,
     warn_notes,
 )
 
@@ -42,7 +44,7 @@ OUTCOMES = Legend(
     ),
 )
 
-_BLOCKS_ACROSS = 24
+_BLOCKS_ACROSS, _REPLICATES, _RELIABILITY_BINS = 24, 2000, 10
 _LABELS = {
     "figure_of_merit": ("Figure of merit", ".3f"),
     "low": ("Merit 2.5%", ".3f"),
@@ -120,7 +122,7 @@ def validate(
     else:
         warn_notes(misfit_notes(truth, start))
         truth = aligned(truth, start)
-    scored = has_data(start) & has_data(truth)
+    scored = to_land(start).known & to_land(truth).known
     if within is not None:
         scored &= open_mask(within, like=start).values
     origins, ends = transition(projection, source, to)
@@ -144,18 +146,16 @@ def validate(
         return codes
 
     def row(maps: list[NDArray], area_under: float) -> dict[str, float]:
-        by_block = np.mean(
-            [metrics.tally(np.isin(codes[eligible], ends), actual, blocks) for codes in maps], 0
-        )
-        merit = metrics.figure_of_merit(metrics.resampled(by_block))
+        by_block = np.mean([tally(np.isin(codes[eligible], ends), actual, blocks) for codes in maps], 0)
+        merit = figure_of_merit(bootstrapped(by_block))
         low, high = pd.Series(merit).quantile([0.025, 0.975])
         counts = dict(zip(("hits", "misses", "false_alarms"), by_block.sum(0), strict=True))
-        agreement = pd.DataFrame(metrics.compare_maps(codes, new) for codes in maps).mean().to_dict()
-        whole = float(metrics.figure_of_merit(by_block.sum(0)))
+        agreement = pd.DataFrame(compare_maps(codes, new) for codes in maps).mean().to_dict()
+        whole = float(figure_of_merit(by_block.sum(0)))
         return {"figure_of_merit": whole, "low": low, "high": high, **counts, "auc": area_under, **agreement}
 
     rows = {
-        "ranked": row([changed_at(ranked)], metrics.auc(chance, actual)),
+        "ranked": row([changed_at(ranked)], auc(chance, actual)),
         "drawn maps": row([codes[scored] for codes in projection["landcover"].values], np.nan),
         "random allocation": row([changed_at(at_random)], 0.5),
         "nothing changes": row([old], 0.5),
@@ -165,7 +165,7 @@ def validate(
     attrs = {"_FillValue": np.uint8(255), "legend": OUTCOMES.to_json(), "long_name": OUTCOMES.name}
     return Validation(
         pd.DataFrame.from_dict(rows, "index"),
-        metrics.reliability(chance, actual),
+        reliability_table(chance, actual),
         xr.DataArray(outcomes, start.coords, ("y", "x"), "outcomes", attrs),
     )
 
@@ -205,21 +205,89 @@ def hold_out(
     block: int | None = None,
     samples: int = 10,
     seed: int = 0,
-    **options: Any,
+    target: Selection | None = None,
+    preset: str = "default",
+    without_old: bool = False,
+    structure: str | Sequence[Arc] | None = None,
+    required: Sequence[Arc] = (),
+    forbidden: Sequence[Arc] = (),
+    parameters: str | None = None,
+    bins: int | None = None,
 ) -> Validation:
     """Validate with two maps alone: learn on the white blocks of a chessboard, and score on the black.
 
-    `options` go to `learn`, which never sees the black blocks of `after`.
+    `source`, `to` and `block` are as for `validate`, and `samples` as for `project`. The rest go to `learn`,
+    which never sees the black blocks of `after`.
     """
     after = loaded(after)
-    before = aligned(before, after)
-    black = block_numbers(after.shape, block) % 2 == 1
-    white = after.copy(data=np.where(black, after.attrs["_FillValue"], after.values))
-    model = learn(before, white, covariates, seed=seed, **options)
-    projection = project(model, before, covariates, samples=samples, seed=seed)
-    grid = Grid.from_array(projection)
-    within = grid.wrap(regridded(after.copy(data=black.astype(np.uint8)), grid, 0) == 1)
-    coarser = round(grid.transform.a / Grid.from_array(after).transform.a)
-    return validate(
-        projection, after, source=source, to=to, within=within, block=block and max(block // coarser, 1)
+    before, is_black = aligned(before, after), block_numbers(after.shape, block) % 2 == 1
+    white, black = (
+        after.copy(data=np.where(blank, after.attrs["_FillValue"], after.values))
+        for blank in (is_black, ~is_black)
     )
+    model = learn(
+        before,
+        white,
+        covariates,
+        target=target,
+        preset=preset,
+        without_old=without_old,
+        structure=structure,
+        required=required,
+        forbidden=forbidden,
+        parameters=parameters,
+        bins=bins,
+        seed=seed,
+    )
+    projection = project(model, before, covariates, samples=samples, seed=seed)
+    coarser = round(Grid.from_array(projection).transform.a / Grid.from_array(after).transform.a)
+    return validate(projection, black, source=source, to=to, block=block and max(block // coarser, 1))
+
+
+def tally(predicted: Flags, actual: Flags, blocks: NDArray) -> NDArray[np.float64]:
+    """Hits, misses and false alarms in each block. `blocks` numbers them from 0, leaving none out."""
+    cases = predicted & actual, actual & ~predicted, predicted & ~actual
+    return np.stack([np.bincount(blocks[case], minlength=blocks.max() + 1) for case in cases], 1, dtype=float)
+
+
+def figure_of_merit(counts: NDArray) -> NDArray[np.float64]:
+    """Hits / (hits + misses + false alarms), from 0 to 1, over the last axis. NaN when all three are 0."""
+    with np.errstate(invalid="ignore"):
+        return counts[..., 0] / counts.sum(-1)
+
+
+def bootstrapped(by_block: NDArray) -> NDArray[np.float64]:
+    """Totals of a `tally` over block-bootstrap samples. They are the same samples at every call."""
+    blocks = len(by_block)
+    return np.random.default_rng(0).multinomial(blocks, np.full(blocks, 1 / blocks), _REPLICATES) @ by_block
+
+
+def auc(chance: NDArray, actual: Flags) -> float:
+    """The area under the ROC curve: how often a changed pixel outranks an unchanged one. Ties count half."""
+    changed, unchanged = int(actual.sum()), int((~actual).sum())
+    if not changed or not unchanged:
+        return np.nan
+    return float((rankdata(chance)[actual].sum(dtype=float) / changed - (changed + 1) / 2) / unchanged)
+
+
+def compare_maps(predicted: NDArray, actual: NDArray) -> dict[str, float]:
+    """Quantity and allocation disagreement, which sum to the share that differs, and Cohen's kappa.
+
+    Quantity is half the summed difference of the class shares. Kappa is (agreement - chance) / (1 - chance).
+    """
+    classes, codes = pd.factorize(np.concatenate([np.ravel(predicted), np.ravel(actual)]))
+    one, other = classes.reshape(2, -1)
+    shares = [np.bincount(side, minlength=len(codes)) / len(side) for side in (one, other)]
+    differ, quantity = float(np.mean(one != other)), float(np.abs(shares[0] - shares[1]).sum() / 2)
+    chance = float(shares[0] @ shares[1])
+    kappa = 1 - differ / (1 - chance) if chance < 1 else np.nan
+    return {"quantity": quantity, "allocation": max(differ - quantity, 0), "kappa": kappa}
+
+
+def reliability_table(chance: NDArray, actual: Flags) -> pd.DataFrame:
+    """Stated probability and observed frequency, in bins that each hold a tenth of the expected change."""
+    ordered = np.sort(chance)
+    total = np.cumsum(ordered, dtype=float)
+    edges = ordered[np.searchsorted(total, total[-1] * np.arange(1, _RELIABILITY_BINS) / _RELIABILITY_BINS)]
+    groups = pd.DataFrame({"stated": chance, "observed": actual}).groupby(np.searchsorted(edges, chance))
+    return groups.mean().assign(pixels=groups.size()).reset_index(drop=True)

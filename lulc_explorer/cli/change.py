@@ -146,7 +146,7 @@ def change(
         task = bar.add_task("Maps", total=samples)
         amounts: dict[str, Any] = {"hectares": hectares, "steps": steps, "exclude": exclude, **drawing}
         result = api.project(
-            model, later, present, progress=lambda n: bar.update(task, completed=n), **amounts
+            model, later, present, progress=lambda done, _: bar.update(task, completed=done), **amounts
         )
     out.print(f"The network's nodes are {', '.join(model.network.states)}.", soft_wrap=True)
     if "old" in model.network.states:

@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 
 import lulc_explorer as lx
 from lulc_explorer import change
-from lulc_explorer.change.bins import Bins
-from lulc_explorer.change.evidence import map_layers
+from lulc_explorer.change.evidence import Bins, map_layers
 from lulc_explorer.change.history import horizon_notes
-from lulc_explorer.change.learning import _balanced, _uniform
 from lulc_explorer.change.publication import development_classes
+from lulc_explorer.change.sampling import stratified, uniform
+from lulc_explorer.core.land import Covariate, Land
 from lulc_explorer.errors import LegendError, LulcWarning, MapError, SettingError, TooLargeError
 
 
@@ -23,7 +23,7 @@ from lulc_explorer.errors import LegendError, LulcWarning, MapError, SettingErro
     ],
 )
 def test_each_class_changes_at_its_observed_rate_whatever_the_sample(town, monkeypatch, options):
-    monkeypatch.setattr("lulc_explorer.change.learning._ROWS_PER_OUTCOME", 2000)
+    monkeypatch.setattr("lulc_explorer.change.sampling._ROWS_PER_OUTCOME", 2000)
     model = change.learn(town.first, town.second, town.covariates, bins=4, **options)
     observed = (town.second.values[town.first == 41] == 21).mean()
     assert model.network.query("change", {"old": "41 Deciduous Forest"})["gain"] == pytest.approx(
@@ -55,12 +55,12 @@ def test_a_forbidden_arc_is_absent_and_a_required_one_present(town):
 
 def test_the_three_samples_are_disjoint_and_keep_every_rare_case():
     truth, rng = (np.arange(300_000) < 50).astype(int), np.random.default_rng(0)
-    for parts in (_uniform(len(truth), rng), _balanced(truth, 2, rng)):
+    for parts in (uniform(truth, 2, rng), stratified(truth, 2, rng)):
         rows = np.concatenate(parts)
         assert len(parts) == 3
         assert len(set(rows)) == len(rows)
     assert truth[rows].sum() == 50
-    assert max(map(len, _uniform(len(truth), rng))) < 0.04 * len(truth)
+    assert max(map(len, uniform(truth, 2, rng))) < 0.04 * len(truth)
 
 
 @given(values=st.lists(st.floats(-1e6, 1e6, width=32), min_size=2, max_size=60), count=st.integers(2, 8))
@@ -68,16 +68,17 @@ def test_bins_are_ordered_named_apart_and_none_is_empty(values, count):
     values = np.sort(np.float32(values))
     assume(values[0] < values[-1])
     bins = Bins.learn(values, count)
-    positions = bins.positions(values)
+    positions = bins.positions(Covariate("layer", values), np.arange(len(values)))
     assert 2 <= len(set(bins.states)) == len(set(positions)) <= count
     assert (np.diff(positions) >= 0).all()
-    assert bins.positions(np.float32([-np.inf, np.nan, np.inf])).tolist() == [0, -1, len(bins.edges)]
+    extremes = Covariate("layer", np.float32([-np.inf, np.nan, np.inf]))
+    assert bins.positions(extremes, np.arange(3)).tolist() == [0, -1, len(bins.edges)]
 
 
 def test_derived_layers_count_neither_nodata_nor_the_world_beyond_the_edge(town):
     classes = np.array([[0, 1, 1], [255, 1, 1]], np.uint8)
-    legend = lx.NLCD.only([21, 41])
-    layers = dict(map_layers(classes, town.grid[:2, :3], legend, np.array([True, False]), [21, 41]))
+    land = Land(classes, lx.NLCD.only([21, 41]), 30)
+    layers = {layer.name: layer.values for layer in map_layers(land, town.grid[:2, :3], [21], [21, 41])}
     np.testing.assert_allclose(layers["target_distance"][1], [30, 30 * 2**0.5, 30 * 5**0.5])
     assert (layers["target_adjacent"][0, 1], layers["same_adjacent"][0, 1]) == (0.25, 0.75)
     np.testing.assert_allclose(layers["share_21"] + layers["share_41"], 1, atol=2e-4)

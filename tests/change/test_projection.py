@@ -41,6 +41,12 @@ def test_the_seed_repeats_the_maps_and_nothing_else_depends_on_it(town, model, p
     np.testing.assert_array_equal(other.best_guess, projection.best_guess)
 
 
+def test_progress_counts_the_drawn_maps(town, model):
+    calls = []
+    change.project(model, town.second, town.covariates, samples=2, progress=lambda *call: calls.append(call))
+    assert calls == [(1, 2), (2, 2)]
+
+
 def test_the_amount_is_the_past_rate_in_probabilities_and_in_every_map(town, projection):
     past = gained(town.first, town.second)
     expected = sum(past[town.first == code].mean() * (town.second.values == code).sum() for code in (41, 82))
@@ -139,6 +145,16 @@ def test_the_publication_draws_each_300_m_pixel_alone(town):
     assert result.rio.resolution() == (300, -300)
     shares = (result.landcover == 2).mean("realization").where(result.observed != 255)
     np.testing.assert_allclose(shares, result.probability.sel({"class": 2}), atol=0.07)
+
+
+def test_the_publication_reads_each_covariate_at_the_pixel_that_it_projects(town):
+    model = change.learn(town.first, town.second, town.covariates, preset="publication", structure="tree")
+    slope = town.covariates["slope"]
+    centres_alone = slope.copy(data=np.full(slope.shape, 100, np.float32))
+    centres_alone[5::10, 5::10] = slope[5::10, 5::10]
+    one, other = (change.project(model, town.second, {"slope": s}, samples=1) for s in (slope, centres_alone))
+    assert len(np.unique(change.transition_probability(one))) == 3  # two bins, and NaN
+    np.testing.assert_array_equal(one.probability, other.probability)
 
 
 def test_an_experts_table_sets_the_amount(town, model, tmp_path):

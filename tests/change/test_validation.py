@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 from lulc_explorer import change
-from lulc_explorer.change import metrics, validation
+from lulc_explorer.change import validation
 
 DEVELOPED = (21, 22, 23, 24)
 
@@ -13,7 +13,7 @@ def test_kappa_and_auc_match_scikit_learn():
     one = rng.integers(4, size=500)
     other = np.where(rng.random(500) < 0.6, one, rng.integers(5, size=500))
     assert change.compare_maps(one, other)["kappa"] == pytest.approx(cohen_kappa_score(one, other))
-    assert metrics.auc(one, other > 1) == pytest.approx(roc_auc_score(other > 1, one))
+    assert validation.auc(one, other > 1) == pytest.approx(roc_auc_score(other > 1, one))
 
 
 def test_disagreement_splits_into_quantity_and_allocation():

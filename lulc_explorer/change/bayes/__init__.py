@@ -2,7 +2,8 @@
 
 from lulc_explorer.change.bayes.conditional import fit_conditional
 from lulc_explorer.change.bayes.graphs import Arc, Constraints, equivalence_class
-from lulc_explorer.change.bayes.inference import distinct_rows, posterior
+from lulc_explorer.change.bayes.inference import distinct_rows
+from lulc_explorer.change.bayes.interchange import to_pyagrum
 from lulc_explorer.change.bayes.network import Network, fit_network
 from lulc_explorer.change.bayes.scores import count, independence_test, score
 from lulc_explorer.change.bayes.structure import ALGORITHMS, agreement, arc_strength, learn_structure
@@ -21,6 +22,6 @@ __all__ = [
     "fit_network",
     "independence_test",
     "learn_structure",
-    "posterior",
     "score",
+    "to_pyagrum",
 ]

@@ -5,7 +5,6 @@ pyAgrum's engines take one row of evidence at a time, and a map has nearly as ma
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,10 +13,10 @@ from numpy.typing import NDArray
 from lulc_explorer.change.bayes.graphs import check_nodes
 from lulc_explorer.change.bayes.scores import check_size
 
-if TYPE_CHECKING:
-    from lulc_explorer.change.bayes.network import Network
-
 _WORKING_CELLS = 500_000
+
+Parents = Mapping[str, tuple[str, ...]]
+Tables = Mapping[str, NDArray[np.float64]]
 
 Factor = tuple[list[str], NDArray[np.float64]]
 """Nodes, and an array with an axis for the rows and then one for each node."""
@@ -40,48 +39,45 @@ def distinct_rows(columns: Sequence[NDArray], rows: int) -> tuple[NDArray[np.int
 
 
 def posterior(
-    network: "Network", node: str, evidence: Mapping[str, NDArray], rows: int
+    parents: Parents, tables: Tables, node: str, evidence: Mapping[str, NDArray], rows: int
 ) -> NDArray[np.float64]:
-    """The distribution of `node` in each row, given the states of other nodes by position.
-
-    A state of -1 is missing and is summed out. A row with no evidence gets the prior, and so does one that
-    the network holds impossible.
-    """
-    check_nodes([node, *evidence], network.states)
+    """What `Network.posterior` returns."""
+    check_nodes([node, *evidence], tables)
     examples, kinds = distinct_rows(list(evidence.values()), rows)
     evidence = {name: column[examples] for name, column in evidence.items()}
-    result = np.empty((len(examples), len(network.states[node])))
+    result = np.empty((len(examples), tables[node].shape[-1]))
     _, patterns = distinct_rows(
         [column < 0 for column in evidence.values() if column.min(initial=0) < 0], len(examples)
     )
     for members in pd.Series(patterns).groupby(patterns).indices.values():
         seen = [name for name, column in evidence.items() if column[members[0]] >= 0 and name != node]
-        tables, order, largest = _plan(network, node, seen)
+        needed, order, largest = _plan(parents, tables, node, seen)
         for batch in np.array_split(members, min(len(members), -(-len(members) * largest // _WORKING_CELLS))):
             states = {name: evidence[name][batch] for name in seen}
-            result[batch] = _eliminate([_reduced(network, name, states) for name in tables], order, node)
+            factors = [_reduced([*parents[name], name], tables[name], states) for name in needed]
+            result[batch] = _eliminate(factors, order, node)
     if node in evidence:
         known = evidence[node] >= 0
         result[known] = np.eye(result.shape[1])[evidence[node][known]]
     if (impossible := ~result.any(1)).any():
-        result[impossible] = posterior(network, node, {}, 1)
+        result[impossible] = posterior(parents, tables, node, {}, 1)
     result /= result.sum(1, keepdims=True)
     return result[kinds]
 
 
-def _plan(network: "Network", node: str, seen: list[str]) -> tuple[list[str], list[str], int]:
+def _plan(parents: Parents, tables: Tables, node: str, seen: list[str]) -> tuple[list[str], list[str], int]:
     """The tables that matter, an order for summing out hidden nodes, and the largest product on the way."""
     relevant = [node, *seen]
     for name in relevant:  # the tables of all but these and their ancestors sum to one
-        relevant += [parent for parent in network.parents[name] if parent not in relevant]
-    hidden = {name: {*network.parents[name], name} - {*seen} for name in relevant}
-    tables = [name for name in relevant if hidden[name]]
-    scopes = [hidden[name] for name in tables]
+        relevant += [parent for parent in parents[name] if parent not in relevant]
+    hidden = {name: {*parents[name], name} - {*seen} for name in relevant}
+    needed = [name for name in relevant if hidden[name]]
+    scopes = [hidden[name] for name in needed]
 
     def joined(name: str) -> dict[str, int]:
-        return {other: len(network.states[other]) for scope in scopes if name in scope for other in scope}
+        return {other: tables[other].shape[-1] for scope in scopes if name in scope for other in scope}
 
-    order, largest = [], len(network.states[node])
+    order, largest = [], tables[node].shape[-1]
     left = [name for name in relevant[1:] if name not in seen]
     while left:
         name = min(left, key=lambda candidate: math.prod(joined(candidate).values()))
@@ -90,13 +86,12 @@ def _plan(network: "Network", node: str, seen: list[str]) -> tuple[list[str], li
         largest = max(largest, math.prod(sizes.values()))
         left.remove(name)
         order.append(name)
-    return tables, order, largest
+    return needed, order, largest
 
 
-def _reduced(network: "Network", name: str, states: Mapping[str, NDArray]) -> Factor:
-    family = [*network.parents[name], name]
+def _reduced(family: list[str], table: NDArray, states: Mapping[str, NDArray]) -> Factor:
     seen, hidden = [n for n in family if n in states], [n for n in family if n not in states]
-    table = network.tables[name].transpose([family.index(n) for n in seen + hidden])
+    table = table.transpose([family.index(n) for n in seen + hidden])
     cells = np.ravel_multi_index([states[n] for n in seen], table.shape[: len(seen)]) if seen else [0]
     return hidden, table.reshape(-1, *table.shape[len(seen) :]).take(cells, axis=0)
 

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from lulc_explorer.change.bayes.graphs import Arc, check_nodes, parents_of
-from lulc_explorer.change.bayes.inference import posterior
+from lulc_explorer.change.bayes.inference import Parents, Tables, posterior
 from lulc_explorer.change.bayes.scores import count
 from lulc_explorer.errors import SettingError
 
@@ -23,8 +23,8 @@ class Network:
     """A discrete Bayesian network. Each of `tables` has an axis for each parent, then one for its node."""
 
     states: Mapping[str, tuple[str, ...]]
-    parents: Mapping[str, tuple[str, ...]]
-    tables: Mapping[str, NDArray[np.float64]]
+    parents: Parents
+    tables: Tables
 
     @property
     def arcs(self) -> list[Arc]:
@@ -60,11 +60,24 @@ class Network:
             )
         return replace(self, tables={**self.tables, node: normalized(values)})
 
+    def posterior(self, node: str, evidence: Mapping[str, NDArray], rows: int) -> NDArray[np.float64]:
+        """The distribution of `node` in each row, given the states of other nodes by position.
+
+        A state of -1 is missing and is summed out. A row with no evidence gets the prior, and so does one
+        that the network holds impossible.
+        """
+        return posterior(self.parents, self.tables, node, evidence, rows)
+
+    def given(self, node: str, other: str) -> NDArray[np.float64]:
+        """The distribution of `node` for each state of `other`, with all the rest summed out."""
+        states = len(self.states[other])
+        return self.posterior(node, {other: np.arange(states)}, states)
+
     def predict(self, node: str, evidence: pd.DataFrame) -> pd.DataFrame:
         """The exact posterior of `node` for each row of states. Missing values are summed out."""
         check_nodes(evidence, self.states)
         positions = {name: self._positions(name, evidence[name]) for name in evidence}
-        found = posterior(self, node, positions, len(evidence))
+        found = self.posterior(node, positions, len(evidence))
         return pd.DataFrame(found, evidence.index, list(self.states[node]))
 
     def query(self, node: str, evidence: Mapping[str, str] | None = None) -> pd.Series:

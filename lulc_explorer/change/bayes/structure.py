@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from itertools import combinations, permutations
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,9 @@ import pyagrum as gum
 
 from lulc_explorer.change.bayes.discovery import Discovery
 from lulc_explorer.change.bayes.graphs import Arc, Constraints, check_nodes, equivalence_class
+from lulc_explorer.change.bayes.interchange import scratch_file
 from lulc_explorer.change.bayes.scores import independence_test, score
-from lulc_explorer.change.bayes.scratch import scratch_file
+from lulc_explorer.core.runs import Progress
 from lulc_explorer.errors import SettingError
 
 ALGORITHMS = ("tree", "hc", "iamb", "mmhc", "rsmax2")
@@ -64,18 +65,39 @@ def learn_structure(
     return _climb(data, constraints, restarts, np.random.default_rng(seed))
 
 
-def agreement(data: pd.DataFrame, algorithms: Sequence[str] = ALGORITHMS[1:], **options: Any) -> pd.DataFrame:
-    """Which algorithms find each arc. One whose direction is open counts both ways."""
-    found = {name: equivalence_class(learn_structure(data, name, **options)) for name in algorithms}
+def agreement(
+    data: pd.DataFrame,
+    algorithms: Sequence[str] = ALGORITHMS[1:],
+    *,
+    required: Sequence[Arc] = (),
+    forbidden: Sequence[Arc] = (),
+    hubs: Sequence[str] = (),
+    restarts: int = 20,
+    alpha: float = 0.05,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Which algorithms find each arc; an open direction counts both ways. Options are `learn_structure`'s."""
+    search = partial(learn_structure, required=required, forbidden=forbidden, hubs=hubs, alpha=alpha)
+    found = {name: equivalence_class(search(data, name, restarts=restarts, seed=seed)) for name in algorithms}
     arcs = sorted(set().union(*found.values()))
     table = pd.DataFrame({name: [arc in of for arc in arcs] for name, of in found.items()}, _index(arcs))
     return table.assign(share=table.mean(axis=1)).sort_values("share", ascending=False, kind="stable")
 
 
 def arc_strength(
-    data: pd.DataFrame, algorithm: str = "hc", *, replicates: int = 50, seed: int = 0, **options: Any
+    data: pd.DataFrame,
+    algorithm: str = "hc",
+    *,
+    replicates: int = 50,
+    required: Sequence[Arc] = (),
+    forbidden: Sequence[Arc] = (),
+    hubs: Sequence[str] = (),
+    restarts: int = 0,
+    alpha: float = 0.05,
+    seed: int = 0,
+    progress: Progress | None = None,
 ) -> pd.DataFrame:
-    """Learn a graph from each of `replicates` bootstrap samples.
+    """Learn a graph from each of `replicates` bootstrap samples, with the options of `learn_structure`.
 
     Returns
     -------
@@ -85,10 +107,13 @@ def arc_strength(
     """
     data, rng = data.astype("category"), np.random.default_rng(seed)
     votes: Counter[Arc] = Counter()
-    for _ in range(replicates):
+    search = partial(learn_structure, required=required, forbidden=forbidden, hubs=hubs, alpha=alpha)
+    for done in range(1, replicates + 1):
         sample = data.iloc[rng.integers(len(data), size=len(data))]
-        graph = equivalence_class(learn_structure(sample, algorithm, **{"restarts": 0, **options}))
+        graph = equivalence_class(search(sample, algorithm, restarts=restarts))
         votes.update({arc: 1 if arc[::-1] in graph else 2 for arc in graph})
+        if progress:
+            progress(done, replicates)
     arcs = sorted(votes)
     joined = np.array([votes[arc] + votes[arc[1], arc[0]] for arc in arcs])
     columns = {"strength": joined / (2 * replicates), "direction": [votes[arc] for arc in arcs] / joined}

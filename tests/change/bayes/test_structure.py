@@ -77,7 +77,9 @@ def test_algorithms_agree_on_the_true_arcs(collider):
 
 
 def test_bootstrap_tells_strong_arcs_from_chance(collider):
-    table = arc_strength(collider, replicates=10)
+    calls = []
+    table = arc_strength(collider, replicates=10, progress=lambda *call: calls.append(call))
+    assert calls == [(done, 10) for done in range(1, 11)]
     assert table.strength[[("a", "c"), ("b", "c"), ("c", "d")]].tolist() == [1, 1, 1]
     assert (table.strength[["e" in arc for arc in table.index]] < 0.5).all()
 
