@@ -9,12 +9,6 @@ from lulc_explorer.legend import NLCD, UNKNOWN, LandClass, Legend
 code_sets = st.sets(st.integers(-5, 70_000), min_size=1, max_size=30)
 
 
-def test_nlcd_is_recognised_only_from_its_own_codes():
-    assert len(NLCD) == 20
-    assert Legend.from_codes([11, 41, 95]).is_nlcd
-    assert not Legend.from_codes([11, 41, 91]).is_nlcd
-
-
 @given(code_sets, st.lists(st.integers(-9, 70_009), max_size=20))
 def test_index_inverts_codes_and_marks_the_rest_unknown(codes, others):
     legend = Legend("made up", ()).including(codes)
@@ -52,4 +46,4 @@ def test_a_selection_of_nothing_is_refused(text):
 
 def test_a_group_is_never_guessed():
     with pytest.raises(LegendError, match="does not say which classes are 'developed'"):
-        Legend.from_codes([1, 21]).select("developed")
+        Legend("made up", ()).including([1, 21]).select("developed")

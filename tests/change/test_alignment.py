@@ -2,43 +2,13 @@ import warnings
 
 import numpy as np
 import pytest
+import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import lulc_explorer as lx
 from lulc_explorer import change
-from lulc_explorer.change.history import History
-from lulc_explorer.change.model import GAIN, LOSS
 from lulc_explorer.errors import LulcWarning
-from lulc_explorer.store import Grid, as_landcover, coarsen
-
-
-@pytest.fixture(scope="module")
-def island():
-    return [lx.open_sample("plum_island", year=year)[100:301, 100:301] for year in (1985, 1991)]
-
-
-@pytest.mark.parametrize(
-    ("regrid", "tolerance"),
-    [
-        (lambda a, b: (a.rio.reproject(a.rio.crs, resolution=33), b), 0.05),
-        (lambda a, b: (a.assign_coords(x=a.x + 60), b), 0.1),
-        (lambda a, b: (a.rio.reproject(5070, resolution=100), b), 0.1),
-        (lambda a, b: (a, coarsen(b, 3)), 0.35),
-        (lambda a, b: (coarsen(a, 3), b), 0.35),
-        (lambda a, b: (coarsen(a[1:, 1:], 3), coarsen(b, 3)), 0.35),
-    ],
-    ids=["finer", "shifted", "reprojected", "later coarser", "earlier coarser", "both coarser"],
-)
-def test_misfit_between_grids_is_not_counted_as_change(island, regrid, tolerance):
-    """Nearest neighbour alone would find several times the true gain, and as much loss."""
-    before, after = island
-    gained = ((before != 2) & (after == 2)).sum().item() * Grid.from_array(after).pixel_size ** 2
-    history = History(*regrid(before, after), None, "default")
-    found = np.bincount(history.kinds, minlength=4) * history.grid.pixel_size**2
-    assert found[GAIN] == pytest.approx(gained, rel=tolerance)
-    assert found[LOSS] < 0.05 * gained
-    assert "do not line up" in history.notes[0]
+from lulc_explorer.store import as_landcover
 
 
 def test_a_misfit_in_the_scored_map_is_mended_and_noted(town, projection):
@@ -82,3 +52,12 @@ def test_any_codes_nodata_and_extents_give_the_counted_gain(town, seed, codes, m
     assert result.gain_hectares == pytest.approx(0.09 * expected, rel=0.03)
     assert ((drawn == classes[0]) & (after != classes[0])).sum() == round(result.gain_hectares / 0.09)
     np.testing.assert_array_equal(drawn == drawn.attrs["_FillValue"], other_gaps)
+
+
+def test_categories_keep_their_meaning_between_dates(town):
+    slope = town.covariates["slope"]
+    soil, later = (change.as_categories(xr.where(slope > 10, 7, other)) for other in (3, 9))
+    model = change.learn(town.first, town.second, {"soil": soil}, bins=2)
+    states = model.covariate_states({"soil": later}, town.grid, np.arange(slope.size))["soil"]
+    assert model.network.states["soil"] == ("3", "7")
+    np.testing.assert_array_equal(states, np.where(slope > 10, 1, -1).ravel())

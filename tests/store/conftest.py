@@ -1,8 +1,10 @@
 import zipfile
 
+import geopandas as gpd
 import numpy as np
 import pytest
 import rasterio
+import shapely
 from affine import Affine
 
 ALBERS = Affine(30, 0, 1_500_015, 0, -30, 2_000_025)
@@ -58,3 +60,23 @@ def pack(tmp_path):
 def everything_is_large(monkeypatch):
     """Send small rasters down the lazy path."""
     monkeypatch.setattr("lulc_explorer.store.rasters.windowed.LAZY_PIXELS", 100)
+
+
+@pytest.fixture
+def parks():
+    """Two rectangles on the pixel edges of `cover`."""
+    corners = [(9, 6, 30, 18), (30, 30, 40, 40)]
+    shapes = [
+        shapely.box(*ALBERS @ (left, bottom), *ALBERS @ (right, top)) for left, top, right, bottom in corners
+    ]
+    return gpd.GeoDataFrame(
+        {"name": ["Parc de l'Été", "Other"], "acres": [56, 22]}, geometry=shapes, crs=5070
+    )
+
+
+@pytest.fixture
+def expected():
+    """The mask of the first of `parks`."""
+    values = np.zeros((48, 60), bool)
+    values[6:18, 9:30] = True
+    return values

@@ -1,8 +1,11 @@
-"""Whatever a file or an option holds, it is read or refused with a `LulcError`."""
+"""Whatever a file or an option holds, it is read or refused with a `LulcError`.
+
+Each test also has examples that must be read, so refusing everything does not pass.
+"""
 
 import json
 import unicodedata
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import geopandas as gpd
 import numpy as np
@@ -15,6 +18,7 @@ from hypothesis import strategies as st
 from lulc_explorer.errors import LulcError
 from lulc_explorer.legend import NLCD, Legend
 from lulc_explorer.store import (
+    legend_of,
     open_landcover,
     open_mask,
     open_upload,
@@ -33,15 +37,20 @@ INSERTS = st.sampled_from(PIECES).map(lambda text: text.encode(errors="ignore"))
 EDITS = st.lists(st.tuples(st.integers(0, 2**30), st.integers(0, 4), INSERTS), min_size=1, max_size=3)
 
 ALBERS = {"type": "name", "properties": {"name": "EPSG:5070"}}
-SQUARE = shapely.box(1_500_100, 1_999_000, 1_500_600, 1_999_500)
+SQUARE = shapely.box(1_500_100, 1_999_000, 1_500_610, 1_999_490)
 PARKS = gpd.GeoDataFrame(
     {"name": ["Wood"], "acres": [4.5], "day": pd.to_datetime(["2001-02-03"])}, geometry=[SQUARE], crs=5070
 )
+OPTIONS = {"developed": "21-24", "merge": "Forest=41-43", "band": "1", "crs": "5070", "legend": "nlcd"}
 LEGENDS = {
     "a.csv": 'code,name,color,water,group\n1,"Wood, old",#00aa00,no,forest\n2,Lake,0 0 255,yes,\n',
     "a.clr": "1 0 170 0 255 Wood\n2 0 0 255 255 Lake\n",
     "a.qml": '<qgis><paletteEntry value="1" color="#00aa00" label="Wood"/></qgis>',
 }
+
+
+def may_refuse(is_damaged):
+    return suppress(LulcError) if is_damaged else nullcontext()
 
 
 def damaged(content, edits, *, keep_length=False):
@@ -57,32 +66,41 @@ def damaged(content, edits, *, keep_length=False):
 @pytest.mark.parametrize("name", LEGENDS)
 @with_fixtures
 @given(edits=EDITS)
+@example(edits=[])
 def test_legends_and_tables(tmp_path, name, edits):
     (path := tmp_path / name).write_bytes(damaged(LEGENDS[name].encode(), edits))
-    with suppress(LulcError):
+    with may_refuse(edits):
         legend = read_legend(path)
+        assert edits or legend[1].color == "#00aa00"
         assert Legend.from_json(legend.to_json()) == legend
         assert legend.index(legend.codes).tolist() == list(range(len(legend)))
-    with suppress(LulcError):
+    with may_refuse(edits or name != "a.csv"):
         assert read_table(path).columns.is_unique
 
 
 @given(EDITS)
+@example([])
 def test_stored_legends(edits):
-    with suppress(LulcError):
+    with may_refuse(edits):
         legend = Legend.from_json(damaged(NLCD.to_json().encode(), edits).decode(errors="replace"))
-        assert len(legend.codes) == len(legend)
+        assert Legend.from_json(legend.to_json()) == (legend if edits else NLCD)
 
 
 @with_fixtures
 @given(TYPED)
+@example("acres > 4")
+@example(OPTIONS["developed"])
+@example(OPTIONS["merge"])
+@example(OPTIONS["band"])
+@example(OPTIONS["crs"])
+@example(OPTIONS["legend"])
 @example("9" * 5000)
 @example("\ud800")
 def test_typed_options(cover, text):
-    for option in ("developed", "merge", "band", "crs", "legend"):
-        with suppress(LulcError):
+    for option, valid in OPTIONS.items():
+        with may_refuse(text != valid):
             assert open_landcover(cover, **{option: text}).shape == cover.shape
-    with suppress(LulcError):
+    with may_refuse(text != "acres > 4"):
         assert len(read_outlines(PARKS, where=text)) == 1
 
 
@@ -99,12 +117,14 @@ def test_outlines(tmp_path, pack, cover, name):
 
     @settings(max_examples=10)
     @given(EDITS)
+    @example([])
     def check(edits):
         (path := tmp_path / name).write_bytes(damaged(original, edits, keep_length=not is_text))
         path = pack(shapefile) if name in shapefile else path
-        with suppress(LulcError):
-            assert open_mask(path, like=cover).any()
-        with suppress(LulcError):
+        with may_refuse(edits):
+            mask = open_mask(path, like=cover)
+            assert mask.any() if edits else mask.equals(open_mask(SQUARE, like=cover))
+        with may_refuse(edits):
             assert len(open_upload(path, "outline", where="fid >= 0"))
 
     check()
@@ -128,11 +148,14 @@ def test_maps(tmp_path, write, pack, cover, codes, name):
 
     @settings(max_examples=10)
     @given(EDITS)
+    @example([])
     def check(edits):
         is_text = name.endswith(("asc", "xml"))
         (tmp_path / name).write_bytes(damaged(original, edits, keep_length=not is_text))
-        with suppress(LulcError):
-            assert open_landcover(tmp_path / name.removesuffix(".aux.xml")).dtype.kind in "iu"
+        with may_refuse(edits):
+            opened = open_landcover(tmp_path / name.removesuffix(".aux.xml"))
+            assert set(np.unique(opened)) <= {*legend_of(opened).codes, opened.rio.nodata}
+            assert edits or np.array_equal(opened, codes[corner])
 
     check()
 
@@ -143,3 +166,13 @@ def test_maps(tmp_path, write, pack, cover, codes, name):
 def test_utf_8_is_never_taken_for_windows_text(tmp_path, text):
     (tmp_path / "a.csv").write_text(f"id,name\n1,x{text}\n", encoding="utf-8")
     assert read_table(tmp_path / "a.csv").name.item() == unicodedata.normalize("NFC", f"x{text}")
+
+
+def test_damage_that_touches_no_class_or_shape_changes_nothing(tmp_path, write, cover, codes):
+    (path := write(codes)).write_bytes(path.read_bytes() + b"\0left over")
+    assert np.array_equal(open_landcover(path), codes)
+    (path := tmp_path / "a.csv").write_text(LEGENDS["a.csv"].replace("Lake", "L@k\u00b2") + ",,\n", "utf-8")
+    assert read_legend(path).groups == {"forest": (1,), "water": (2,)}
+    content = json.dumps(PARKS[["name", "geometry"]].to_geo_dict() | {"crs": ALBERS})
+    (path := tmp_path / "a.geojson").write_text(content.replace("Wood", "Wo\tod"))
+    assert open_mask(path, like=cover).equals(open_mask(SQUARE, like=cover))

@@ -15,6 +15,8 @@ from lulc_explorer.store import (
     open_sample,
     open_sample_drivers,
     sample_mask,
+    to_cover,
+    to_land,
 )
 
 FORMS = {
@@ -148,3 +150,12 @@ def test_a_crs_without_coordinates_gives_no_hectares(write, codes):
     assert Grid.from_array(as_landcover(bare(codes).rio.write_crs(5070))).pixel_size is None
     unparsed = rioxarray.open_rasterio(write(codes), parse_coordinates=False)
     assert Grid.from_array(as_landcover(unparsed)).pixel_size == 30
+
+
+def test_land_goes_to_plain_arrays_and_back(cover):
+    cover[0, :3] = 250
+    land = to_land(cover)
+    assert land.pixel_size == 30 and land.known.sum() == cover.size - 3
+    back = to_cover(land, Grid.from_array(cover), nodata=250, source="cover.tif")
+    assert back.equals(cover) and back.attrs == cover.attrs and back.dtype == np.uint8
+    assert to_cover(land, Grid.from_array(cover), nodata=-9999, source="a")[0, 0] == -9999

@@ -8,7 +8,7 @@ import pandas as pd
 import shapely
 import xarray as xr
 from dask.system import CPU_COUNT
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from rasterio.features import rasterize
 from scipy import ndimage
 from scipy.spatial import KDTree
@@ -113,13 +113,16 @@ def _features(shapes: Any, grid: Grid) -> tuple[gpd.GeoDataFrame, str]:
     return features.set_crs(None, allow_override=True), source
 
 
-def factorized(values: pd.Series) -> tuple[NDArray[np.float32], tuple[str, ...]]:
-    positions, distinct = pd.factorize(values, sort=True)
+def factorized(values: ArrayLike) -> tuple[NDArray[np.float32], tuple[str, ...]]:
+    """Each value's position among the distinct ones, NaN where it is absent, and their names."""
+    positions, distinct = pd.factorize(np.ravel(values), sort=True)
     names = (
         np.format_float_positional(v, trim="-") if isinstance(v, float | np.floating) else str(v)
         for v in distinct
     )
-    return np.where(positions < 0, np.nan, positions).astype(np.float32), tuple(names)
+    return np.where(positions < 0, np.nan, positions).astype(np.float32).reshape(np.shape(values)), tuple(
+        names
+    )
 
 
 def distance_from(places: NDArray[np.bool_], grid: Grid) -> NDArray[np.float32]:

@@ -10,7 +10,6 @@ from typing import Any
 
 import geopandas as gpd
 import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 from rasterio.warp import Resampling
@@ -44,22 +43,21 @@ def read_covariate(name: str, layer: MapSource, grid: Grid, *, categorical: bool
     Numbers are interpolated, or averaged if they are finer. Categories go by nearest neighbour: those of a
     layer from `as_categories`, and any layer's values if it is `categorical`.
     """
-    if not isinstance(layer, xr.DataArray):
+    if isinstance(layer, xr.DataArray):
+        layer = single_layer(_unblended(layer) if categorical else layer, f"covariate {name}")
+        raster, attrs = Raster.from_array(layer), layer.attrs
+    else:
         source, layers = contents_of(layer)
-        layer = _band(pick(layers, source, band=None, year=None).open(), grid, categorical)
-    layer = single_layer(layer, f"covariate {name}")
-    if layer.dtype.kind not in "biuf":
-        raise SettingError(
-            f"The covariate {name} holds {layer.dtype} values, so pass it through as_categories."
-        )
-    categories = tuple(layer.attrs.get("categories", ()))
+        raster, attrs = pick(layers, source, band=None, year=None).open(), {}
+    if (dtype := raster.pixels.dtype).kind not in "biuf":
+        raise SettingError(f"The covariate {name} holds {dtype} values, so pass it through as_categories.")
+    categories = tuple(attrs.get("categories", ()))
+    values = _values(raster, grid, smooth=not (categorical or categories))
     if categorical and not categories:
-        layer = as_categories(_band(Raster.from_array(_unblended(layer)), grid, categorical))
-        categories = layer.attrs["categories"]
-    values = _values(Raster.from_array(layer), grid, bool(categories))
+        values, categories = factorized(values)
     if np.isnan(values).all():
         raise MapError(f"The covariate {name} does not overlap the map, or has no value there.")
-    return Covariate(name, values, categories, units=str(layer.attrs.get("units", "")))
+    return Covariate(name, values, categories, units=str(attrs.get("units", "")))
 
 
 def on_grid(name: str, layer: xr.DataArray, grid: Grid) -> tuple[NDArray[np.float32], tuple[str, ...]]:
@@ -67,9 +65,9 @@ def on_grid(name: str, layer: xr.DataArray, grid: Grid) -> tuple[NDArray[np.floa
     return covariate.values, covariate.categories
 
 
-def _values(raster: Raster, grid: Grid, categorical: bool) -> NDArray[np.float32]:
+def _values(raster: Raster, grid: Grid, *, smooth: bool) -> NDArray[np.float32]:
     """Values that have a legend or a palette may be codes, so they are never blended either."""
-    if categorical or raster.legend or raster.table.names or raster.table.colors:
+    if not smooth or raster.legend or raster.table.names or raster.table.colors:
         how = Resampling.nearest
     else:
         how = Resampling.average if raster.grid.pixels_per_cell(grid) > _FINER else Resampling.bilinear
@@ -84,18 +82,12 @@ def _with_gaps(values: NDArray, nodata: Iterable[float]) -> NDArray[np.float32]:
     return values
 
 
-def _band(raster: Raster, grid: Grid, categorical: bool) -> xr.DataArray:
-    layer = grid.wrap(_values(raster, grid, categorical))
-    return as_categories(layer) if categorical else layer
-
-
 def _unblended(layer: xr.DataArray) -> xr.DataArray:
-    """What nearest neighbour gives for a band that `open_bands` smoothed, or for a slice of one.
-
-    xarray drops an encoding in arithmetic, so a layer that was computed from a band stands for itself.
-    """
-    nearest = layer.encoding.get("nearest")
-    return layer if nearest is None else nearest.reindex_like(layer)
+    """A band from `open_bands`, or a slice of one, with its file's own value for each that was smoothed."""
+    if "resampled" not in layer.encoding:
+        return layer
+    smooth, nearest = (each.reindex_like(layer) for each in layer.encoding["resampled"])
+    return layer.where(layer != smooth, nearest)
 
 
 def as_categories(layer: xr.DataArray) -> xr.DataArray:
@@ -107,18 +99,18 @@ def as_categories(layer: xr.DataArray) -> xr.DataArray:
         return layer
     layer = _unblended(layer)
     absent = layer.isin(tagged_nodata(layer.attrs)) if layer.dtype.kind in "iuf" else False
-    positions, names = factorized(pd.Series(layer.where(~np.asarray(absent)).values.ravel()))
-    return xr.DataArray(positions.reshape(layer.shape), layer.coords, layer.dims, attrs={"categories": names})
+    positions, names = factorized(layer.where(~np.asarray(absent)).values)
+    return xr.DataArray(positions, layer.coords, layer.dims, attrs={"categories": names})
 
 
 def open_bands(
-    path: StrPath | Contents, *, like: xr.DataArray, band: int | str | None = None
+    path: StrPath | Contents, *, like: xr.DataArray, band: int | str | None = None, smooth: bool = True
 ) -> dict[str, xr.DataArray]:
     """A raster's bands on the grid of `like`, under their names or numbers.
 
     Numbers are interpolated, or averaged if they are finer. A band with a palette or with class names goes
-    by nearest neighbour, as does any that you pass to `as_categories`. `band` picks one, by name or by number
-    from 1.
+    by nearest neighbour, as does any that you pass to `as_categories`, and all without `smooth`. `band` picks
+    one, by name or by number from 1.
     """
     grid = grid_of(like)
     name, layers = contents_of(path)
@@ -131,11 +123,12 @@ def open_bands(
     bands = {}
     for layer in layers:
         raster = layer.open()
-        bands[layer.label.removeprefix("band ")] = smooth = grid.wrap(
-            _values(raster, grid, categorical=False)
-        )
-        if grid.offset_in(raster.grid) is None:  # an upload's file is gone before `as_categories` is called
-            smooth.encoding["nearest"] = grid.wrap(_values(raster, grid, categorical=True))
+        values = grid.wrap(_values(raster, grid, smooth=smooth))
+        if smooth and grid.offset_in(raster.grid) is None:
+            # For `as_categories`, which may be called when an upload's file is gone.
+            nearest = grid.wrap(_values(raster, grid, smooth=False))
+            values.encoding["resampled"] = values.copy(deep=False), nearest
+        bands[layer.label.removeprefix("band ")] = values
     return bands
 
 

@@ -244,7 +244,7 @@ def _beyond_codes(values: NDArray) -> NDArray[np.bool_]:
 
 
 def smallest_type(codes: set[int]) -> np.dtype:
-    kinds = (np.iinfo(kind) for kind in (np.uint8, np.uint16, np.int16, np.int32, np.int64))
+    kinds = (np.iinfo(kind) for kind in (np.uint8, np.uint16, np.int16, np.int32, np.uint32, np.int64))
     return next(kind.dtype for kind in kinds if all(kind.min <= code <= kind.max for code in codes))
 
 

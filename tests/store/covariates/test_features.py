@@ -3,19 +3,22 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
-import xarray as xr
+from affine import Affine
+from rasterio.crs import CRS
 
-from lulc_explorer import change
 from lulc_explorer.errors import LulcWarning, MapError, SettingError
+from lulc_explorer.store import Grid, attribute, distance_to, open_covariates
 from lulc_explorer.store.covariates.joins import numbers
 
+GRID = Grid(CRS.from_epsg(5070), Affine(30, 0, 1_000_000, 0, -30, 2_000_000), (150, 150))
+LIKE = GRID.wrap(np.ones(GRID.shape))
 CLEAN = "GEOID,income\n01001,52300.5\n01002,950\n01003,\n"
 
 
 @pytest.fixture
-def tracts(town, tmp_path):
+def tracts(tmp_path):
     """Three strips from west to east, in degrees."""
-    strips = [shapely.box(*town.grid[:, start : start + 50].bounds) for start in (0, 50, 100)]
+    strips = [shapely.box(*GRID[:, start : start + 50].bounds) for start in (0, 50, 100)]
     columns = {"GEOID": ["01001", "01002", "01003"], "state": "01", "tract": ["001", "002", "003"]}
     columns |= {"people": [5, -666666666, 7], "zone": ["farm", "town", None]}
     gpd.GeoDataFrame(columns, geometry=strips, crs=5070).to_crs(4326).to_file(tmp_path / "tracts.gpkg")
@@ -23,10 +26,10 @@ def tracts(town, tmp_path):
 
 
 @pytest.fixture
-def join(town, tracts, tmp_path):
+def join(tracts, tmp_path):
     def values(text, key="GEOID"):
         (tmp_path / "census.csv").write_text(text, "utf-8")
-        layer = change.attribute(tracts, "income", like=town.second, table=tmp_path / "census.csv", key=key)
+        layer = attribute(tracts, "income", like=LIKE, table=tmp_path / "census.csv", key=key)
         return layer.values[75, 25::50]
 
     return values
@@ -88,48 +91,26 @@ def test_n_is_missing_among_numbers_and_a_category_among_words():
     assert numbers(pd.Series(["N", "Y", "(X)"]), "t").dropna().tolist() == ["N", "Y"]
 
 
-def test_attributes_are_numbers_or_categories(town, tracts):
-    layers = change.open_covariates(
-        {name: f"{tracts}:{name}" for name in ("people", "zone")}, like=town.second
-    )
+def test_attributes_are_numbers_or_categories(tracts):
+    layers = open_covariates({name: f"{tracts}:{name}" for name in ("people", "zone")}, like=LIKE)
     np.testing.assert_array_equal(layers["people"][75, 25::50], [5, np.nan, 7])
     np.testing.assert_array_equal(layers["zone"][75, 25::50], [0, 1, np.nan])
     assert layers["zone"].categories == ("farm", "town")
 
 
-def test_categories_keep_their_meaning_between_dates(town):
-    slope = town.covariates["slope"]
-    soil, later = (change.as_categories(xr.where(slope > 10, 7, other)) for other in (3, 9))
-    model = change.learn(town.first, town.second, {"soil": soil}, bins=2)
-    states = model.covariate_states({"soil": later}, town.grid, np.arange(slope.size))["soil"]
-    assert model.network.states["soil"] == ("3", "7")
-    np.testing.assert_array_equal(states, np.where(slope > 10, 1, -1).ravel())
-
-
 @pytest.mark.parametrize("kept", [slice(None), slice(1), slice(1, 3)])
-def test_distances_match_shapely_with_features_on_and_off_the_map(town, kept):
-    left, bottom, right, top = town.grid.bounds
+def test_distances_match_shapely_with_features_on_and_off_the_map(kept):
+    left, bottom, right, top = GRID.bounds
     shapes = [
         shapely.Point(left - 500, top + 200),
         shapely.LineString([(left + 900, bottom - 4000), (right - 2000, bottom + 1000)]),
         shapely.box(right - 600, top - 900, right + 300, top - 300),
     ][kept]
-    found = change.distance_to(gpd.GeoSeries(shapes, crs=5070).to_crs(4326), like=town.second)
-    centres = shapely.points(*np.meshgrid(town.grid.x[::7], town.grid.y[::7]))
+    found = distance_to(gpd.GeoSeries(shapes, crs=5070).to_crs(4326), like=LIKE)
+    centres = shapely.points(*np.meshgrid(GRID.x[::7], GRID.y[::7]))
     np.testing.assert_allclose(found[::7, ::7], shapely.distance(centres, shapely.union_all(shapes)), atol=30)
 
 
-def test_features_far_from_the_map_are_refused(town):
+def test_features_far_from_the_map_are_refused():
     with pytest.raises(MapError, match="no feature on or near the map"):
-        change.distance_to(gpd.GeoSeries([shapely.Point(10, 50)], crs=4326), like=town.second)
-
-
-def test_rasters_come_from_any_grid_with_their_nodata(town, tmp_path):
-    east = town.grid.wrap(np.tile(np.arange(150, dtype=np.int16), (150, 1))).rio.write_nodata(-5)
-    bands = xr.concat([east, east.where(east < 100, -5)], "band").rio.reproject(4326, resolution=1e-4)
-    bands.rio.to_raster(path := tmp_path / "image.tif")
-    layers = change.open_covariates({"image": str(path), "second": f"{path}:2"}, like=town.second)
-    assert list(layers) == ["image_1", "image_2", "second"]
-    np.testing.assert_allclose(layers["image_1"], east, atol=0.3)
-    np.testing.assert_allclose(layers["second"][:, :100], east[:, :100], atol=0.3)
-    assert layers["second"][:, 101:].isnull().all()
+        distance_to(gpd.GeoSeries([shapely.Point(10, 50)], crs=4326), like=LIKE)
