@@ -1,12 +1,18 @@
 """The code in the README, the docs and the notebooks runs as written."""
 
+import ast
+import base64
+import io
 import re
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pytest
 import typer.main
+from IPython.core.inputtransformer2 import TransformerManager
 from nbclient import NotebookClient
+from PIL import Image
 
 from lulc_explorer.cli import app
 from lulc_explorer.models import registry
@@ -28,11 +34,38 @@ def test_examples_run(page, tmp_path, monkeypatch):
     exec(compile("\n".join(examples(page)), page.name, "exec"), {"__name__": "example"})
 
 
+# How many pictures each notebook draws, and figures that it prints whatever the models' weights.
+SHOWN = {
+    "case_study": (2, "Of 65 ha, 2 ha are developed"),
+    "change": (1, "expected to gain 3,122 ha and lose 40 ha"),
+    "paper_figures": (6, "with 18 Axes"),
+    "quickstart": (1, "realization: 100"),
+}
+
+
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
-def test_notebooks_run(path, tmp_path):
+def test_notebooks_show_their_results_and_no_warning(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": str(tmp_path)}}).execute()
-    assert any(cell.get("outputs") for cell in notebook.cells)
+    check_outputs([cell for cell in notebook.cells if cell.cell_type == "code"], *SHOWN[path.stem])
+
+
+def check_outputs(cells, pictures, printed):
+    for cell in cells:
+        last = ast.parse(TransformerManager().transform_cell(cell.source)).body[-1]
+        assert cell.outputs or not isinstance(last, ast.Expr), f"nothing shows for {cell.source}"
+    outputs = [output for cell in cells for output in cell.outputs]
+    assert not [out for out in outputs if out.output_type == "error" or out.get("name") == "stderr"]
+    shown = [out.get("data", {"text/plain": out.get("text")}) for out in outputs]
+    # A plot that cannot be drawn falls back to its repr alone.
+    assert not [
+        data for data in shown if len(data) == 1 and data.get("text/plain", "").startswith(("<", ":"))
+    ]
+    assert any(printed in data.get("text/plain", "") for data in shown)
+    images = [Image.open(io.BytesIO(base64.b64decode(d["image/png"]))) for d in shown if "image/png" in d]
+    assert len(images) == pictures
+    for image in images:
+        assert (np.asarray(image.convert("L")) < 250).mean() > 0.2, "a picture is nearly blank"
 
 
 def test_the_command_reference_lists_every_option():
