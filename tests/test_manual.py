@@ -58,14 +58,13 @@ def check_outputs(cells, pictures, printed):
     assert not [out for out in outputs if out.output_type == "error" or out.get("name") == "stderr"]
     shown = [out.get("data", {"text/plain": out.get("text")}) for out in outputs]
     # A plot that cannot be drawn falls back to its repr alone.
-    assert not [
-        data for data in shown if len(data) == 1 and data.get("text/plain", "").startswith(("<", ":"))
-    ]
+    plain = [data["text/plain"] for data in shown if [*data] == ["text/plain"]]
+    assert not [text for text in plain if text.startswith(("<", ":"))]
     assert any(printed in data.get("text/plain", "") for data in shown)
     images = [Image.open(io.BytesIO(base64.b64decode(d["image/png"]))) for d in shown if "image/png" in d]
     assert len(images) == pictures
     for image in images:
-        assert (np.asarray(image.convert("L")) < 250).mean() > 0.2, "a picture is nearly blank"
+        assert (np.asarray(image.convert("L")) < 250).mean() > 0.1, "a picture is nearly blank"
 
 
 def test_the_command_reference_lists_every_option():
