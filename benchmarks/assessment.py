@@ -20,9 +20,9 @@ import shapely
 from rasterio.features import geometry_mask
 
 import lulc_explorer as lx
-from lulc_explorer.analysis.assessment.sites import RING, covered_hectares
+from lulc_explorer.analysis.assessment.sites import RING
 from lulc_explorer.ensemble import rank_range, rank_share
-from lulc_explorer.store import Grid, find_maps, legend_of
+from lulc_explorer.store import Grid, find_maps, legend_of, open_area
 
 SIZES = {"1 to 10 ha": 1, "10 to 100 ha": 10, "100 to 1,000 ha": 100}
 PLACEBO_COUNTS, PLANTED_COUNTS, GROUPS = (20, 20, 11), (14, 10, 3), 6
@@ -162,8 +162,8 @@ def planted(cover, arguments, rng):
             cleared = cover.copy(data=np.where(developed & touched(shapes, grid), groups["forest"][0], cover))
             result = lx.run_assessment(cleared, shapes, totals=False, **options)
             for row, members in cases(result):
-                window = grid.window((shape := shapes[row.name]).bounds)
-                removed = covered_hectares(shape, grid[window])[developed[window]].sum()
+                area = open_area(shapes[row.name], grid)
+                removed = area.hectares(grid.cell_hectares())[developed[*area.pixels.T]].sum()
                 yield {
                     "size": size,
                     "held": holds(row, members, removed),

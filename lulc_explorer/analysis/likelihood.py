@@ -1,7 +1,6 @@
 """How likely a model finds each part of a map: low where the land is unlike what it learned."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from threading import Event
 
@@ -13,11 +12,11 @@ from numpy.typing import NDArray
 from scipy.interpolate import RBFInterpolator
 from scipy.spatial import KDTree
 
-from lulc_explorer.analysis.evaluation.cases import TILE
 from lulc_explorer.core.files import StrPath
-from lulc_explorer.core.runs import check_count
+from lulc_explorer.core.holes import TILE
+from lulc_explorer.core.runs import Progress, check_count, stop_if_cancelled
 from lulc_explorer.ensemble import offered_legend
-from lulc_explorer.errors import Cancelled, MapError, ModelError, TooLargeError
+from lulc_explorer.errors import MapError, ModelError, TooLargeError
 from lulc_explorer.legend import Legend
 from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, Scorer, batches, load_model
 from lulc_explorer.store import Grid, as_landcover, legend_of
@@ -67,7 +66,7 @@ def likelihood_map(
     model: ModelChoice = DEFAULT_MODEL,
     tiles: int = 1000,
     legend: Legend | StrPath | None = None,
-    progress: Callable[[int, int], object] | None = None,
+    progress: Progress | None = None,
     cancel: Event | None = None,
 ) -> LikelihoodMap:
     """Score a map's 40 x 40 tiles under a model, and interpolate with radial basis functions.
@@ -96,7 +95,7 @@ def likelihood_map(
     corners, spacing = _lattice(cover.shape, tiles)
     codes = np.empty((len(corners), TILE, TILE), cover.dtype)
     for tile, (row, column) in zip(codes, corners, strict=True):
-        _stop_if(cancel)
+        stop_if_cancelled(cancel)
         tile[:] = cover.variable[row : row + TILE, column : column + TILE].values
     whole = (codes != cover.attrs["_FillValue"]).all((1, 2))
     if not whole.any():
@@ -108,7 +107,7 @@ def likelihood_map(
     scorer.check(classes, grid.pixel_size)
     values = np.empty(len(codes))
     for batch in batches(len(codes), first=4, largest=16):
-        _stop_if(cancel)
+        stop_if_cancelled(cancel)
         values[batch] = scorer.log_prob(classes.index(codes[batch]), classes, grid.pixel_size)
         if progress:
             progress(batch.stop, len(codes))
@@ -122,11 +121,6 @@ def likelihood_map(
     return LikelihoodMap(
         surface, table.sort_values("log_likelihood", kind="stable", ignore_index=True), cover
     )
-
-
-def _stop_if(cancel: Event | None) -> None:
-    if cancel and cancel.is_set():
-        raise Cancelled
 
 
 def _lattice(shape: tuple[int, ...], most: int) -> tuple[NDArray, int]:

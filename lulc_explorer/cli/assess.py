@@ -6,8 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from lulc_explorer.cli import options
-from lulc_explorer.cli.console import err, out, progress_bar, show_warning
-from lulc_explorer.cli.inpaint import Model
+from lulc_explorer.cli.console import out, show_warning, showing_progress
 
 
 @options.opens_maps()
@@ -46,7 +45,8 @@ def assess(
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="A Dask scheduler. By default, this machine's cores.")
     ] = None,
-    model: Model = "neighborhood",
+    model: options.Model = "neighborhood",
+    device: options.Device = "auto",
     layer: options.Layer = None,
     where: options.Where = None,
     mask_crs: options.MaskCrs = None,
@@ -77,17 +77,7 @@ def assess(
             show_warning(
                 "What --where leaves out counts as unprotected land. To hide it, add --protected FILE."
             )
-    tenths = 0
-    with progress_bar() as bar:
-        task = bar.add_task("Sites and placebos", total=None)
-
-        def progress(done: int, total: int) -> None:
-            nonlocal tenths
-            bar.update(task, completed=done, total=total)
-            if bar.disable and 10 * done // total > tenths:  # a log gets lines in place of a bar
-                tenths = 10 * done // total
-                err.print(f"{done:,} of {total:,} steps done")
-
+    with showing_progress("Sites and placebos", log=True) as progress:
         result = run_assessment(
             cover,
             outlines,
@@ -102,6 +92,7 @@ def assess(
             placebos=placebos,
             seed=seed,
             model=model,
+            device=device,
             coarsen=coarsen,
             scheduler=scheduler,
             processes=True,

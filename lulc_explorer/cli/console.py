@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Timer
 
@@ -24,6 +24,23 @@ def progress_bar() -> Progress:
         transient=True,
         disable=not err.is_terminal,
     )
+
+
+@contextmanager
+def showing_progress(label: str, *, log: bool = False) -> Iterator[Callable[[int, int], None]]:
+    """Yield a job's `progress`, which moves a bar. With `log`, a pipe gets a line for each tenth instead."""
+    tenths = 0
+
+    def progress(done: int, total: int) -> None:
+        nonlocal tenths
+        bar.update(task, completed=done, total=total)
+        if log and bar.disable and 10 * done // total > tenths:
+            tenths = 10 * done // total
+            err.print(f"{done:,} of {total:,} steps done")
+
+    with progress_bar() as bar:
+        task = bar.add_task(label, total=None)
+        yield progress
 
 
 @contextmanager

@@ -8,8 +8,7 @@ from rich.table import Table
 from typer import Argument, Option
 
 from lulc_explorer.cli import options
-from lulc_explorer.cli.console import out, progress_bar
-from lulc_explorer.cli.inpaint import Model, parse_temperature
+from lulc_explorer.cli.console import out, showing_progress
 from lulc_explorer.core.files import check_output
 
 if TYPE_CHECKING:
@@ -25,7 +24,7 @@ def evaluate(
             "--output", "-o", metavar="OUT.html", help="The report. OUT.csv and OUT_cases.csv go beside it."
         ),
     ] = Path("evaluation.html"),
-    model: Model = "neighborhood",
+    model: options.Model = "neighborhood",
     protocol: Annotated[
         str, Option(metavar="tiles|sites", help="40 x 40 tiles, or park-shaped holes.")
     ] = "tiles",
@@ -39,6 +38,7 @@ def evaluate(
         Option(metavar="T|auto", help="May be repeated. By default 0.25, 0.5, 1, 1.1, 1.25 and 1.5."),
     ] = None,
     seed: Annotated[int, Option(metavar="S", help="Fixes the holes and the completions.")] = 0,
+    device: options.Device = "auto",
     **opening: Any,
 ) -> None:
     """Hide land whose truth is known, and see how often a model's intervals hold it."""
@@ -47,8 +47,7 @@ def evaluate(
     for path in analysis.Evaluation.outputs(output):
         check_output(path, inputs=(*sources, model, opening["legend"]))
     covers = [store.open_landcover(source, **opening) for source in store.find_maps(sources)]
-    with progress_bar() as bar:
-        task = bar.add_task("Ensembles", total=None)
+    with showing_progress("Ensembles") as progress:
         result = analysis.evaluate(
             covers,
             model=model,
@@ -56,9 +55,10 @@ def evaluate(
             hectares=hectares,
             cases=cases,
             samples=samples,
-            temperatures=map(parse_temperature, temperature) if temperature else analysis.PAPER_TEMPERATURES,
+            temperatures=[*map(options.parse_temperature, temperature or ())] or analysis.PAPER_TEMPERATURES,
             seed=seed,
-            progress=lambda done, total: bar.update(task, completed=done, total=total),
+            device=device,
+            progress=progress,
         )
     written = result.save(output)
     out.print(_table(result))

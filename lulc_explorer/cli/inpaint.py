@@ -16,7 +16,6 @@ from lulc_explorer.errors import SettingError
 if TYPE_CHECKING:
     import xarray as xr
 
-Model = Annotated[str, Option(metavar="NAME|FILE", help="neighborhood, pixelcnn, sccar, or trained weights.")]
 
 _LAYERS = ("member", "most_likely", "developed")
 
@@ -26,7 +25,7 @@ def inpaint(
     source: Annotated[str, Argument(metavar="MAP", help="A land-cover raster.")],
     mask: Annotated[str, Option(metavar="SHAPES", help="The area to complete: outlines, or a raster.")],
     output: Annotated[Path, Option("--output", "-o", metavar="OUT.nc", help="The ensemble file to write.")],
-    model: Model = "neighborhood",
+    model: options.Model = "neighborhood",
     samples: Annotated[int, Option(metavar="N", help="How many completions to draw.")] = 100,
     temperature: Annotated[
         str, Option(metavar="T|auto", help="Above 1 is more varied. auto chooses on practice holes.")
@@ -50,6 +49,7 @@ def inpaint(
             help="Also write OUT_member.tif, OUT_most_likely.tif and OUT_developed.tif (percent).",
         ),
     ] = False,
+    device: options.Device = "auto",
     layer: options.Layer = None,
     where: options.Where = None,
     buffer: options.Buffer = None,
@@ -72,12 +72,13 @@ def inpaint(
         hole,
         model=model,
         samples=samples,
-        temperature=parse_temperature(temperature),
+        temperature=options.parse_temperature(temperature),
         seed=seed,
         keep=keep,
         forbid=forbid,
         unconditional=unconditional,
         connectivity=connectivity,
+        device=device,
     )
     with prompt_interrupt(), progress_bar() as bar:
         task = bar.add_task("Completions", total=samples)
@@ -94,14 +95,6 @@ def inpaint(
             del layers["developed"]
     _show_summary(result)
     out.print(f"Wrote {', '.join(map(str, (output, *layers.values())))}", soft_wrap=True)
-
-
-def parse_temperature(text: str) -> Any:
-    """A number where the text is one. Anything else is left for the library to accept or refuse."""
-    try:
-        return float(text)
-    except ValueError:
-        return text.strip().lower()
 
 
 def _show_summary(result: "xr.Dataset") -> None:

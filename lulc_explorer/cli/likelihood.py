@@ -8,7 +8,7 @@ from rich.table import Table
 from typer import Argument, Option
 
 from lulc_explorer.cli import options
-from lulc_explorer.cli.console import out, progress_bar
+from lulc_explorer.cli.console import out, showing_progress
 from lulc_explorer.core.files import check_output
 
 
@@ -28,28 +28,14 @@ def likelihood(
     from lulc_explorer import analysis, ensemble, store
 
     cover = store.open_landcover(source, **opening)
-    with progress_bar() as bar:
-        task = bar.add_task("Tiles", total=None)
-        result = analysis.likelihood_map(
-            cover,
-            model=model,
-            tiles=tiles,
-            progress=lambda done, total: bar.update(task, completed=done, total=total),
-        )
+    with showing_progress("Tiles") as progress:
+        result = analysis.likelihood_map(cover, model=model, tiles=tiles, progress=progress)
     ensemble.save_geotiff(result.surface, output)
 
     table = Table("", "x", "y", "Log-likelihood", "Bits a pixel", box=box.SIMPLE_HEAD)
-    for label, extremes in (
-        ("Most likely", result.tiles[::-1].head(3)),
-        ("Least likely", result.tiles.head(3)),
-    ):
-        for tile in extremes.itertuples():
-            cells = (
-                f"{tile.x:.8g}",
-                f"{tile.y:.8g}",
-                f"{tile.log_likelihood:,.0f}",
-                f"{tile.bits_per_pixel:.2f}",
-            )
-            table.add_row(label, *cells)
+    for label, ranked in (("Most likely", result.tiles[::-1]), ("Least likely", result.tiles)):
+        for tile in ranked.head(3).itertuples():
+            scores = f"{tile.log_likelihood:,.0f}", f"{tile.bits_per_pixel:.2f}"
+            table.add_row(label, f"{tile.x:.8g}", f"{tile.y:.8g}", *scores)
     out.print(table)
     out.print(f"Scored {len(result.tiles):,} tiles. Wrote {output}", soft_wrap=True)

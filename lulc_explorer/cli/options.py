@@ -1,6 +1,7 @@
-"""Options shared by every command that opens a map or an outline.
+"""Options shared by several commands.
 
-Each is passed on as it is, to the argument of `open_landcover` or `open_mask` that it is named after.
+Those of maps and outlines are passed on as they are, to the argument of `open_landcover` or `open_mask`
+that each is named after.
 """
 
 import inspect
@@ -8,6 +9,9 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 from typer import Option
+
+Model = Annotated[str, Option(metavar="NAME|FILE", help="neighborhood, pixelcnn, sccar, or trained weights.")]
+Device = Annotated[str, Option(metavar="D", help="Where the model samples: auto, cpu, cuda or cuda:N.")]
 
 Coarsen = Annotated[
     int, Option("--coarsen", metavar="F", help="Merge F by F pixels into their most common class.")
@@ -80,3 +84,11 @@ def opens_maps(*, without: tuple[str, ...] = ()) -> Callable[[Callable], Callabl
         return command
 
     return decorate
+
+
+def parse_temperature(text: str) -> Any:
+    """A number where the text is one. Anything else is left for the library to accept or refuse."""
+    try:
+        return float(text)
+    except ValueError:
+        return text.strip().lower()

@@ -48,10 +48,15 @@ class Area:
         """The pixels for which `wanted`, which has one flag for each, is true."""
         return replace(self, pixels=self.pixels[wanted], shares=self.shares[wanted])
 
+    def lies_on(self, shape: tuple[int, ...]) -> Flags:
+        """Per pixel, whether a grid of this shape holds it."""
+        rows, columns = self.pixels.T
+        return (rows >= 0) & (rows < shape[0]) & (columns >= 0) & (columns < shape[1])
+
     def within(self, window: Window) -> Self:
         """The part inside `window`, counted from its corner."""
         moved = self.shifted(-window.rows.start, -window.columns.start)
-        return moved.only(np.logical_and.reduce((moved.pixels >= 0) & (moved.pixels < window.shape), 1))
+        return moved.only(moved.lies_on(window.shape))
 
     def mask(self, shape: tuple[int, ...]) -> Flags:
         """True at each pixel that it touches, on a grid that holds them all."""

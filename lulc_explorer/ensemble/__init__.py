@@ -1,15 +1,19 @@
 """Ensembles of completions: drawing them, measuring them, scoring them and saving them."""
 
 from lulc_explorer.ensemble.dataset import settings_of, statistics_of
-from lulc_explorer.ensemble.geotiff import new_geotiff, save_geotiff
-from lulc_explorer.ensemble.inpainting import Temperature, check_temperature, describe_model, inpaint, stream
-from lulc_explorer.ensemble.netcdf import open_ensemble, save_ensemble, save_ensembles
-from lulc_explorer.ensemble.practice import PRACTICE_REACH, choose_temperature
-from lulc_explorer.ensemble.reading import read_scene
+from lulc_explorer.ensemble.files import (
+    new_geotiff,
+    open_ensemble,
+    save_ensemble,
+    save_ensembles,
+    save_geotiff,
+)
+from lulc_explorer.ensemble.inpainting import describe_model, inpaint, stream
+from lulc_explorer.ensemble.measures import PAPER_STATISTICS, STATISTICS, measure, register_statistic
+from lulc_explorer.ensemble.reading import Keep, Outline, read_scene
 from lulc_explorer.ensemble.sampler import offered_legend, sample
 from lulc_explorer.ensemble.scene import MARGIN, Scene, grow
 from lulc_explorer.ensemble.scores import brier, class_votes, crps, rank_range, rank_share
-from lulc_explorer.ensemble.statistics import PAPER_STATISTICS, STATISTICS, measure, register_statistic
 from lulc_explorer.ensemble.summary import (
     MEMBERS_FOR_90,
     caveats,
@@ -20,6 +24,12 @@ from lulc_explorer.ensemble.summary import (
     summarize,
     uncertainty,
 )
+from lulc_explorer.ensemble.temperature import (
+    PRACTICE_REACH,
+    Temperature,
+    check_temperature,
+    choose_temperature,
+)
 
 __all__ = [
     "MARGIN",
@@ -27,6 +37,8 @@ __all__ = [
     "PAPER_STATISTICS",
     "PRACTICE_REACH",
     "STATISTICS",
+    "Keep",
+    "Outline",
     "Scene",
     "Temperature",
     "brier",

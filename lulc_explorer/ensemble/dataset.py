@@ -1,62 +1,60 @@
 """The ensemble as an xarray Dataset: its variables, its attributes, and the settings that it records."""
 
-import re
-from functools import lru_cache
+import uuid
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pyproj
 import xarray as xr
 from numpy.typing import NDArray
 
 from lulc_explorer.core.measures import tally
-from lulc_explorer.ensemble.members import Members
+from lulc_explorer.ensemble.measures import STATISTICS, Measure, measure
 from lulc_explorer.ensemble.sampler import Diagnostics
 from lulc_explorer.ensemble.scene import MARGIN, Scene
-from lulc_explorer.ensemble.statistics import STATISTICS, measure
 from lulc_explorer.legend import UNKNOWN, Legend
-from lulc_explorer.store import Grid, grid_mapping
+from lulc_explorer.store import Grid, cf
 
 FORMAT_VERSION = 1
 
 CHUNK_PIXELS = 2**24
 """How many pixels of members are measured at once."""
 
-_MAPPED = {"grid_mapping": "spatial_ref"}
-
-
-def storage_type(*codes: int) -> np.dtype:
-    """The smallest integer type that holds these codes."""
-    types = map(np.dtype, ("u1", "i2", "u2", "i4", "u4", "i8", "u8"))
-    return next(
-        kind for kind in types if np.iinfo(kind).min <= min(codes) and max(codes) <= np.iinfo(kind).max
-    )
+WIDE_PIXELS = 2**22
+"""An ensemble on a larger grid than this is wide, as scattered gaps make it."""
 
 
 class Recorder:
     """Turns drawn pixels into an ensemble. Each member is written and measured once, however it arrives.
 
-    `land` is the map's own pixels over the whole scene.
+    `cover` is the map's own pixels over the whole scene.
     """
 
     def __init__(
-        self, scene: Scene, land: xr.DataArray, *, samples: int, connectivity: int, attrs: dict[str, Any]
+        self,
+        scene: Scene,
+        cover: xr.DataArray,
+        *,
+        samples: int,
+        attrs: dict[str, Any],
+        connectivity: int = 4,
+        statistics: Mapping[str, Measure] = STATISTICS,
     ) -> None:
-        self.connectivity, self.recorded = connectivity, 0
-        window, legend, grid = scene.window, scene.legend, Grid.from_array(land)
-        nodata = int(land.attrs["_FillValue"])
-        kind = storage_type(nodata, *legend.codes.tolist())
-        observed, mask = land.values[window].astype(kind), scene.mask[window]
-        self.members = Members(scene, observed, samples)
+        self.connectivity, self.statistics, self.recorded = connectivity, dict(statistics), 0
+        window, legend, nodata = scene.window, scene.land.legend, int(cover.attrs["_FillValue"])
+        grid, y, x = Grid.from_array(cover)[window], cover["y"].values, cover["x"].values
+        observed = cover.values[window].astype(cf.storage_type(legend, nodata))
+        self.members = _Members(scene, observed, samples)
 
         self.measured = scene.closed_up() if self.members.is_wide else scene
-        truth = self.measured.truth[self.measured.window]
+        truth = self.measured.land.classes[self.measured.window]
         self.pixels = np.flatnonzero(self.measured.mask[self.measured.window])
-        known = truth.flat[self.pixels] != UNKNOWN
+        known = scene.observed != UNKNOWN
         # With no truth at all there is nothing to compare, so the members are measured whole.
         self.left_out = self.pixels[~known] if known.any() else self.pixels[:0]
         self.step = max(CHUNK_PIXELS // truth.size, 1)
-        self.hectares = np.broadcast_to(grid[window].cell_hectares(), mask.shape)[mask]
+        self.hectares = scene.area.within(window).hectares(grid.cell_hectares())
         self.has_hectares = not np.isnan(self.hectares).any()
 
         true = self._measure(truth[None].copy())
@@ -66,28 +64,26 @@ class Recorder:
         }
         self.measures["filled_class_area"] = np.empty_like(self.measures["class_area"])
 
-        codes = {"long_name": "Class code", **flag_attrs(legend, None, kind)}
-        self.coords = _coordinates(land, grid, scene) | {"class": ("class", self.members.codes, codes)}
-        self.class_attrs = flag_attrs(legend, nodata, kind) | _MAPPED | {"legend": legend.to_json()}
+        self.coords: dict[str, Any] = cf.grid_coords(grid, y[window.rows], x[window.columns])
+        if scene.hide is not None:
+            self.coords |= {"context_y": y, "context_x": x}
+        self.coords["class"] = cf.class_coord(legend, nodata)
+        self.member_attrs = cf.class_attrs("Completed land cover", legend, nodata)
         self.constants = {
-            "observed": (("y", "x"), observed, {"long_name": "Observed land cover", **self.class_attrs}),
-            "mask": (("y", "x"), mask, {"long_name": "Area completed", **_MAPPED}),
+            "observed": (("y", "x"), observed, cf.class_attrs("Observed land cover", legend, nodata)),
+            "mask": (("y", "x"), scene.mask[window], cf.map_attrs("Area completed")),
             **_rules(scene),
         }
         for name, values in true.items():
-            dims, described = _describe(name)
-            described["long_name"] += ", observed"
-            self.constants[f"observed_{name}"] = (
-                dims,
-                values[0] if known.any() else values[0] * np.nan,
-                described,
-            )
+            dims, described = self._describe(name, ", observed")
+            value = values[0] if known.any() else values[0] * np.nan
+            self.constants[f"observed_{name}"] = (dims, value, described)
         self.attrs = {
-            "Conventions": "CF-1.11",
+            "Conventions": cf.CONVENTIONS,
             "title": "Ensemble of land-cover completions",
             "format_version": FORMAT_VERSION,
             **attrs,
-            "source": str(land.attrs.get("source", "array")),
+            "source": str(cover.attrs.get("source", "array")),
             "legend": legend.to_json(),
             "keep": ", ".join(map(str, scene.keep)),
             "forbid": ", ".join(map(str, scene.forbid)),
@@ -111,19 +107,17 @@ class Recorder:
                 values[part] = found[name]
         self.recorded = count
 
-        described = {"long_name": "Completed land cover", **self.class_attrs}
         variables: dict[str, Any] = {
-            "landcover": (("realization", "y", "x"), self.members.maps(drawn), described)
+            "landcover": (("realization", "y", "x"), self.members.maps(drawn), self.member_attrs)
         }
         for name, values in self.measures.items():
-            dims, described = _describe(name)
+            dims, described = self._describe(name)
             variables[name] = (("realization", *dims), values[:count], described)
-        numbered = {"standard_name": "realization", "units": "1"}
-        realization = ("realization", np.arange(count, dtype=np.int32), numbered)
         attrs = self.attrs | {name: value for name, value in diagnostics.items() if name not in self.attrs}
         if warnings := [facts["warning"] for facts in (diagnostics, self.attrs) if "warning" in facts]:
             attrs["warning"] = " ".join(map(str, warnings))
-        return xr.Dataset(variables | self.constants, {"realization": realization, **self.coords}, attrs)
+        coords = {"realization": cf.realization_coord(count), **self.coords}
+        return xr.Dataset(variables | self.constants, coords, attrs)
 
     def _measure(self, maps: NDArray[np.uint8]) -> dict[str, NDArray]:
         """Statistics and hectares. It blanks in `maps` the pixels that have no truth."""
@@ -131,14 +125,69 @@ class Recorder:
         filled = self._areas(flat)
         flat[:, self.left_out] = UNKNOWN
         compared = self._areas(flat) if self.left_out.size else filled
-        statistics = measure(maps, self.measured.legend, connectivity=self.connectivity)
-        return {**statistics, "class_area": compared, "filled_class_area": filled}
+        legend = self.measured.land.legend
+        found = measure(maps, legend, connectivity=self.connectivity, statistics=self.statistics)
+        return {**found, "class_area": compared, "filled_class_area": filled}
 
     def _areas(self, flat: NDArray[np.uint8]) -> NDArray:
-        classes = len(self.measured.legend)
+        classes = len(self.measured.land.legend)
         if not self.has_hectares:
             return np.full((len(flat), classes), np.nan)
         return tally(flat[:, self.pixels], classes, self.hectares)
+
+    def _describe(self, name: str, ending: str = "") -> tuple[tuple[str, ...], dict[str, str]]:
+        if name in self.statistics:
+            return (), {"long_name": self.statistics[name].label + ending}
+        where = "the whole mask" if name == "filled_class_area" else "the compared pixels of the mask"
+        return ("class",), {"long_name": f"Area of each class in {where}{ending}", "units": "ha"}
+
+
+class _Members:
+    """Class codes shaped (member, y, x) over a scene's window, where the map holds `observed`.
+
+    Members differ only where they were drawn, so wide ones are made when they are read.
+    """
+
+    def __init__(self, scene: Scene, observed: NDArray, samples: int) -> None:
+        self.codes = scene.land.legend.codes.astype(observed.dtype)
+        self.pixels = np.flatnonzero(scene.fill[scene.window])
+        self.common = observed
+        if scene.paint is not None:
+            paint = scene.paint[scene.window]
+            painted = scene.mask[scene.window] & (paint != UNKNOWN)
+            self.common = observed.copy()
+            self.common[painted] = self.codes[paint[painted]]
+        self.is_wide = observed.size > WIDE_PIXELS
+        self._held = np.empty((0 if self.is_wide else samples, *observed.shape), observed.dtype)
+        self._count = 0
+
+    def maps(self, drawn: NDArray[np.uint8]) -> Any:
+        """The maps of all the members `drawn` so far: a Dask array if they are wide."""
+        if self.is_wide:
+            return self._lazy(drawn)
+        for member in range(self._count, len(drawn)):
+            self._held[member] = self._rows(drawn[member], 0, len(self.common))
+        self._count = len(drawn)
+        return self._held[: len(drawn)]
+
+    def _lazy(self, drawn: NDArray[np.uint8]) -> Any:
+        import dask.array
+
+        name, shape = f"members-{uuid.uuid4().hex}", (len(drawn), *self.common.shape)
+        rows = cf.CHUNK_SIDE
+        chunks = dask.array.core.normalize_chunks((1, rows, -1), shape)
+        tasks = {
+            (name, member, band, 0): (partial(self._rows, values, band * rows, (band + 1) * rows),)
+            for member, values in enumerate(drawn)
+            for band in range(len(chunks[1]))
+        }
+        return dask.array.Array(tasks, name, chunks, self.common.dtype)
+
+    def _rows(self, drawn: NDArray[np.uint8], top: int, bottom: int) -> NDArray:
+        land, width = self.common[None, top:bottom].copy(), self.common.shape[1]
+        inside = slice(*self.pixels.searchsorted([top * width, bottom * width]))
+        land.put(self.pixels[inside] - top * width, self.codes[drawn[inside]])
+        return land
 
 
 def statistics_of(ensemble: xr.Dataset) -> dict[str, str]:
@@ -179,59 +228,15 @@ def settings_of(ensemble: xr.Dataset) -> dict[str, Any]:
     }
 
 
-def _describe(name: str) -> tuple[tuple[str, ...], dict[str, str]]:
-    if name in STATISTICS:
-        return (), {"long_name": STATISTICS[name].label}
-    where = "the whole mask" if name == "filled_class_area" else "the compared pixels of the mask"
-    return ("class",), {"long_name": f"Area of each class in {where}", "units": "ha"}
-
-
 def _rules(scene: Scene) -> dict[str, tuple]:
     variables: dict[str, tuple] = {}
     if scene.keep_area is not None:
-        described = {"long_name": "Where observed pixels stay", **_MAPPED}
-        variables["keep_area"] = (("y", "x"), scene.keep_area[scene.window], described)
+        kept = scene.keep_area[scene.window]
+        variables["keep_area"] = (("y", "x"), kept, cf.map_attrs("Where observed pixels stay"))
     if scene.paint is not None:
         painted = (scene.mask & (scene.paint != UNKNOWN))[scene.window]
-        variables["painted"] = (("y", "x"), painted, {"long_name": "Pixels set to a chosen class", **_MAPPED})
+        variables["painted"] = (("y", "x"), painted, cf.map_attrs("Pixels set to a chosen class"))
     if scene.hide is not None:  # a model may read further than the ensemble's grid reaches
-        variables["hide"] = (
-            ("context_y", "context_x"),
-            scene.hide,
-            {"long_name": "Land that was no evidence"},
-        )
+        described = {"long_name": "Land that was no evidence"}
+        variables["hide"] = (("context_y", "context_x"), scene.hide, described)
     return variables
-
-
-def _coordinates(land: xr.DataArray, grid: Grid, scene: Scene) -> dict[str, Any]:
-    rows, columns = scene.window
-    y, x = land["y"].values, land["x"].values
-    axes = axis_attrs(grid.crs.wkt if grid.crs else None)
-    coords: dict[str, Any] = {"y": ("y", y[rows], axes["Y"]), "x": ("x", x[columns], axes["X"])}
-    coords["spatial_ref"] = grid_mapping(grid.crs, grid[scene.window].transform)
-    if scene.hide is not None:
-        coords |= {"context_y": ("context_y", y), "context_x": ("context_x", x)}
-    return coords
-
-
-@lru_cache(maxsize=32)
-def axis_attrs(wkt: str | None) -> dict[str, dict]:
-    """CF attributes of the axes, without which GDAL loses the transform and flips the rows."""
-    axes = {axis: {"standard_name": f"projection_{axis.lower()}_coordinate", "axis": axis} for axis in "XY"}
-    return axes | {axis["axis"]: axis for axis in (pyproj.CRS(wkt).cs_to_cf() if wkt else ())}
-
-
-def flag_attrs(legend: Legend, nodata: int | None, kind: np.dtype) -> dict[str, Any]:
-    """CF attributes that name the codes. Nodata is a flag, because a fill value would make them floats."""
-    meanings = {
-        entry.code: re.sub(r"[^a-z0-9]+", "_", entry.name.lower()).strip("_") or f"class_{entry.code}"
-        for entry in legend.classes
-    }
-    stated = {}
-    if nodata is not None:
-        meanings[nodata], stated["nodata"] = "nodata", kind.type(nodata)
-    return {
-        "flag_values": np.array(list(meanings), kind),
-        "flag_meanings": " ".join(meanings.values()),
-        **stated,
-    }

@@ -1,13 +1,13 @@
 """Completing a masked area many times over."""
 
-import math
 import os
 import warnings
-from collections.abc import Iterator, Mapping
-from numbers import Real
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from threading import Event
-from typing import Any, Literal
+from typing import Any
 
 import xarray as xr
 
@@ -16,19 +16,23 @@ from lulc_explorer.core.files import StrPath
 from lulc_explorer.core.measures import check_connectivity
 from lulc_explorer.core.runs import check_count, check_seed
 from lulc_explorer.ensemble.dataset import Recorder
-from lulc_explorer.ensemble.practice import PRACTICE_REACH, choose_temperature
-from lulc_explorer.ensemble.reading import Area, Keep, read_scene
+from lulc_explorer.ensemble.reading import Keep, Outline, read_scene
 from lulc_explorer.ensemble.sampler import Sampler
-from lulc_explorer.errors import Cancelled, LulcWarning, SettingError
+from lulc_explorer.ensemble.scene import Scene
+from lulc_explorer.ensemble.temperature import (
+    PRACTICE_REACH,
+    Temperature,
+    check_temperature,
+    choose_temperature,
+)
+from lulc_explorer.errors import Cancelled, LulcWarning
 from lulc_explorer.legend import Legend, Selection
 from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, Trained, load_model, model_names
-
-Temperature = float | Literal["auto"]
 
 
 def inpaint(
     cover: xr.DataArray,
-    mask: Area,
+    mask: Outline,
     *,
     model: ModelChoice = DEFAULT_MODEL,
     samples: int = 100,
@@ -36,11 +40,12 @@ def inpaint(
     seed: int | None = None,
     legend: Legend | StrPath | None = None,
     keep: Keep | None = None,
-    paint: Mapping[int | str, Area] | None = None,
+    paint: Mapping[int | str, Outline] | None = None,
     forbid: Selection | None = None,
-    hide: Area | None = None,
+    hide: Outline | None = None,
     unconditional: bool = False,
     connectivity: int = 4,
+    device: str = "auto",
     cancel: Event | None = None,
 ) -> xr.Dataset:
     """Draw plausible completions of the land under a mask, from the land around it.
@@ -75,6 +80,8 @@ def inpaint(
         Hide all land outside the mask.
     connectivity
         Whether patches connect through 4 neighbours or through 8.
+    device
+        Where the model samples: ``"cpu"``, ``"cuda"`` or ``"cuda:N"``. ``"auto"`` means the CPU.
     cancel
         Setting this event ends the run with `Cancelled`.
 
@@ -84,7 +91,18 @@ def inpaint(
         ``landcover (realization, y, x)``, ``observed`` and ``mask`` on the mask's bounding box plus 20
         pixels, with statistics over that window and the hectares of each class inside the mask.
     """
-    sampler, recorder = _start(**locals())  # every argument, by name
+    read = partial(
+        read_scene,
+        cover,
+        mask,
+        legend=legend,
+        keep=keep,
+        paint=paint,
+        forbid=forbid,
+        hide=hide,
+        unconditional=unconditional,
+    )
+    sampler, recorder = _start(read, model, device, samples, temperature, seed, connectivity, cancel)
     sampler.finish()
     ensemble = recorder.record(sampler.drawn, sampler.diagnostics)
     if "warning" in ensemble.attrs:
@@ -92,25 +110,43 @@ def inpaint(
     return ensemble
 
 
-def stream(cover: xr.DataArray, mask: Area, **options: Any) -> Iterator[xr.Dataset]:
+def stream(
+    cover: xr.DataArray,
+    mask: Outline,
+    *,
+    model: ModelChoice = DEFAULT_MODEL,
+    samples: int = 100,
+    temperature: Temperature = 1.0,
+    seed: int | None = None,
+    legend: Legend | StrPath | None = None,
+    keep: Keep | None = None,
+    paint: Mapping[int | str, Outline] | None = None,
+    forbid: Selection | None = None,
+    hide: Outline | None = None,
+    unconditional: bool = False,
+    connectivity: int = 4,
+    device: str = "auto",
+    cancel: Event | None = None,
+) -> Iterator[xr.Dataset]:
     """Yield the ensemble as it grows. It takes the options of `inpaint`, and ends on the same result.
 
     The ensembles share memory, so copy one before changing it. Setting `cancel` ends the stream early.
     """
-    try:
-        sampler, recorder = _start(cover, mask, **{**(inpaint.__kwdefaults__ or {}), **options})
+    read = partial(
+        read_scene,
+        cover,
+        mask,
+        legend=legend,
+        keep=keep,
+        paint=paint,
+        forbid=forbid,
+        hide=hide,
+        unconditional=unconditional,
+    )
+    with suppress(Cancelled):
+        sampler, recorder = _start(read, model, device, samples, temperature, seed, connectivity, cancel)
         for members in sampler.advance():
             yield recorder.record(sampler.drawn[:members], sampler.diagnostics)
-    except Cancelled:
-        return
-
-
-def check_temperature(value: Any) -> Temperature:
-    if isinstance(value, str) and value == "auto":
-        return "auto"
-    if not isinstance(value, Real) or isinstance(value, bool) or not 0 < float(value) < math.inf:
-        raise SettingError(f"The temperature must be a number above 0 or 'auto', not {value}.")
-    return max(float(value), 1e-30)  # any colder would draw the same, but for overflow
 
 
 def describe_model(choice: ModelChoice, model: Any) -> dict[str, str]:
@@ -126,23 +162,21 @@ def describe_model(choice: ModelChoice, model: Any) -> dict[str, str]:
 
 
 def _start(
-    cover: xr.DataArray,
-    mask: Area,
-    *,
+    read: Callable[..., tuple[Scene, xr.DataArray]],
     model: ModelChoice,
+    device: str,
     samples: int,
     temperature: Temperature,
     seed: int | None,
     connectivity: int,
     cancel: Event | None,
-    **rules: Any,
 ) -> tuple[Sampler, Recorder]:
     samples, seed = check_count(samples, "sample count"), check_seed(seed)
     temperature = check_temperature(temperature)
     check_connectivity(connectivity)
-    inpainter = load_model(model)
+    inpainter = load_model(model, device=device)
     context = inpainter.context + (PRACTICE_REACH if temperature == "auto" else 0)
-    scene, land = read_scene(cover, mask, context=context, samples=samples, **rules)
+    scene, cover = read(context=context, samples=samples)
 
     attrs: dict[str, Any] = {**describe_model(model, inpainter), "seed": seed, "package_version": __version__}
     sampler = Sampler(scene, inpainter, samples=samples, seed=seed, temperature=1.0, cancel=cancel)
@@ -151,4 +185,4 @@ def _start(
         if not attrs["practice_holes"]:
             attrs["warning"] = "Too little land is observed for practice holes, so the temperature is 1."
     sampler.temperature = attrs["temperature"] = temperature
-    return sampler, Recorder(scene, land, samples=samples, connectivity=connectivity, attrs=attrs)
+    return sampler, Recorder(scene, cover, samples=samples, connectivity=connectivity, attrs=attrs)

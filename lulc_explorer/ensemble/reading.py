@@ -1,6 +1,5 @@
 """From a user's map, mask and rules to a `Scene`. Only the pixels around the mask are read."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from numbers import Integral
@@ -11,37 +10,48 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from lulc_explorer.core.area import Area
 from lulc_explorer.core.files import StrPath
+from lulc_explorer.core.land import Land
 from lulc_explorer.core.memory import check_memory
-from lulc_explorer.ensemble.dataset import CHUNK_PIXELS, storage_type
-from lulc_explorer.ensemble.members import WIDE_PIXELS
-from lulc_explorer.ensemble.scene import MARGIN, Flags, Scene, Window, grow
-from lulc_explorer.ensemble.statistics import STATISTICS
+from lulc_explorer.core.window import Flags, Window
+from lulc_explorer.ensemble.dataset import CHUNK_PIXELS, WIDE_PIXELS
+from lulc_explorer.ensemble.measures import STATISTICS
+from lulc_explorer.ensemble.scene import MARGIN, Scene
 from lulc_explorer.errors import LegendError, MaskError, SettingError
 from lulc_explorer.legend import UNKNOWN, Legend, Selection
-from lulc_explorer.store import UNNAMED, Grid, as_landcover, legend_of, mask_window, open_mask, stored_legend
+from lulc_explorer.store import (
+    UNNAMED,
+    Grid,
+    as_landcover,
+    cf,
+    legend_of,
+    mask_window,
+    open_mask,
+    stored_legend,
+)
 
-Area: TypeAlias = Any
+Outline: TypeAlias = Any
 """A mask, or anything else that `open_mask` reads."""
 
-Keep: TypeAlias = Selection | Area
+Keep: TypeAlias = Selection | Outline
 """Classes, an area, or a list of both."""
 
 # Working memory, whatever the number of members. Codes wider than a byte take more to look up.
-_BYTES_PER_PIXEL_READ, _BYTES_PER_MASK_PIXEL = {1: 12, 2: 32, 4: 40, 8: 48}, 150
+_BYTES_PER_PIXEL_READ, _BYTES_PER_MASK_PIXEL = {1: 12, 2: 32, 4: 40, 8: 48}, 170
 
 
 def read_scene(
     cover: xr.DataArray,
-    mask: Area,
+    mask: Outline,
     *,
     context: int,
     samples: int = 0,
     legend: Legend | StrPath | None = None,
     keep: Keep | None = None,
-    paint: Mapping[int | str, Area] | None = None,
+    paint: Mapping[int | str, Outline] | None = None,
     forbid: Selection | None = None,
-    hide: Area | None = None,
+    hide: Outline | None = None,
     unconditional: bool = False,
 ) -> tuple[Scene, xr.DataArray]:
     """Check what `inpaint` is given, and read the mask's bounding box plus `context` pixels (at least 20).
@@ -57,28 +67,26 @@ def read_scene(
     guessed = legend is None and (stored_legend(given.attrs) or UNNAMED).name == UNNAMED.name
     cover = as_landcover(given, legend=legend, hidden=mask)
     box = mask_window(mask)
-    window = grow(box, max(context, MARGIN), cover.shape)
+    window = box.padded(max(context, MARGIN), cover.shape)
     _check_size(cover, box, window, samples, 0)  # even the mask may be too large to read
     hole = mask[window].compute()
     _check_size(cover, box, window, samples, int(np.count_nonzero(hole.values)))
-    land = as_landcover(cover[window], hidden=hole)
+    cover = as_landcover(cover[window], hidden=hole)
 
-    def flags(area: Area) -> Flags:
+    def flags(area: Outline) -> Flags:
         """Unlike the mask, a rule's area may be empty."""
         is_empty = isinstance(area, xr.DataArray | np.ndarray) and not area.any()
-        return np.zeros(land.shape, bool) if is_empty else open_mask(area, like=given)[window].values.copy()
+        return np.zeros(window.shape, bool) if is_empty else open_mask(area, like=given)[window].values.copy()
 
     kept_classes, kept_areas = classes_and_areas(keep)
     forbidden, painted = _parts(forbid), dict(paint or {})
-    classes = legend_of(land)
+    classes = legend_of(cover)
     if guessed and not classes.is_nlcd:  # whether a code is known must not hang on its lying under the mask
         named = (*kept_classes, *forbidden, *painted)
         classes = classes.including(int(code) for code in named if isinstance(code, Integral))
     scene = Scene(
-        classes.index(land.values),
-        hole.values.copy(),
-        classes,
-        Grid.from_array(land).pixel_size,
+        Land(classes.index(cover.values), classes, Grid.from_array(cover).pixel_size),
+        Area.from_raster(hole.values),
         keep=classes.select(kept_classes),
         forbid=classes.select(forbidden),
         keep_area=np.any([flags(area) for area in kept_areas], 0) if kept_areas else None,
@@ -86,17 +94,17 @@ def read_scene(
         hide=None if hide is None else flags(hide),
         unconditional=bool(unconditional),
     )
-    return _without_unseen(scene) if unconditional and guessed else scene, land
+    return _without_unseen(scene) if unconditional and guessed else scene, cover
 
 
 def _check_size(cover: xr.DataArray, box: Window, window: Window, samples: int, mask_pixels: int) -> None:
     legend = legend_of(cover)
-    height, width = (part.stop - part.start for part in grow(box, MARGIN, cover.shape))
-    itemsize = storage_type(int(cover.attrs["_FillValue"]), *legend.codes.tolist()).itemsize
+    height, width = box.padded(MARGIN, cover.shape).shape
+    itemsize = cf.storage_type(legend, int(cover.attrs["_FillValue"])).itemsize
     # A wide member is held only while it is saved, and then compressed.
     member = height * width * itemsize // (4 if height * width > WIDE_PIXELS else 1)
     member += 2 * mask_pixels + 8 * (2 * len(legend) + len(STATISTICS) + 1)
-    read = math.prod(part.stop - part.start for part in window) * _BYTES_PER_PIXEL_READ[itemsize]
+    read = window.size * _BYTES_PER_PIXEL_READ[itemsize]
     needed = samples * member + read + _BYTES_PER_MASK_PIXEL * mask_pixels
     job = f"{samples:,} members of {height:,} x {width:,} pixels"
     check_memory(needed + 4 * CHUNK_PIXELS, job, "ask for fewer samples, coarsen the map or split the mask")
@@ -118,7 +126,7 @@ def classes_and_areas(keep: Keep | None) -> tuple[list, list]:
 
 
 def _paint(
-    areas: Mapping[int | str, Area], legend: Legend, flags: Callable[[Area], Flags], mask: Flags
+    areas: Mapping[int | str, Outline], legend: Legend, flags: Callable[[Outline], Flags], mask: Flags
 ) -> NDArray[np.uint8]:
     paint = np.full(mask.shape, UNKNOWN, np.uint8)
     for name, area in areas.items():
@@ -134,10 +142,10 @@ def _paint(
 
 def _without_unseen(scene: Scene) -> Scene:
     """A legend guessed from the map also lists what lies under the mask, which must not be on offer."""
-    seen = set(np.unique(scene.truth[~scene.mask]).tolist()) - {UNKNOWN}
+    seen = set(np.unique(scene.land.classes[~scene.mask]).tolist()) - {UNKNOWN}
     if not seen:
         raise LegendError("No land is visible to tell the map's classes from, so give a legend.")
-    if scene.legend.is_nlcd:
+    if scene.land.legend.is_nlcd:
         return scene
-    unseen = np.delete(scene.legend.codes, list(seen)).tolist()
+    unseen = np.delete(scene.land.legend.codes, list(seen)).tolist()
     return replace(scene, forbid=tuple(sorted({*scene.forbid, *unseen})))

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from lulc_explorer.core.memory import check_memory
-from lulc_explorer.core.runs import derive_seed
-from lulc_explorer.ensemble.scene import MARGIN, Flags, Scene, Window, bounding_box, grow, lines_near
-from lulc_explorer.errors import Cancelled, MaskError, ModelError, SettingError
+from lulc_explorer.core.runs import derive_seed, stop_if_cancelled
+from lulc_explorer.core.window import Flags, Window
+from lulc_explorer.ensemble.scene import MARGIN, Scene, lines_near
+from lulc_explorer.errors import MaskError, ModelError, SettingError
 from lulc_explorer.legend import ALASKA_CODES, NLCD, UNKNOWN, Legend
 from lulc_explorer.models import Inpainter, Problem, batches
 
@@ -37,8 +38,8 @@ def sample(
     Returns
     -------
     numpy.ndarray
-        Indices into ``scene.legend.classes``, shaped (member, pixel), for the pixels of ``scene.fill`` in
-        row order. They are the members that `inpaint` gives. ``scene.complete`` turns them into maps.
+        Class indices, shaped (member, pixel), for the pixels of ``scene.fill`` in row order.
+        They are the members that `inpaint` gives. ``scene.complete`` turns them into maps.
     """
     sampler = Sampler(scene, model, samples=samples, seed=seed, temperature=temperature, cancel=cancel)
     sampler.finish()
@@ -76,7 +77,7 @@ class Sampler:
         if self.gaps:
             if not self.allowed.any():
                 raise SettingError("Every class on offer is kept or forbidden, so none is left to draw.")
-            model.check(self.legend, scene.pixel_size)
+            model.check(self.legend, scene.land.pixel_size)
             held = _BYTES_PER_WINDOW_PIXEL * sum(gap.fill.size for gap in self.gaps[:_PAUSED_GAPS])
             check_memory(held, "The model", "coarsen the map or split the mask")
         self._pixels = np.flatnonzero(scene.fill)
@@ -122,20 +123,28 @@ class Sampler:
 
     def _run(self, gap: _Gap, seed: int, wanted: int) -> Iterator[None]:
         """Draw in a gap until it has `wanted` members, pausing after each batch."""
-        scene = self.scene
+        seen, window = self.scene.evidence[gap.window], gap.window
         to_model = np.full(256, UNKNOWN, np.uint8)
-        to_model[: len(scene.legend)] = self.legend.index(scene.legend.codes)
+        to_model[: len(seen.legend)] = self.legend.index(seen.legend.codes)
         from_model = np.full(256, UNKNOWN, np.uint8)
-        from_model[np.flatnonzero(self.allowed)] = scene.legend.index(self.legend.codes[self.allowed])
+        from_model[np.flatnonzero(self.allowed)] = seen.legend.index(self.legend.codes[self.allowed])
         rows, columns = np.nonzero(gap.fill)
-        flat = (rows + gap.window[0].start) * scene.mask.shape[1] + columns + gap.window[1].start
+        flat = (rows + window.rows.start) * self.scene.land.shape[1] + columns + window.columns.start
         places = np.searchsorted(self._pixels, flat)
-        classes = to_model[scene.evidence[gap.window]]
-        problem = Problem(classes, gap.fill, self.legend, self.allowed, scene.pixel_size, wanted - gap.done)
+        problem = Problem(
+            to_model[seen.classes],
+            gap.fill,
+            self.legend,
+            self.allowed,
+            seen.pixel_size,
+            wanted - gap.done,
+            covariates=seen.covariates,
+            given=self.scene.mask[window] & seen.known,
+        )
 
-        self._stop_if_cancelled()
+        stop_if_cancelled(self.cancel)
         for batch in self.model.sample(problem, seed, self.temperature, self.cancel):
-            self._stop_if_cancelled()  # a batch that was cut short is no sample
+            stop_if_cancelled(self.cancel)  # a batch that was cut short is no sample
             values = from_model[batch.members[: wanted - gap.done, rows, columns]]
             if (values == UNKNOWN).any():
                 raise ModelError(f"The model {self.model.name!r} drew a class that was not on offer.")
@@ -144,15 +153,11 @@ class Sampler:
             gap.diagnostics = batch.diagnostics or gap.diagnostics
             if gap.done < wanted:  # the last step waits for the model to end, and for its last word
                 yield
-                self._stop_if_cancelled()
+                stop_if_cancelled(self.cancel)
         if gap.done < wanted:
-            self._stop_if_cancelled()
+            stop_if_cancelled(self.cancel)
             raise ModelError(f"The model {self.model.name!r} gave {gap.done} of {wanted} members.")
         yield
-
-    def _stop_if_cancelled(self) -> None:
-        if self.cancel.is_set():
-            raise Cancelled
 
 
 def _drain(run: Iterator[None]) -> None:
@@ -171,14 +176,11 @@ def _find_gaps(scene: Scene, context: int, seed: int) -> list[_Gap]:
     gaps, blind = [], 0
     for index, (rows, columns) in enumerate(ndimage.find_objects(labels)):
         own = labels[rows, columns] == index + 1
-        top, left = int(ys[rows.start]), int(xs[columns.start])
-        box = slice(top, top + own.shape[0]), slice(left, left + own.shape[1])
-        window = grow(box, context, shape)
-        margins = [
-            (part.start - wide.start, wide.stop - part.stop) for part, wide in zip(box, window, strict=True)
-        ]
-        fill = np.pad(own, margins) & scene.fill[window]
-        blind += not scene.unconditional and (scene.evidence[grow(box, reach, shape)] == UNKNOWN).all()
+        box = Window.at((ys[rows.start], xs[columns.start]), own.shape)
+        window = box.padded(context, shape)
+        fill = np.zeros(window.shape, bool)
+        fill[box.relative_to(window)] = own & scene.fill[box]
+        blind += not scene.unconditional and not scene.evidence[box.padded(reach, shape)].known.any()
         if fill.any():
             gaps.append(_Gap(window, fill, derive_seed(seed, index)))
     if blind:
@@ -192,14 +194,14 @@ def _find_gaps(scene: Scene, context: int, seed: int) -> list[_Gap]:
 
 def _offer(scene: Scene, context: int) -> tuple[Legend, Flags]:
     """The classes that a model is told of, and which of them it may draw. Hidden pixels have no say."""
-    around = scene.evidence[grow(bounding_box(scene.mask), max(context, MARGIN), scene.mask.shape)]
-    present = np.zeros(256, bool)
-    present[around] = True
-    visible = scene.legend.codes[present[: len(scene.legend)]].tolist()
-    whole = scene.unconditional and not scene.legend.is_nlcd
-    offered = set((scene.legend if whole else offered_legend(scene.legend, visible)).codes.tolist())
+    around = scene.evidence[scene.area.window.padded(max(context, MARGIN), scene.land.shape)]
+    legend, present = around.legend, np.zeros(256, bool)
+    present[around.classes] = True
+    visible = legend.codes[present[: len(legend)]].tolist()
+    whole = scene.unconditional and not legend.is_nlcd
+    offered = set((legend if whole else offered_legend(legend, visible)).codes.tolist())
     offered -= {*scene.keep, *scene.forbid}
-    legend = scene.legend.only(offered.union(visible))
+    legend = legend.only(offered.union(visible))
     return legend, np.isin(legend.codes, list(offered))
 
 

@@ -1,4 +1,4 @@
-"""A piece of map with a mask and the rules for filling it, as plain arrays."""
+"""A piece of map with an area to complete and the rules for filling it, as plain arrays."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,27 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from lulc_explorer.legend import UNKNOWN, Legend
+from lulc_explorer.core.area import Area
+from lulc_explorer.core.land import Land
+from lulc_explorer.core.window import Flags, Window
+from lulc_explorer.legend import UNKNOWN
 
 MARGIN = 20
 """Pixels around the mask's bounding box that an ensemble holds and that its statistics take in."""
 
-Window = tuple[slice, slice]
-Flags = NDArray[np.bool_]
-
-
-def bounding_box(flags: Flags) -> Window:
-    rows, columns = np.flatnonzero(flags.any(1)), np.flatnonzero(flags.any(0))
-    return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(columns[0]), int(columns[-1]) + 1)
-
 
 def grow(window: Window, pixels: int, shape: tuple[int, ...]) -> Window:
-    """The window with a margin, cut at the edges of an array of this shape."""
-    rows, columns = (
-        slice(max(part.start - pixels, 0), min(part.stop + pixels, size))
-        for part, size in zip(window, shape, strict=True)
-    )
-    return rows, columns
+    return Window(*window).padded(pixels, shape)
 
 
 def lines_near(flags: Flags, pixels: int) -> tuple[NDArray[np.intp], ...]:
@@ -38,16 +28,14 @@ def lines_near(flags: Flags, pixels: int) -> tuple[NDArray[np.intp], ...]:
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """What `inpaint` works on once the map is read. All its arrays have one shape, (y, x).
+    """What `inpaint` works on once the map is read. Its arrays have the shape of its land.
 
     Attributes
     ----------
-    truth
-        Indices into ``legend.classes``, with `UNKNOWN` for nodata. Models never see it under the mask.
-    mask
-        The area to complete.
-    pixel_size
-        Metres on the ground, or None when the map has no CRS.
+    land
+        The truth. Models see only its `evidence`.
+    area
+        The pixels to complete.
     keep, forbid
         Codes that are never drawn. Observed pixels of `keep` also stay under the mask.
     keep_area
@@ -60,10 +48,8 @@ class Scene:
         Whether all land outside the mask is hidden.
     """
 
-    truth: NDArray[np.uint8]
-    mask: Flags
-    legend: Legend
-    pixel_size: float | None
+    land: Land
+    area: Area
     keep: tuple[int, ...] = ()
     forbid: tuple[int, ...] = ()
     keep_area: Flags | None = None
@@ -72,42 +58,49 @@ class Scene:
     unconditional: bool = False
 
     @cached_property
+    def mask(self) -> Flags:
+        return self.area.mask(self.land.shape)
+
+    @cached_property
     def window(self) -> Window:
         """The ensemble's grid, over which the statistics are taken."""
-        return grow(bounding_box(self.mask), MARGIN, self.mask.shape)
+        return self.area.window.padded(MARGIN, self.land.shape)
 
     @cached_property
-    def kept(self) -> Flags:
-        """Pixels under the mask that stay as they were observed."""
-        kept = np.isin(self.truth, self.legend.index(self.keep))
+    def observed(self) -> NDArray[np.uint8]:
+        """The true class of each pixel of the area."""
+        return self.land.classes[*self.area.pixels.T]
+
+    @cached_property
+    def given(self) -> NDArray[np.uint8]:
+        """The class that each pixel of the area keeps or is painted, and `UNKNOWN` where it is drawn."""
+        kept = self.land.legend.among(self.keep)[self.observed]
         if self.keep_area is not None:
-            kept |= self.keep_area
-        if self.paint is not None:
-            kept &= self.paint == UNKNOWN
-        return kept & self.mask & (self.truth != UNKNOWN)
-
-    @cached_property
-    def fixed(self) -> NDArray[np.uint8]:
-        """What all members have in common, with `UNKNOWN` where they are drawn."""
-        fixed = np.where(self.mask & ~self.kept, np.uint8(UNKNOWN), self.truth)
-        if self.paint is not None:
-            np.copyto(fixed, self.paint, where=self.mask & (self.paint != UNKNOWN))
-        return fixed
+            kept |= self.keep_area[*self.area.pixels.T]
+        given = np.where(kept, self.observed, np.uint8(UNKNOWN))
+        if self.paint is None:
+            return given
+        painted = self.paint[*self.area.pixels.T]
+        return np.where(painted == UNKNOWN, given, painted)
 
     @cached_property
     def fill(self) -> Flags:
         """The pixels that a model draws."""
-        return self.mask & (self.fixed == UNKNOWN)
+        return self.area.only(self.given == UNKNOWN).mask(self.land.shape)
 
     @cached_property
-    def evidence(self) -> NDArray[np.uint8]:
+    def evidence(self) -> Land:
         """All that a model may see."""
         hide = np.True_ if self.unconditional else self.hide
-        return self.fixed if hide is None else np.where(hide & ~self.mask, np.uint8(UNKNOWN), self.fixed)
+        evidence = self.land.erased(self.mask if hide is None else self.mask | hide)
+        evidence.classes[*self.area.pixels.T] = self.given
+        return evidence
 
     def complete(self, drawn: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """Maps of `window`, shaped (member, y, x), from what `sample` drew."""
-        maps = np.repeat(self.fixed[None, *self.window], len(drawn), 0)
+        common = self.land.classes[self.window].copy()
+        common[self.mask[self.window]] = self.given
+        maps = np.repeat(common[None], len(drawn), 0)
         maps.reshape(len(drawn), -1)[:, np.flatnonzero(self.fill[self.window])] = drawn
         return maps
 
@@ -117,10 +110,8 @@ class Scene:
         mask = self.mask[lines]
         return replace(
             self,
-            truth=np.where(
-                ndimage.maximum_filter(mask, 2 * MARGIN + 1), self.truth[lines], np.uint8(UNKNOWN)
-            ),
-            mask=mask,
+            land=self.land[lines].erased(~ndimage.maximum_filter(mask, 2 * MARGIN + 1)),
+            area=replace(Area.from_raster(mask), shares=self.area.shares),
             keep_area=None if self.keep_area is None else self.keep_area[lines],
             paint=None if self.paint is None else self.paint[lines],
             hide=None,
@@ -131,15 +122,11 @@ class Scene:
 
         The new scene is cut down to what a model of this `context` needs, so it is cheap on a large map.
         """
-        box = slice(top, top + outline.shape[0]), slice(left, left + outline.shape[1])
-        part = grow(box, max(context, MARGIN), self.mask.shape)
-        mask = np.zeros_like(self.mask[part])
-        row, column = top - part[0].start, left - part[1].start
-        mask[row : row + outline.shape[0], column : column + outline.shape[1]] = outline
+        part = Window.at((top, left), outline.shape).padded(max(context, MARGIN), self.land.shape)
         return replace(
             self,
-            truth=self.truth[part],
-            mask=mask,
+            land=self.land[part],
+            area=Area.from_raster(outline, (top, left)).within(part),
             keep_area=None if self.keep_area is None else self.keep_area[part],
             paint=None,
             hide=self.mask[part] if self.hide is None else self.mask[part] | self.hide[part],

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from lulc_explorer.core.measures import tally
 from lulc_explorer.ensemble.dataset import statistics_of
 from lulc_explorer.legend import UNKNOWN, Selection
-from lulc_explorer.store import legend_of
+from lulc_explorer.store import cf, legend_of
 
 MEMBERS_FOR_90 = 19
 """The fewest members whose range holds a further one 90% of the time: (n - 1) / (n + 1)."""
@@ -84,7 +84,7 @@ def probability(ensemble: xr.Dataset, classes: Selection = "developed") -> xr.Da
     """The share of members in which each pixel is one of `classes`. Nodata is NaN."""
     legend = legend_of(ensemble)
     codes = legend.select(classes)
-    chosen = np.isin(np.arange(256), legend.index(codes))
+    chosen = legend.among(codes)
     name = classes if isinstance(classes, str) else ", ".join(map(str, codes))
     return _layer(
         ensemble, chosen, lambda members: chosen[members].mean(1), "probability", f"Probability of {name}"
@@ -150,5 +150,4 @@ def _layer(
     outside[UNKNOWN] = np.nan
     values = outside[legend_of(ensemble).index(observed)]
     values[ensemble["mask"].values] = _per_pixel(ensemble, reduce)
-    attrs = {"long_name": long_name, "grid_mapping": "spatial_ref"}
-    return xr.DataArray(values, observed.coords, observed.dims, name, attrs)
+    return xr.DataArray(values, observed.coords, observed.dims, name, cf.map_attrs(long_name))

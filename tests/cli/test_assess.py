@@ -62,3 +62,10 @@ def test_both_dates_may_come_from_one_stack(lulc):
 def test_a_year_of_the_earlier_map_needs_that_map(lulc):
     ran = lulc("assess", "map.tif", "--sites", "parks.gpkg", "--before-year", 2001, "-o", "out")
     assert ran.code == 1 and "--before names" in ran.err
+
+
+def test_the_device_is_passed_on(lulc, raleigh):
+    gpd.GeoSeries([shapely.box(*raleigh[:3, :3].rio.bounds())], crs=raleigh.rio.crs).to_file("site.gpkg")
+    assert (
+        "not 'tpu'" in lulc("assess", "map.tif", "--sites", "site.gpkg", "--device", "tpu", "-o", "out").err
+    )

@@ -16,3 +16,7 @@ def test_it_prints_the_table_and_writes_the_files(lulc, raleigh):
 def test_the_output_is_checked_first(lulc):
     result = lulc("evaluate", "lost.tif", "-o", "nowhere/check.html")
     assert result.code == 1 and "nowhere does not exist" in result.err
+
+
+def test_the_device_is_passed_on(lulc, raleigh):
+    assert "not 'tpu'" in lulc("evaluate", "map.tif", "--device", "tpu").err

@@ -50,6 +50,7 @@ def test_it_writes_what_python_gives_and_sums_it_up(lulc, raleigh, park):
         (("--temperature", "nan"), "not nan"),
         (("--temperature", "warm"), "not warm"),
         (("--model", "oracle"), "'oracle'"),
+        (("--device", "tpu"), "not 'tpu'"),
         (("--keep", "lava"), "'lava'"),
         (("--keep", "lost.gpkg"), "lost.gpkg"),
         (("--mask", "lost.gpkg"), "lost.gpkg"),

@@ -129,8 +129,8 @@ def test_a_wide_ensemble_is_lazy_and_measured_near_its_gaps(run, codes, monkeypa
     road[50] = True
     options = {"nodata": 250, "keep": "water", "paint": {24: road}, "samples": 3}
     held = run(codes, mask, **options)
-    monkeypatch.setattr("lulc_explorer.ensemble.members.WIDE_PIXELS", 1000)
-    monkeypatch.setattr("lulc_explorer.ensemble.members.BAND", 50)
+    monkeypatch.setattr("lulc_explorer.ensemble.dataset.WIDE_PIXELS", 1000)
+    monkeypatch.setattr("lulc_explorer.store.cf.CHUNK_SIDE", 50)
     wide = run(codes, mask, **options)
     assert wide["landcover"].chunks and "within 20 pixels" in wide.attrs["statistics_window"]
     same = ["landcover", "observed", "mask", "class_area", "filled_class_area", "observed_class_area"]
@@ -165,7 +165,7 @@ def test_gaps_that_cannot_see_each_other_get_their_own_window_and_seed(run, code
 def test_the_array_level_gives_the_same_members(run, on_grid, codes, hole, spy):
     scene, _ = read_scene(on_grid(codes), on_grid(hole), context=8, keep="water")
     maps = scene.complete(sample(scene, spy(), samples=20, seed=1))
-    assert (scene.legend.codes[maps] == run(keep="water")["landcover"]).all()
+    assert (scene.land.legend.codes[maps] == run(keep="water")["landcover"]).all()
 
 
 def test_nodata_is_unknown_outside_and_filled_but_not_compared_inside(run, codes, hole, spy):

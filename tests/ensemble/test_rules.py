@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import shapely
 import xarray as xr
 
 import lulc_explorer as lx
-from lulc_explorer.ensemble import read_scene, settings_of
+from lulc_explorer.core.land import Covariate
+from lulc_explorer.ensemble import choose_temperature, read_scene, sample, settings_of
 from lulc_explorer.errors import LegendError, LulcWarning, MaskError, SettingError
 from lulc_explorer.legend import UNKNOWN
 
@@ -98,9 +101,31 @@ def test_a_moved_scene_keeps_the_rules_and_hides_the_old_mask(on_grid, codes, ho
     scene, _ = read_scene(on_grid(codes), on_grid(hole), context=100, keep="water")
     moved = scene.moved(np.ones((10, 10), bool), 35, 45, context=8)
     part = np.s_[15:65, 25:75]
-    assert (moved.truth == scene.truth[part]).all()
+    assert (moved.land.classes == scene.land.classes[part]).all()
     assert (moved.fill == (box(codes.shape, (35, 45), (45, 55)) & (codes != 11))[part]).all()
-    assert ((moved.evidence == UNKNOWN) == (moved.fill | hole[part])).all()
+    assert (~moved.evidence.known == (moved.fill | hole[part])).all()
+
+
+def test_covariates_reach_the_model_in_step_with_the_land_and_give_nothing_away(on_grid, codes, hole, spy):
+    hidden, road = box(codes.shape, (30, 36), (40, 50)), box(codes.shape, (20, 21), (0, 100))
+    rules = {"keep": "water", "hide": hidden, "paint": {24: road}}
+    scene, _ = read_scene(on_grid(codes), on_grid(hole), context=100, **rules)
+    layers = (
+        Covariate("pixel", np.arange(codes.size, dtype="f4").reshape(codes.shape)),
+        Covariate("image", codes.astype("f4"), visible_under_mask=False),
+    )
+    scene, model = replace(scene, land=replace(scene.land, covariates=layers)), spy()
+    sample(scene, model, samples=1, seed=0)
+    choose_temperature(scene, model, seed=0)
+    assert len(model.problems) > 8
+    for problem in model.problems:
+        pixels, image = problem.covariates[0].values.astype(int), problem.covariates[1].values
+        assert (np.isnan(image) == (problem.fill | (hole | hidden).flat[pixels])).all()
+        seen = ~np.isnan(image)
+        assert (problem.legend.codes[problem.classes[seen]] == codes.flat[pixels][seen]).all()
+    real, *practice = model.problems
+    assert real.given.any() and not any(problem.given.any() for problem in practice)
+    assert (real.given == (hole & (road | (codes == 11)))[2:38, 32:78]).all()
 
 
 @pytest.mark.parametrize("turn", [lambda a: a[::-1], lambda a: a.T])

@@ -37,18 +37,23 @@ def test_network_1_still_gives_projection_1():
         )
 
 
-def test_assessment_1(tmp_path):
-    folder = shutil.copytree(STORED / "assessment-1", tmp_path / "assessment")
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_assessment_opens_and_runs_again_in_the_newest_format(tmp_path, version):
+    folder = shutil.copytree(STORED / f"assessment-{version}", tmp_path / "assessment")
     assert pd.read_csv(folder / "sites.csv")["area_ha"].item() == pytest.approx(4.5166, abs=1e-3)
-    assert lx.open_ensemble(folder / "ensembles" / "0001_site_0.nc").sizes["realization"] == 3
+    ensemble = folder / "ensembles" / "0001_site_0.nc"
+    assert lx.open_ensemble(ensemble).sizes["realization"] == 3
 
     def run_again():
         site = sample_mask("raleigh").centroid.buffer(120)
         return lx.assess(lx.open_sample("raleigh"), [site], samples=3, placebos=0, output=folder)
 
     assert run_again()["area_ha"].item() == pytest.approx(4.5166, abs=1e-3)
-    (folder / "assessment.json").write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(FormatError, match="assessment format 2"):
+    assert json.loads((folder / "assessment.json").read_text())["format_version"] == 2
+    measures = set(pd.read_csv(folder / "measures.csv")["measure"])
+    assert "class_patch_count" in measures and not measures & set(lx.open_ensemble(ensemble))
+    (folder / "assessment.json").write_text(json.dumps({"format_version": 3}))
+    with pytest.raises(FormatError, match="assessment format 3"):
         run_again()
 
 

@@ -2,10 +2,10 @@
 
 `api` calls the other modules in this order:
 
-Reading      `study` checks the inputs, `land` reads windows of the map, `sites` turns an outline into pixels.
+Reading      `study` checks the inputs, and `sites` turns outlines into pixels and reads the land around them.
 Running      `run` plans the `jobs`, `placebos` chooses where to move outlines, `workers` do the jobs.
-             A job draws members (with `growth`, given two dates) and takes their `measures`.
-Statistics   `intervals` has the formulas, and `estimates` applies them to sites and totals.
+             A job draws members (with `growth`, given two dates) and measures them.
+Statistics   `estimates` sets the intervals of sites and totals.
 Results      `result` makes the tables, `wording` the sentences, and `export` the files of the `folder`.
 """
 

@@ -1,8 +1,7 @@
 """How much less developed is a site than its surroundings suggest?"""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from threading import Event
-from typing import Any
 
 import pandas as pd
 import xarray as xr
@@ -10,14 +9,39 @@ import xarray as xr
 from lulc_explorer.analysis.assessment.export import write_results
 from lulc_explorer.analysis.assessment.folder import open_folder, publishing
 from lulc_explorer.analysis.assessment.result import Assessment
-from lulc_explorer.analysis.assessment.run import Run
+from lulc_explorer.analysis.assessment.run import AssessmentRun
 from lulc_explorer.analysis.assessment.study import Study
 from lulc_explorer.analysis.assessment.workers import start_workers
 from lulc_explorer.core.files import StrPath
-from lulc_explorer.ensemble.reading import Area
+from lulc_explorer.core.runs import Progress
+from lulc_explorer.ensemble import Keep, Outline
+from lulc_explorer.legend import Selection
+from lulc_explorer.models import DEFAULT_MODEL, ModelChoice
 
 
-def assess(cover: xr.DataArray, sites: Area, **options: Any) -> pd.DataFrame:
+def assess(
+    cover: xr.DataArray,
+    sites: Outline,
+    *,
+    name_field: str | None = None,
+    group_by: str | None = None,
+    protected: Outline | None = None,
+    before: xr.DataArray | None = None,
+    keep: Keep | None = None,
+    classes: Selection = "developed",
+    samples: int = 100,
+    placebos: int = 19,
+    seed: int = 0,
+    model: ModelChoice = DEFAULT_MODEL,
+    coarsen: int = 1,
+    device: str = "auto",
+    output: StrPath | None = None,
+    scheduler: str | None = None,
+    processes: bool = False,
+    inputs: Iterable[StrPath] = (),
+    progress: Progress | None = None,
+    cancel: Event | None = None,
+) -> pd.DataFrame:
     """Observed and expected hectares for each site, with a 90% interval that placebos have corrected.
 
     Parameters
@@ -26,55 +50,24 @@ def assess(cover: xr.DataArray, sites: Area, **options: Any) -> pd.DataFrame:
         A map of class codes with a CRS.
     sites
         A file of outlines, a GeoDataFrame, or shapes in the map's CRS.
-
-    Other Parameters
-    ----------------
-    name_field, group_by : str, optional
+    name_field, group_by
         The attribute that names a site, and one to give totals by.
-    protected : outlines, optional
+    protected
         Other protected land. Like the sites, it is no evidence of ordinary land.
-    before : xarray.DataArray, optional
+    before
         An earlier map on the same grid. The result is then about development between the two dates.
-    keep : classes, an area or a list of both, optional
+    keep
         What stays as observed. Classes replace water and wetland, and an area is added to them.
-    classes : default "developed"
+    classes
         What the table is about.
-    samples : int, default 100
+    samples
         Completions of each site.
-    placebos : int, default 19
+    placebos
         How many placebos correct each interval. A few more are held out to judge that.
-    seed : int, default 0
-    model : default "neighborhood"
-    coarsen : int, default 1
+    seed, model, device
+        As in `inpaint`.
+    coarsen
         Work on larger cells, which is quicker and loses small development.
-    output, scheduler, processes, progress, cancel : optional
-        As in `run_assessment`.
-
-    Returns
-    -------
-    pandas.DataFrame
-        The table of ``sites.csv``. ``difference_ha`` is expected minus observed.
-    """
-    return run_assessment(cover, sites, totals=options.get("output") is not None, **options).sites
-
-
-def run_assessment(
-    cover: xr.DataArray,
-    sites: Area,
-    *,
-    output: StrPath | None = None,
-    scheduler: str | None = None,
-    processes: bool = False,
-    totals: bool = True,
-    inputs: Iterable[StrPath] = (),
-    progress: Callable[[int, int], object] | None = None,
-    cancel: Event | None = None,
-    **options: Any,
-) -> Assessment:
-    """Like `assess`, and it also gives the totals, the placebos and the findings in words.
-
-    Parameters
-    ----------
     output
         A folder for the tables, maps, ensembles and report. A run that was killed resumes from it.
     scheduler
@@ -82,19 +75,91 @@ def run_assessment(
     processes
         Whether local workers are processes, which use many cores better than threads. A script must
         then guard its top level with ``if __name__ == "__main__"``.
-    totals
-        Without `output`, false saves the time that totals take, and leaves no `sentence` or `notes`.
     inputs
         Further files that must not be overwritten.
     progress
         Called with the steps done and the steps in all.
     cancel
         Setting this event ends the run with `Cancelled`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table of ``sites.csv``. ``difference_ha`` is expected minus observed.
     """
-    study, files = Study(cover, sites, **options), output is not None
+    return run_assessment(
+        cover,
+        sites,
+        name_field=name_field,
+        group_by=group_by,
+        protected=protected,
+        before=before,
+        keep=keep,
+        classes=classes,
+        samples=samples,
+        placebos=placebos,
+        seed=seed,
+        model=model,
+        coarsen=coarsen,
+        device=device,
+        output=output,
+        scheduler=scheduler,
+        processes=processes,
+        inputs=inputs,
+        progress=progress,
+        cancel=cancel,
+        totals=False,
+    ).sites
+
+
+def run_assessment(
+    cover: xr.DataArray,
+    sites: Outline,
+    *,
+    name_field: str | None = None,
+    group_by: str | None = None,
+    protected: Outline | None = None,
+    before: xr.DataArray | None = None,
+    keep: Keep | None = None,
+    classes: Selection = "developed",
+    samples: int = 100,
+    placebos: int = 19,
+    seed: int = 0,
+    model: ModelChoice = DEFAULT_MODEL,
+    coarsen: int = 1,
+    device: str = "auto",
+    output: StrPath | None = None,
+    scheduler: str | None = None,
+    processes: bool = False,
+    inputs: Iterable[StrPath] = (),
+    progress: Progress | None = None,
+    cancel: Event | None = None,
+    totals: bool = True,
+) -> Assessment:
+    """Like `assess`, whose options it takes, and it also gives the totals, the placebos and the findings.
+
+    Without `output`, ``totals=False`` saves the time that totals take, and leaves no `sentence` or `notes`.
+    """
+    study = Study(
+        cover,
+        sites,
+        name_field=name_field,
+        group_by=group_by,
+        protected=protected,
+        before=before,
+        keep=keep,
+        classes=classes,
+        samples=samples,
+        placebos=placebos,
+        seed=seed,
+        model=model,
+        coarsen=coarsen,
+        device=device,
+    )
+    files = output is not None
     with open_folder(output, [*study.paths, *inputs]) as cache:
         with start_workers(scheduler, sites=len(study.shapes), processes=processes) as workers:
-            run = Run(study, cache, workers, files=files, progress=progress, cancel=cancel)
+            run = AssessmentRun(study, cache, workers, files=files, progress=progress, cancel=cancel)
             run.assess_sites()
             result = Assessment(study, run.parcels, run.assess_totals() if totals or files else [])
         if files:

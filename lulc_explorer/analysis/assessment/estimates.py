@@ -1,24 +1,44 @@
-"""What is known of one site or one total, and how its placebos set its interval."""
+"""What is known of one site or one total, and how its placebos set its interval.
 
+`values` are shaped (..., map, group, measure), with the observed map before the members, and `limits`
+(..., 2, group, measure). The correction is conformalized quantile regression (Romano, Patterson and Candès,
+2019) that only ever widens. It works on the arcsine-root of the share between the limits, where an error
+means about as much in empty land as in a town.
+"""
+
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from lulc_explorer.analysis.assessment import intervals
-from lulc_explorer.analysis.assessment.intervals import ENOUGH, angle
-from lulc_explorer.analysis.assessment.placebos import CALIPER, Placement
+from lulc_explorer.ensemble import interval
 
 OWN, POOLED, TOO_FEW, SUMMED, NOT_NEEDED = "own", "pooled", "too few", "summed", "not needed"
+
+ENOUGH = 19
+"""How many placebos a correction needs."""
+
+CALIPER = 0.15
+"""How far ring shares may differ, as angles: 0% matches up to 2%, and 20% from 10% to 33%."""
 
 _SIMILAR_SIZE = np.log(10)
 
 
+@dataclass(frozen=True)
+class Placement:
+    """Shifts in rows and columns, in random order, and the ring share at each and at home."""
+
+    shifts: NDArray[np.int32]
+    rings: NDArray[np.float64]
+    own_ring: float
+
+
 @dataclass(eq=False)
 class Estimate:
-    """Measures as `intervals` describes them, for the real outline and for its placebos.
+    """The class measures of the real outline and of its placebos.
 
     The first `used` placebos may correct the interval. The others are held out, to judge the correction.
     """
@@ -36,12 +56,12 @@ class Estimate:
             self.correction = NOT_NEEDED
 
     def correct(self, excesses: NDArray, correction: str) -> None:
-        self.correction, self.margin = correction, intervals.margin(excesses)
-        self.ends = intervals.widened(self.values, self.limits, self.margin)
+        self.correction, self.margin = correction, margin(excesses)
+        self.ends = widened(self.values, self.limits, self.margin)
 
     @cached_property
     def excesses(self) -> NDArray:
-        return intervals.excess(self.placebo_values, self.placebo_limits)[: self.used]
+        return excess(self.placebo_values, self.placebo_limits)[: self.used]
 
     @property
     def expected(self) -> NDArray:
@@ -98,3 +118,46 @@ def sum_intervals(total: Estimate, parts: Sequence[tuple[Estimate, float]]) -> N
     low, high = np.clip(total.expected + reach, *total.limits)
     total.ends = np.array([np.minimum(low, total.ends[0]), np.maximum(high, total.ends[1])])
     total.correction = SUMMED
+
+
+def angle(share: ArrayLike) -> NDArray:
+    # Rounded, so that the same hectares summed in another order still tie.
+    return np.arcsin(np.sqrt(np.clip(share, 0, 1).round(10)))
+
+
+def model_interval(values: NDArray) -> NDArray:
+    """The members' central 90%, low then high, stretched to their mean where a rare event pulls that out."""
+    members = np.moveaxis(values, -3, 0)[1:]
+    (low, high), mean = interval(members), members.mean(0)
+    return np.array([np.minimum(low, mean), np.maximum(high, mean)])
+
+
+def excess(values: NDArray, limits: NDArray) -> NDArray:
+    """How far the observed value lies outside `model_interval`, as an angle. It is 0 or less inside."""
+    low, high = _as_angle(model_interval(values), limits)
+    observed = _as_angle(values[..., 0, :, :], limits)
+    return np.maximum(low - observed, observed - high)
+
+
+def margin(excesses: NDArray) -> NDArray:
+    """The widening that one more placebo needs at most, nine times in ten. Placebos lie along the first axis.
+
+    Under nine placebos no widening has that promise, and this gives the largest.
+    """
+    if not len(excesses):
+        return np.zeros(excesses.shape[1:])
+    rank = min(math.ceil(9 * (len(excesses) + 1) / 10), len(excesses))
+    return np.sort(excesses, 0)[rank - 1].clip(min=0)
+
+
+def widened(values: NDArray, limits: NDArray, by: NDArray) -> NDArray:
+    """`model_interval` with both ends moved out by an angle."""
+    ends, (least, most) = model_interval(values), np.moveaxis(limits, -3, 0)
+    low, high = _as_angle(ends, limits)
+    moved = least + (most - least) * np.sin(np.clip([low - by, high + by], 0, np.pi / 2)) ** 2
+    return np.where(by > 0, moved, ends)
+
+
+def _as_angle(values: NDArray, limits: NDArray) -> NDArray:
+    least, most = np.moveaxis(limits, -3, 0)
+    return angle((values - least) / np.maximum(most - least, 1e-9))

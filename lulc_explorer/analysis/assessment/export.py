@@ -6,21 +6,22 @@ from typing import Any
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import rasterio.windows
 import shapely
 from matplotlib.ticker import MaxNLocator
 from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio.features import shapes as traced
-from rasterio.windows import Window
 
 from lulc_explorer.analysis.assessment import wording
 from lulc_explorer.analysis.assessment.folder import ENSEMBLES, TABLES
-from lulc_explorer.analysis.assessment.measures import MEASURES
 from lulc_explorer.analysis.assessment.result import Assessment
-from lulc_explorer.analysis.assessment.run import Run
-from lulc_explorer.analysis.assessment.sites import RING, Pixels, box_of
-from lulc_explorer.analysis.report import write_report
-from lulc_explorer.analysis.tables import write_csv
-from lulc_explorer.ensemble import new_geotiff
+from lulc_explorer.analysis.assessment.run import AssessmentRun
+from lulc_explorer.analysis.assessment.sites import RING
+from lulc_explorer.analysis.report import write_csv, write_report
+from lulc_explorer.core.area import Area
+from lulc_explorer.core.window import Window
+from lulc_explorer.ensemble import MARGIN, new_geotiff
+from lulc_explorer.ensemble.measures import CLASS_MEASURES
 from lulc_explorer.figures import PROBABILITY_COLORS
 from lulc_explorer.store import Grid, polygons_in
 
@@ -32,7 +33,7 @@ _TILE = 512
 _GEOPACKAGE = {"geometry_type": "MultiPolygon", "promote_to_multi": True, "VERSION": "1.2"}
 
 
-def write_results(result: Assessment, run: Run, folder: Path) -> None:
+def write_results(result: Assessment, run: AssessmentRun, folder: Path) -> None:
     for name in TABLES:
         write_csv(getattr(result, name), folder / f"{name}.csv")
     for at, _ in result.assessed:
@@ -44,11 +45,11 @@ def write_results(result: Assessment, run: Run, folder: Path) -> None:
 
 
 def _write_outlines(result: Assessment, path: Path) -> None:
-    grid, shapes = result.study.landscape.grid, result.study.shapes
+    grid, shapes = result.study.reader.grid, result.study.shapes
     placebos = result.placebos[result.placebos["of"] == "site"]
     counted = dict(enumerate(shapes))
     for at in np.flatnonzero(result.sites["status"].str.contains(wording.UNMAPPED)).tolist():
-        counted[at] &= _footprint(result.parcels[at].site.pixels, grid)
+        counted[at] &= _footprint(result.parcels[at].site.area, grid)
         counted[at] = shapely.multipolygons(polygons_in(counted[at]))
     moved = [
         shapely.affinity.translate(counted[row - 1], x, y)
@@ -64,42 +65,40 @@ def _write_outlines(result: Assessment, path: Path) -> None:
             raise OSError(f"{path.name} is incomplete, perhaps for lack of space") from error
 
 
-def _footprint(pixels: Pixels, grid: Grid) -> shapely.Geometry:
-    grid = grid[box_of(pixels)]
-    inside = np.zeros(grid.shape, np.uint8)
-    inside[*(pixels - pixels.min(0)).T] = 1
-    parts = traced(inside, inside, transform=grid.transform)
+def _footprint(area: Area, grid: Grid) -> shapely.Geometry:
+    inside = area.within(area.window).mask(area.window.shape)
+    parts = traced(inside.view(np.uint8), inside, transform=grid[area.window].transform)
     return shapely.union_all([shapely.geometry.shape(part) for part, _ in parts])
 
 
-def _write_probability(result: Assessment, run: Run, path: Path) -> None:
+def _write_probability(result: Assessment, run: AssessmentRun, path: Path) -> None:
     """A pixel that sites share gets their mean, by how much each covers. Empty tiles take no space."""
     parcels = [result.parcels[at] for at, _ in result.assessed]
-    pixels = np.concatenate([parcel.site.pixels for parcel in parcels])
+    pixels = np.concatenate([parcel.site.area.pixels for parcel in parcels])
     weights = np.concatenate([parcel.site.hectares for parcel in parcels])
     shares = np.concatenate([run.flags(parcel)[0, 1:].mean(0) for parcel in parcels])
-    grid = result.study.landscape.grid[box_of(pixels)]
+    grid = result.study.reader.grid[Window.union(parcel.site.area.window for parcel in parcels)]
     tiles, inside = np.divmod(pixels - pixels.min(0), _TILE)
     layout = {"tiled": True, "blockxsize": _TILE, "blockysize": _TILE, "sparse_ok": True}
     with new_geotiff(path, grid, dtype="float32", nodata=np.nan, **layout) as file:
         file.set_band_description(1, f"Probability of {result.groups[0]}")
         for _, tile in pd.DataFrame(tiles).groupby([0, 1]):
-            here, (top, left) = tile.index, tile.iloc[0] * _TILE
+            here, window = tile.index, Window.at(tile.iloc[0], (1, 1)).scaled(_TILE).clipped(grid.shape)
             flat = inside[here] @ [_TILE, 1]
             total, weight = (
                 np.bincount(flat, part, _TILE**2) for part in (shares[here] * weights[here], weights[here])
             )
             block = np.divide(total, weight, out=np.full(_TILE**2, np.nan), where=weight > 0)
-            block = block.reshape(_TILE, _TILE)[: grid.shape[0] - top, : grid.shape[1] - left]
-            file.write(block, 1, window=Window(left, top, *block.shape[::-1]))
+            block = block.reshape(_TILE, _TILE)[Window.whole(window.shape)]
+            file.write(block, 1, window=rasterio.windows.Window.from_slices(*window))
 
 
-def _write_report(result: Assessment, run: Run, path: Path) -> None:
+def _write_report(result: Assessment, run: AssessmentRun, path: Path) -> None:
     study, sites, group = result.study, result.sites, result.groups[0]
     placebos = result.placebos.groupby(["of", "row"])["difference_ha"].agg(list)
     ranked = sites.loc[[at for at, _ in result.assessed]].sort_values("difference_ha", ascending=False)
     pictured = set(ranked["difference_ha"].abs().nlargest(MAX_PICTURED).index)
-    measures = len(result.groups) * len(MEASURES)
+    measures = len(result.measures) // len(result.assessed)
     starts = {at: position * measures for position, (at, _) in enumerate(result.assessed)}
 
     def section(at: Any, row: dict) -> dict[str, Any]:
@@ -129,7 +128,9 @@ def _write_report(result: Assessment, run: Run, path: Path) -> None:
         settings=study.settings,
         classes=study.legend.including(seen).only(seen).classes,
         ramp=PROBABILITY_COLORS,
-        labels=MEASURES,
+        measures=CLASS_MEASURES,
+        statistics={name: study.rules.statistics[name] for name in study.rules.registered},
+        margin=MARGIN,
         digits=wording.digits,
         ring=RING,
         ticks=_ticks,

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from lulc_explorer.core.files import StrPath, check_output, check_version, replacing
 from lulc_explorer.errors import FormatError, OutputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 MANIFEST, CACHE, ENSEMBLES = "assessment.json", "cache", "ensembles"
 TABLES = ("sites", "totals", "measures", "members", "placebos")
@@ -25,7 +25,7 @@ FILES = (*(f"{name}.csv" for name in TABLES), "sites.gpkg", "probability.tif", "
 _SIDECARS = ("sites.gpkg-wal", "sites.gpkg-shm", "probability.tif.aux.xml", "probability.tif.ovr")
 
 
-class Cache:
+class JobCache:
     """The results of jobs, one file for each key."""
 
     def __init__(self, folder: Path) -> None:
@@ -64,11 +64,11 @@ class Cache:
 
 
 @contextmanager
-def open_folder(output: StrPath | None, inputs: Iterable[StrPath]) -> Iterator[Cache]:
+def open_folder(output: StrPath | None, inputs: Iterable[StrPath]) -> Iterator[JobCache]:
     """Check and lock the output folder, and give its cache. Without a folder, the cache is temporary."""
     if output is None:
         with tempfile.TemporaryDirectory() as temporary:
-            yield Cache(Path(temporary))
+            yield JobCache(Path(temporary))
         return
     folder = Path(output).expanduser()
     with _writing(folder):
@@ -84,11 +84,11 @@ def open_folder(output: StrPath | None, inputs: Iterable[StrPath]) -> Iterator[C
     with lock:
         for leftover in (folder / CACHE).glob(".partial-*"):
             shutil.rmtree(leftover, ignore_errors=True)
-        yield Cache(folder / CACHE)
+        yield JobCache(folder / CACHE)
 
 
 @contextmanager
-def publishing(cache: Cache, settings: Mapping[str, Any]) -> Iterator[Path]:
+def publishing(cache: JobCache, settings: Mapping[str, Any]) -> Iterator[Path]:
     """Yield a scratch folder whose files replace the earlier results. No old file outlasts them."""
     folder = cache.folder.parent
     scratch = cache.folder / ".partial-results"  # tempfile's folder would, on Windows, make them private

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from scipy import ndimage, sparse
 from scipy.special import ndtri
 
-from lulc_explorer.analysis.assessment.land import Land
+from lulc_explorer.analysis.assessment.sites import Surroundings
+from lulc_explorer.core.window import Window
 from lulc_explorer.ensemble import Scene
-from lulc_explorer.ensemble.scene import Window
 from lulc_explorer.errors import MaskError
 
 _DISTANCES = (2, 3, 5, 9, 17, 33)  # in steps along rows and columns
@@ -23,17 +23,15 @@ _PRIOR_PIXELS = 100  # a rare kind of land takes after the commoner kind that it
 class Growth:
     """What happened to the land that was open at the first date."""
 
-    def __init__(self, land: Land, keep: tuple[int, ...]) -> None:
-        assert land.before is not None
-        developed = land.developed
-        built = land.among(land.legend.groups["developed"]) & ~land.among(keep)
-        self.open = ~land.kept(keep)
-        self.grown = self.open & built[land.truth]
-        self.undeveloped = np.where(self.grown, land.before, land.truth)
+    def __init__(self, near: Surroundings, keep: tuple[int, ...]) -> None:
+        land, developed = near.land, near.developed
+        self.open = ~near.kept(keep)
+        self.grown = self.open & land.among(set(land.legend.groups["developed"]) - set(keep))
+        self.undeveloped = np.where(self.grown, near.first.classes, land.classes)
         distance = np.digitize(ndimage.distance_transform_cdt(~developed, "taxicab"), _DISTANCES)
         density = np.digitize(ndimage.uniform_filter(developed.astype(float), _DENSITY_WINDOW), _DENSITIES)
         self.kinds = distance * (len(_DENSITIES) + 1) + density
-        patches, _ = ndimage.label(self.grown & land.ordinary, np.ones((3, 3)))
+        patches, _ = ndimage.label(self.grown & near.ordinary, np.ones((3, 3)))
         self.patch_size = np.bincount(patches.ravel())[patches]
 
     def sample(self, scene: Scene, window: Window, *, samples: int, seed: int) -> NDArray[np.uint8]:
@@ -56,7 +54,7 @@ class Growth:
         rows, columns = np.nonzero(scene.fill)
         rows, columns = rows - rows.min(), columns - columns.min()
         down, across = _smoother(rows.max() + 1, scale), _smoother(columns.max() + 1, scale)
-        classes, threshold, rng = scene.truth[grown], ndtri(chance), np.random.default_rng(seed)
+        classes, threshold, rng = scene.land.classes[grown], ndtri(chance), np.random.default_rng(seed)
         for member in drawn:
             field = across @ (down @ rng.standard_normal((down.shape[1], across.shape[1]))).T
             built = field[columns, rows] < threshold

@@ -10,15 +10,19 @@ import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
-from lulc_explorer.analysis.assessment import intervals, wording
-from lulc_explorer.analysis.assessment.estimates import TOO_FEW, Estimate
-from lulc_explorer.analysis.assessment.measures import MEASURES
+from lulc_explorer.analysis.assessment import wording
+from lulc_explorer.analysis.assessment.estimates import TOO_FEW, Estimate, excess, model_interval
 from lulc_explorer.analysis.assessment.run import Parcel, Total
-from lulc_explorer.analysis.assessment.sites import Site, covered_hectares
+from lulc_explorer.analysis.assessment.sites import Site, hectares_on
 from lulc_explorer.analysis.assessment.study import BUILT_UP, Study
-from lulc_explorer.store import Grid
+from lulc_explorer.ensemble.measures import CLASS_MEASURES
+from lulc_explorer.store import Grid, open_area
+
+WINDOW = "window"
+"""In the table of measures, the group of a registered statistic, which takes in all classes."""
 
 _DIGITS = 6  # of a hectare: enough to turn rounding errors into ties
+_FRAGMENTATION = ("class_patch_count", "edge_density", "largest_patch_ha")
 _COUNTS = ("placebos", "placebos_held", "placebo_rank", "held_out", "held_out_held")
 
 
@@ -30,7 +34,7 @@ class Assessment:
     sites, totals
         A row for each feature, and for each total. The first total is of all sites.
     measures
-        A row for each site, class group and measure.
+        A row for each site, class group and measure, and for each site and registered statistic.
     members, placebos
         The hectares of every member, and the result of every placebo.
     sentence, notes, caveats, assumptions
@@ -44,7 +48,7 @@ class Assessment:
     def __init__(self, study: Study, parcels: list[Parcel], totals: list[Total]) -> None:
         self.study, self.parcels, self._totals = study, parcels, totals
         self.groups = list(study.rules.groups)
-        self.two_dates = study.landscape.before is not None
+        self.two_dates = study.reader.before is not None
         self.assessed = [(at, parcel.estimate) for at, parcel in enumerate(parcels) if parcel.estimate]
         self.sites = self._site_table()
 
@@ -101,14 +105,20 @@ class Assessment:
 
     @cached_property
     def measures(self) -> pd.DataFrame:
-        return _table(
-            [
-                {**self._identity(at), "group": group, "measure": measure, **_compared(estimate, row, column)}
-                for at, estimate in self.assessed
+        rows, registered = [], self.study.rules.registered
+        for at, estimate in self.assessed:
+            found = {
+                (group, measure): _compared(estimate, row, column)
                 for row, group in enumerate(self.groups)
-                for column, measure in enumerate(MEASURES)
-            ]
-        )
+                for column, measure in enumerate(CLASS_MEASURES)
+            }
+            for column, name in enumerate(registered):  # its limits are unknown, so placebos cannot widen it
+                values = self.parcels[at].statistics[:, column]
+                low, high = model_interval(values[:, None, None]).ravel()
+                found[WINDOW, name] = _beside(values[0], values[1:].mean(), low, high)
+            site = self._identity(at)
+            rows += [{**site, "group": key[0], "measure": key[1], **row} for key, row in found.items()]
+        return _table(rows)
 
     @cached_property
     def members(self) -> pd.DataFrame:
@@ -131,7 +141,7 @@ class Assessment:
             for at, total in enumerate(self._totals)
             if len(total.parts) > 1
         ]
-        transform, tables = self.study.landscape.grid.transform, []
+        transform, tables = self.study.reader.grid.transform, []
         for kind, at, name, estimate in owners:
             shifts = estimate.placement.shifts
             place = {"shift_x": shifts[:, 1] * transform.a, "shift_y": shifts[:, 0] * transform.e}
@@ -156,7 +166,7 @@ class Assessment:
                 row["status"] = "; ".join(self._remarks(at, parcel.site, estimate)) or "ok"
                 if self.study.coarsen > 1:
                     row["native_observed_ha"] = self._native([parcel.shape])
-                for column, measure in enumerate(("patch_count", "edge_density", "largest_patch_ha"), 1):
+                for column, measure in enumerate(_FRAGMENTATION, 1):
                     row |= _differences(estimate, 0, column, f"_{measure}")
                 row |= {**_evidence(estimate), "ensemble": self.ensemble_name(at)}
             else:
@@ -186,7 +196,7 @@ class Assessment:
         return row
 
     def _remarks(self, at: int, site: Site, estimate: Estimate) -> list[str]:
-        grid, shape = self.study.landscape.grid, self.study.shapes[at]
+        grid, shape = self.study.reader.grid, self.study.shapes[at]
         pixels = shape.area / abs(grid.transform.determinant)
         missing = 1 - site.hectares.sum() / pixels / grid[grid.window(shape.bounds)].cell_hectares().mean()
         remarks = {
@@ -204,9 +214,9 @@ class Assessment:
         cover, codes = self.study.native, self.study.rules.groups[self.groups[0]]
         grid, hectares = Grid.from_array(cover), 0.0
         for part in shapely.get_parts(shapely.union_all(shapes)):
-            window = grid.window(part.bounds)
-            if all(grid[window].shape):
-                hectares += covered_hectares(part, grid[window])[np.isin(cover[window].values, codes)].sum()
+            if grid.window(part.bounds).size and (area := open_area(part, grid)):
+                observed = cover[area.window].values[*area.within(area.window).pixels.T]
+                hectares += hectares_on(area, grid)[np.isin(observed, codes)].sum()
         return hectares
 
 
@@ -225,7 +235,10 @@ def _table(rows: list[dict[str, Any]]) -> pd.DataFrame:
 
 def _compared(estimate: Estimate, group: int, measure: int) -> dict[str, float]:
     observed, expected = estimate.values[0, group, measure], estimate.expected[group, measure]
-    low, high = estimate.ends[:, group, measure]
+    return _beside(observed, expected, *estimate.ends[:, group, measure])
+
+
+def _beside(observed: float, expected: float, low: float, high: float) -> dict[str, float]:
     return {
         "observed": observed,
         "expected": expected,
@@ -245,7 +258,7 @@ def _differences(estimate: Estimate, group: int, measure: int, suffix: str) -> d
 def _placebos(estimate: Estimate) -> dict[str, NDArray]:
     values, limits = estimate.placebo_values, estimate.placebo_limits
     observed, expected = values[:, 0, 0, 0], values[:, 1:, 0, 0].mean(1)
-    low, high = intervals.model_interval(values)[..., 0, 0] - observed
+    low, high = model_interval(values)[..., 0, 0] - observed
     columns = {
         "ring_share": estimate.placement.rings,
         "drawn_ha": limits[:, 1, 0, 0] - limits[:, 0, 0, 0],
@@ -255,18 +268,18 @@ def _placebos(estimate: Estimate) -> dict[str, NDArray]:
         "uncorrected_low_ha": low,
         "uncorrected_high_ha": high,
     }
-    held_out, excess = np.arange(len(values)) >= estimate.used, intervals.excess(values, limits)[:, 0, 0]
+    held_out, beyond = np.arange(len(values)) >= estimate.used, excess(values, limits)[:, 0, 0]
     return {
         **{name: column.round(_DIGITS) + 0.0 for name, column in columns.items()},
-        "held_zero": excess <= 0,
+        "held_zero": beyond <= 0,
         "held_out": held_out,
-        "corrected_held_zero": excess <= estimate.margin[0, 0],
+        "corrected_held_zero": beyond <= estimate.margin[0, 0],
     }
 
 
 def _evidence(estimate: Estimate) -> dict[str, Any]:
     placebos, observed = _placebos(estimate), estimate.values[0, 0, 0]
-    low, high = intervals.model_interval(estimate.values)[:, 0, 0] - observed
+    low, high = model_interval(estimate.values)[:, 0, 0] - observed
     differences, held_out = placebos["difference_ha"], placebos["held_out"]
     as_large = differences >= round(estimate.expected[0, 0] - observed, _DIGITS)
     return {

@@ -13,19 +13,24 @@ from dask.base import tokenize
 from numpy.typing import NDArray
 
 from lulc_explorer.analysis.assessment import jobs
-from lulc_explorer.analysis.assessment.estimates import TOO_FEW, Estimate, add_placebos, pool, sum_intervals
-from lulc_explorer.analysis.assessment.folder import Cache
-from lulc_explorer.analysis.assessment.measures import MEASURES
-from lulc_explorer.analysis.assessment.placebos import Placement, place
-from lulc_explorer.analysis.assessment.sites import Site, box_of, locate
+from lulc_explorer.analysis.assessment.estimates import (
+    TOO_FEW,
+    Estimate,
+    Placement,
+    add_placebos,
+    pool,
+    sum_intervals,
+)
+from lulc_explorer.analysis.assessment.folder import JobCache
+from lulc_explorer.analysis.assessment.placebos import place
+from lulc_explorer.analysis.assessment.sites import Site, locate
 from lulc_explorer.analysis.assessment.study import Study
-from lulc_explorer.analysis.assessment.workers import Workers
+from lulc_explorer.analysis.assessment.workers import KeyedJob, Workers
 from lulc_explorer.core.memory import check_memory
-from lulc_explorer.core.runs import derive_seed
-from lulc_explorer.ensemble import MARGIN, MEMBERS_FOR_90, grow
-from lulc_explorer.errors import Cancelled, LulcError, MapError, MaskError
-
-Job = tuple[str, Callable[[], jobs.Arrays]]
+from lulc_explorer.core.runs import Progress, derive_seed, stop_if_cancelled
+from lulc_explorer.ensemble import MARGIN, MEMBERS_FOR_90
+from lulc_explorer.ensemble.measures import CLASS_MEASURES
+from lulc_explorer.errors import LulcError, MapError, MaskError
 
 _HELD_OUT, _HELD_OUT_PER_TOTAL = 20, 5
 _FEWEST_MEMBERS = 4
@@ -43,6 +48,7 @@ class Parcel:
     key: str = ""
     placebo_key: str = ""
     estimate: Estimate | None = None
+    statistics: NDArray = field(init=False)
 
 
 @dataclass(eq=False)
@@ -59,15 +65,17 @@ class Total:
     estimate: Estimate = field(init=False)
 
 
-class Run:
+class AssessmentRun:
+    """Plans a study's jobs, has `workers` do those that `cache` lacks, and makes estimates of the results."""
+
     def __init__(
         self,
         study: Study,
-        cache: Cache,
+        cache: JobCache,
         workers: Workers,
         *,
         files: bool,
-        progress: Callable[[int, int], object] | None,
+        progress: Progress | None,
         cancel: Event | None,
     ) -> None:
         self.study, self.cache, self.workers, self.files = study, cache, workers, files
@@ -80,14 +88,15 @@ class Run:
 
     def assess_sites(self) -> None:
         self._work(self._site_jobs())
-        estimates: dict[
-            tuple[int, str], Estimate
-        ] = {}  # an outline that is listed twice lends its placebos once
+        # An outline that is listed twice lends its placebos once.
+        estimates: dict[tuple[int, str], Estimate] = {}
         for parcel in self.parcels:
             parcel.problem = parcel.problem or self._failures.get(parcel.key, "")
             if not parcel.problem:
                 values, limits, warning = self.cache.load(parcel.key, "values", "limits", "warning")
                 parcel.warning = warning.item()
+                if self.study.rules.registered:
+                    (parcel.statistics,) = self.cache.load(parcel.key, "statistics")
                 if failure := self._failures.get(parcel.placebo_key):
                     parcel.warning += f" Its placebos were lost. {failure}"
                 estimate = self._estimate(values, limits, parcel.placement, self._moved(parcel.placebo_key))
@@ -109,7 +118,7 @@ class Run:
             self.progress(self._steps, self._steps)
         return totals
 
-    def _site_jobs(self) -> Iterator[Job]:
+    def _site_jobs(self) -> Iterator[KeyedJob]:
         study = self.study
         held_out = math.ceil(_HELD_OUT / len(self.parcels)) if study.placebos else 0
         for number, parcel in enumerate(_neighbours_first(self.parcels)):
@@ -118,22 +127,22 @@ class Run:
                     raise MaskError(
                         "It has no area: its shape is missing, a point, a line or beyond the map's CRS."
                     )
-                parcel.site = site = locate(parcel.shape, study.landscape, study.seed)
+                parcel.site = site = locate(parcel.shape, study.reader, study.seed)
                 self._check_size(site)
             except LulcError as error:
                 parcel.problem = str(error)
                 continue
-            if number < 20:
+            if number < 20 and study.reader.before is not None:
                 self._check_order(site)
-            parcel.placement = self._place([site], study.placebos + held_out, len(site.pixels))
+            parcel.placement = self._place([site], study.placebos + held_out, len(site.area))
             parcel.key, job = self._job(jobs.complete, site, 0, study.samples, self.files)
             yield parcel.key, job
             parcel.placebo_key, job = self._move(site, parcel.placement, self.members)
             yield parcel.placebo_key, job
 
-    def _total_jobs(self, total: Total) -> Iterator[Job]:
+    def _total_jobs(self, total: Total) -> Iterator[KeyedJob]:
         study, sites = self.study, [site for _, site in total.parts]
-        width = study.landscape.grid.transform.a
+        width = study.reader.grid.transform.a
         outlines = [shapely.simplify(parcel.shape, width).buffer(width, 1) for parcel, _ in total.parts]
         clump = shapely.area(shapely.get_parts(shapely.union_all(outlines))).max() / width**2
         total.placement = self._place(sites, study.placebos and study.placebos + _HELD_OUT_PER_TOTAL, clump)
@@ -153,7 +162,7 @@ class Run:
             larger = [other for other in sorted(tree.query(shape, "intersects")) if other < index]
             rest = shape - shapely.union_all(shapes[larger]) if larger else shape
             whole = rest.area > shape.area * (1 - 1e-9)
-            site = parcel.site if whole else parcel.site.part(rest, self.study.landscape.grid)
+            site = parcel.site if whole else parcel.site.part(rest, self.study.reader.grid)
             if site.hectares.any():
                 parts[parcel] = site
         return [(parcel, parts[parcel]) for parcel in _neighbours_first(list(parts))]
@@ -198,24 +207,23 @@ class Run:
 
     def _place(self, sites: list[Site], count: int, pixels: float) -> Placement:
         seed, keep = derive_seed(*sorted(site.seed for site in sites)), self.study.rules.keep
-        return place(sites, self.study.landscape, keep, count=count, side=math.sqrt(pixels), seed=seed)
+        return place(sites, self.study.reader, keep, count=count, side=math.sqrt(pixels), seed=seed)
 
-    def _move(self, site: Site, placement: Placement, members: int) -> Job:
+    def _move(self, site: Site, placement: Placement, members: int) -> KeyedJob:
         reach = int(np.abs(placement.shifts).max(initial=0))
         return self._job(jobs.move, site, reach, members, placement.shifts)
 
-    def _job(self, function: Callable[..., jobs.Arrays], site: Site, reach: int, *arguments: Any) -> Job:
+    def _job(self, function: Callable[..., jobs.Arrays], site: Site, reach: int, *arguments: Any) -> KeyedJob:
         """A job's key is a digest of all that it reads, so a stored result is never that of other inputs."""
-        landscape, rules = self.study.landscape, self.study.rules
-        land = landscape.read(grow(box_of(site.pixels), reach + rules.context, landscape.grid.shape))
-        key = tokenize(self._digest, function.__name__, land.digest(), site, arguments)
-        return key, partial(function, land, site, rules, *arguments, self.workers.cancel)
+        rules = self.study.rules
+        near = self.study.reader.around(site.area.window, reach + rules.context)
+        key = tokenize(self._digest, function.__name__, near.digest(), site, arguments)
+        return key, partial(function, near, site, rules, *arguments, self.workers.cancel)
 
-    def _work(self, wanted: Iterable[Job]) -> None:
-        def unfinished() -> Iterator[Job]:
+    def _work(self, wanted: Iterable[KeyedJob]) -> None:
+        def unfinished() -> Iterator[KeyedJob]:
             for key, job in wanted:
-                if self.cancel.is_set():
-                    raise Cancelled
+                stop_if_cancelled(self.cancel)
                 if self.cache.claim(key):
                     yield key, job
                 else:
@@ -234,25 +242,23 @@ class Run:
             self.progress(self._done, self._steps)
 
     def _check_size(self, site: Site) -> None:
-        span = math.prod(part.stop - part.start + 2 * MARGIN for part in box_of(site.pixels))
+        span = site.area.window.padded(MARGIN).size
         needed = self.study.samples * (
-            2 * span + (len(self.study.rules.groups) + len(MEASURES)) * len(site.pixels)
+            2 * span + (len(self.study.rules.groups) + len(CLASS_MEASURES)) * len(site.area)
         )
         check_memory(needed, f"{self.study.samples:,} members of it", "ask for fewer samples")
 
     def _check_order(self, site: Site) -> None:
-        landscape = self.study.landscape
-        if landscape.before is not None:
-            land = landscape.read(grow(box_of(site.pixels), 400, landscape.grid.shape))
-            later = replace(land, before=None).developed
-            lost, gained = (
-                np.count_nonzero(land.ordinary & (later != land.developed) & f) for f in (~later, later)
+        near = self.study.reader.around(site.area.window, 400)
+        later = near.land.among(near.land.legend.groups["developed"])
+        lost, gained = (
+            np.count_nonzero(near.ordinary & (later != near.developed) & f) for f in (~later, later)
+        )
+        if lost > 3 * gained + 50:
+            raise MapError(
+                f"From the earlier map to the later, {lost:,} pixels nearby cease to be developed "
+                f"and {gained:,} become so, so check the order of the maps."
             )
-            if lost > 3 * gained + 50:
-                raise MapError(
-                    f"From the earlier map to the later, {lost:,} pixels nearby cease to be developed "
-                    f"and {gained:,} become so, so check the order of the maps."
-                )
 
 
 def _neighbours_first(parcels: list[Parcel]) -> list[Parcel]:

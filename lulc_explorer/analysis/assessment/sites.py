@@ -1,24 +1,25 @@
-"""A site as pixels: how much of each it covers, the ring around it, and the protected land beside it."""
+"""Sites as pixels, and the land around them, which is read a window at a time."""
 
 import zlib
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
 import shapely
+import xarray as xr
+from dask.base import tokenize
 from numpy.typing import NDArray
+from rasterio.features import geometry_mask
 from scipy import ndimage
 
-from lulc_explorer.analysis.assessment.land import Landscape
+from lulc_explorer.core.area import Area
+from lulc_explorer.core.land import BEFORE, Land
 from lulc_explorer.core.runs import derive_seed
-from lulc_explorer.ensemble import grow
-from lulc_explorer.ensemble.scene import Window
+from lulc_explorer.core.window import Flags, Window
 from lulc_explorer.errors import MaskError, TooLargeError
 from lulc_explorer.legend import UNKNOWN
-from lulc_explorer.store import Grid, polygons_in
-
-Pixels = NDArray[np.int32]
-"""Rows and columns on the whole map, shaped (pixel, 2)."""
+from lulc_explorer.store import Grid, as_landcover, legend_of, open_area, read_earlier
 
 MAX_SITE_PIXELS = 1_000_000
 MAX_SPAN_PIXELS = 16_000_000
@@ -30,16 +31,125 @@ RING = 10
 """The width of a site's ring in pixels, from the nearest ordinary land outwards."""
 
 _BEYOND_RING = 14  # with the ring, as far as the default model sees pixel by pixel
+_BLOCK = 1024  # windows grow to multiples of this, so that neighbouring sites share a read
+
+
+@dataclass(frozen=True, eq=False)
+class Surroundings:
+    """A window of the map, and what is protected in it. It is all that a worker needs, so it needs no files.
+
+    Attributes
+    ----------
+    land
+        With any earlier map as a covariate. Its classes are unknown wherever either date has no data.
+    window
+        Where it lies on the whole map.
+    protected
+        Pixels that a listed site or other protected land touches.
+    keep_area
+        Where observed pixels stay, whatever their class.
+    """
+
+    land: Land
+    grid: Grid
+    window: Window
+    nodata: int
+    protected: Flags
+    keep_area: Flags | None
+
+    def __getitem__(self, part: Window) -> Self:
+        grid = self.grid[part]
+        return replace(
+            self,
+            land=replace(self.land[part], pixel_size=grid.pixel_size),
+            grid=grid,
+            window=part.shifted(*self.window.corner),
+            protected=self.protected[part],
+            keep_area=None if self.keep_area is None else self.keep_area[part],
+        )
+
+    @cached_property
+    def ordinary(self) -> Flags:
+        """Land that counts as evidence."""
+        return self.land.known & ~self.protected
+
+    @cached_property
+    def first(self) -> Land:
+        """The land at the first date, in the same legend."""
+        if (before := self.land.covariate(BEFORE)) is None:
+            return self.land
+        indices = np.full(UNKNOWN + 1, UNKNOWN, np.uint8)
+        indices[: len(before.codes)] = self.land.legend.index(before.codes)
+        return replace(self.land, classes=indices[np.fmin(before.values, UNKNOWN).astype(np.uint8)])
+
+    @cached_property
+    def developed(self) -> Flags:
+        """Developed land at the first date."""
+        return self.first.among(self.land.legend.groups["developed"])
+
+    def kept(self, classes: tuple[int, ...]) -> Flags:
+        """Pixels that would stay as observed if a site lay on them."""
+        kept = self.first.among(classes)
+        if self.land.covariate(BEFORE):
+            kept |= self.developed
+        return kept if self.keep_area is None else kept | self.keep_area
+
+    def digest(self) -> str:
+        grid, land = (self.grid.crs and self.grid.crs.wkt, self.grid.transform[:6], self.window), self.land
+        layers = land.classes, self.protected, self.keep_area, *(layer.values for layer in land.covariates)
+        meanings = (
+            land.legend.to_json(),
+            self.nodata,
+            [(layer.name, layer.codes) for layer in land.covariates],
+        )
+        return tokenize(grid, meanings, [np.array(layer, order="C") for layer in layers])
+
+
+class MapReader:
+    """Reads `Surroundings`. The maps may be lazy and as large as a continent."""
+
+    def __init__(
+        self,
+        cover: xr.DataArray,
+        before: xr.DataArray | None,
+        protected: list[shapely.Geometry],
+        keep_areas: list[xr.DataArray],
+    ) -> None:
+        self.cover, self.before, self.keep_areas = cover, before, keep_areas
+        self.grid, self._protected = Grid.from_array(cover), shapely.STRtree(protected)
+        self._read_blocks = lru_cache(maxsize=6)(self._read)
+
+    def around(self, window: Window, pixels: int) -> Surroundings:
+        """A window of the map with a margin."""
+        window = window.padded(pixels, self.grid.shape)
+        blocks = self._read_blocks(*((part.start // _BLOCK, -(-part.stop // _BLOCK)) for part in window))
+        return blocks[window.relative_to(blocks.window)]
+
+    def _read(self, rows: tuple[int, int], columns: tuple[int, int]) -> Surroundings:
+        window = Window(slice(*rows), slice(*columns)).scaled(_BLOCK).clipped(self.grid.shape)
+        cover, grid = as_landcover(self.cover[window]), self.grid[window]
+        legend, earlier = legend_of(cover), () if self.before is None else (read_earlier(self.before, grid),)
+        legend = legend.including(code for layer in earlier for code in layer.codes)
+        land = Land(legend.index(cover.values), legend, grid.pixel_size, earlier)
+        for layer in earlier:
+            land = land.erased(np.isnan(layer.values))
+        shapes = self._protected.geometries[self._protected.query(shapely.box(*grid.bounds))]
+        protected = np.zeros(grid.shape, bool)
+        if len(shapes):
+            protected = geometry_mask(shapes, grid.shape, grid.transform, all_touched=True, invert=True)
+        areas = [area[window].values for area in self.keep_areas]
+        keep_area = np.any(areas, 0) if areas else None
+        return Surroundings(land, grid, window, int(cover.attrs["_FillValue"]), protected, keep_area)
 
 
 @dataclass(frozen=True, eq=False)
 class Site:
-    """One outline on the map.
+    """One outline, in the rows and columns of the whole map.
 
     Attributes
     ----------
-    pixels, hectares
-        The pixels with data that it touches, in row order, and how much of each it covers.
+    area, hectares
+        The pixels with data that it touches, and how much of each it covers.
     ring
         The ordinary land around it.
     neighbours
@@ -47,78 +157,52 @@ class Site:
     """
 
     seed: int
-    pixels: Pixels
+    area: Area
     hectares: NDArray[np.float64]
-    ring: Pixels
-    neighbours: Pixels
+    ring: Area
+    neighbours: Area
 
     def part(self, shape: shapely.Geometry, grid: Grid) -> Self:
         """The same site, of which only what lies in `shape` is counted."""
-        window = box_of(self.pixels)
-        inside = self.pixels - [window[0].start, window[1].start]
-        return replace(self, hectares=covered_hectares(shape, grid[window])[*inside.T])
+        window = self.area.window
+        shares = np.zeros(window.shape)
+        if shape.area:
+            counted = open_area(shape, grid[window])
+            shares[*counted.pixels.T] = counted.shares
+        area = replace(self.area, shares=shares[*self.area.within(window).pixels.T])
+        return replace(self, area=area, hectares=hectares_on(area, grid))
 
 
-def locate(shape: shapely.Geometry, landscape: Landscape, seed: int) -> Site:
+def locate(shape: shapely.Geometry, reader: MapReader, seed: int) -> Site:
     """Lay an outline on the map. Its seed follows from its shape, not from its place in the file."""
-    box = landscape.grid.window(shape.bounds)
-    grid = landscape.grid[box]
-    span, size = grid.shape[0] * grid.shape[1], shape.area / abs(grid.transform.determinant)
-    if span > MAX_SPAN_PIXELS or min(size, span) > MAX_SITE_PIXELS:
+    box, size = reader.grid.window(shape.bounds), shape.area / abs(reader.grid.transform.determinant)
+    if box.size > MAX_SPAN_PIXELS or min(size, box.size) > MAX_SITE_PIXELS:
         raise TooLargeError(
-            f"It covers {size:,.0f} pixels and spans {span:,}, where the limits are {MAX_SITE_PIXELS:,} "
+            f"It covers {size:,.0f} pixels and spans {box.size:,}, where the limits are {MAX_SITE_PIXELS:,} "
             f"and {MAX_SPAN_PIXELS:,}, so split it or coarsen the map."
         )
-    covered = covered_hectares(shape, grid) if span else np.zeros(0)
-    if not covered.any():
+    if not box.size or not (area := open_area(shape, reader.grid)):
         raise MaskError("It lies off the map.")
-
-    land = landscape.read(grow(box, CONTEXT, landscape.grid.shape))
-    hectares = np.zeros(land.truth.shape)
-    top, left = box[0].start - land.corner[0], box[1].start - land.corner[1]
-    hectares[top : top + grid.shape[0], left : left + grid.shape[1]] = covered
-    inside = (hectares > 0) & (land.truth != UNKNOWN)
-    if not inside.any():
+    near = reader.around(box, CONTEXT)
+    area = area.only(near.land.known[*area.within(near.window).pixels.T])
+    if not area:
         raise MaskError("The map has no data there.")
-    distance, ordinary = ndimage.distance_transform_edt(~inside), land.ordinary & ~inside
+    outside = ~area.within(near.window).mask(near.land.shape)
+    distance, ordinary = ndimage.distance_transform_edt(outside), near.ordinary & outside
     nearest = distance.min(where=ordinary, initial=np.inf)
     if nearest > CONTEXT:
         raise MaskError(f"No unprotected land with data lies within {CONTEXT} pixels of it.")
-
-    def listed(flags: NDArray[np.bool_]) -> Pixels:
-        return (np.argwhere(flags) + land.corner).astype(np.int32)
-
+    ring = ordinary & (distance < nearest + RING)
+    neighbours = ~ordinary & outside & (distance < nearest + RING + _BEYOND_RING)
     return Site(
         derive_seed(seed, zlib.crc32(shape.wkb)),
-        listed(inside),
-        hectares[inside],
-        ring=listed(ordinary & (distance < nearest + RING)),
-        neighbours=listed(~ordinary & ~inside & (distance < nearest + RING + _BEYOND_RING)),
+        area,
+        hectares_on(area, reader.grid),
+        Area.from_raster(ring, near.window.corner),
+        Area.from_raster(neighbours, near.window.corner),
     )
 
 
-def covered_hectares(shape: shapely.Geometry, grid: Grid) -> NDArray[np.float64]:
-    """How much of each pixel a valid outline covers, exactly."""
-    left, _, right, _ = grid.bounds
-    width, height = grid.transform.a, -grid.transform.e
-    shares, x = np.zeros(grid.shape), grid.x
-    for row, y in enumerate(grid.y):  # a row's strip has few vertices, however many the outline has
-        bottom, top = y - height / 2, y + height / 2
-        strip = shape & shapely.box(left, bottom, right, top)
-        if strip.area:
-            shapely.prepare(strip := shapely.multipolygons(polygons_in(strip)))
-            cells = shapely.box(x - width / 2, bottom, x + width / 2, top)
-            shares[row] = whole = shapely.covers(strip, cells)
-            cut = shapely.intersects(strip, cells) & ~whole
-            shares[row, cut] = shapely.area(shapely.intersection(strip, cells[cut])) / (width * height)
-    shares[shares < 1e-6] = 0  # an edge along the grid, moved by rounding
-    return shares * grid.cell_hectares()
-
-
-def box_of(pixels: Pixels) -> Window:
-    (top, left), (bottom, right) = pixels.min(0).tolist(), pixels.max(0).tolist()
-    return slice(top, bottom + 1), slice(left, right + 1)
-
-
-def within(pixels: Pixels, shape: tuple[int, ...]) -> NDArray[np.bool_]:
-    return (pixels.min(1) >= 0) & (pixels[:, 0] < shape[0]) & (pixels[:, 1] < shape[1])
+def hectares_on(area: Area, grid: Grid) -> NDArray[np.float64]:
+    """`Area.hectares` on a grid that may be too large to work out every cell of."""
+    return area.within(area.window).hectares(grid[area.window].cell_hectares())

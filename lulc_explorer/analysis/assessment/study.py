@@ -11,20 +11,23 @@ import shapely
 import xarray as xr
 
 from lulc_explorer import store
-from lulc_explorer.analysis.assessment.jobs import Rules
-from lulc_explorer.analysis.assessment.land import Landscape, check_pair
+from lulc_explorer.analysis.assessment.jobs import StudyRules
+from lulc_explorer.analysis.assessment.sites import MapReader
 from lulc_explorer.core.runs import check_count, check_seed
 from lulc_explorer.ensemble import describe_model
-from lulc_explorer.ensemble.reading import Area, Keep, classes_and_areas
+from lulc_explorer.ensemble.measures import CLASS_MEASURES, STATISTICS, Measure
+from lulc_explorer.ensemble.reading import Keep, Outline, classes_and_areas
 from lulc_explorer.errors import LegendError, MapError, MaskError, SettingError, TooLargeError
 from lulc_explorer.legend import Legend, Selection
-from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, load_model
+from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, check_device, load_model
 from lulc_explorer.store import (
     Grid,
     OutlineQuestion,
     as_landcover,
+    check_dates,
+    find_column,
+    first_column,
     legend_of,
-    listed,
     open_mask,
     polygons_in,
     read_outlines,
@@ -35,6 +38,7 @@ MAX_SITES, MAX_SAMPLES, MAX_PLACEBOS = 10_000, 10_000, 500
 
 BUILT_UP = "developed 22-24"
 
+_SITES = "The table of sites"
 _NAME_FIELDS = ("name", "site_name", "unit_nm", "unit_name")
 
 
@@ -44,19 +48,20 @@ class Study:
     def __init__(
         self,
         cover: xr.DataArray,
-        sites: Area,
+        sites: Outline,
         *,
-        name_field: str | None = None,
-        group_by: str | None = None,
-        protected: Area | None = None,
-        before: xr.DataArray | None = None,
-        keep: Keep | None = None,
-        classes: Selection = "developed",
-        samples: int = 100,
-        placebos: int = 19,
-        seed: int = 0,
-        model: ModelChoice = DEFAULT_MODEL,
-        coarsen: int = 1,
+        name_field: str | None,
+        group_by: str | None,
+        protected: Outline | None,
+        before: xr.DataArray | None,
+        keep: Keep | None,
+        classes: Selection,
+        samples: int,
+        placebos: int,
+        seed: int,
+        model: ModelChoice,
+        coarsen: int,
+        device: str,
     ) -> None:
         self.samples = _at_most(check_count(samples, "sample count", least=2), MAX_SAMPLES, "samples")
         self.placebos = _at_most(check_count(placebos, "placebo count", least=0), MAX_PLACEBOS, "placebos")
@@ -69,7 +74,7 @@ class Study:
                 f"Hectares need a coordinate system and {source} has none, so give one with --crs."
             )
         if before is not None:
-            check_pair(self.native, before := as_landcover(before))
+            check_dates(before := as_landcover(before), self.native, resample=False)
             before = _coarsened_like(before, self.native, coarsen)
             if model != DEFAULT_MODEL:
                 raise SettingError("With an earlier map the estimate uses no model, so leave the model out.")
@@ -79,7 +84,7 @@ class Study:
         self.attributes = _attributes(features)
         self.shapes, self.repaired = features.geometry.tolist(), features.attrs["repaired"]
         self.names = names_of(self.attributes, name_field)
-        self.group_by = group_by and _field(self.attributes, group_by)
+        self.group_by = group_by and find_column(self.attributes, group_by, _SITES)
         others = None if protected is None else outlines_on(protected, grid)
         if others is not None and not others.intersects(shapely.box(*grid.bounds)).any():
             raise MaskError(f"No protected area of {others.attrs['source']} lies on the map.")
@@ -88,17 +93,19 @@ class Study:
         kept, areas = _kept(keep, self.legend)
         self.paths = [str(part) for part in (sites, protected, model, *areas) if _is_path(part)]
         masks = [open_mask(area, like=given if coarsen == 1 else cover) for area in areas]
-        self.landscape = Landscape(cover, before, [shape for shape in hidden if shape], masks)
-        inpainter = load_model(model) if before is None else None
+        self.reader = MapReader(cover, before, [shape for shape in hidden if shape], masks)
+        check_device(device)
+        inpainter = load_model(model, device=device) if before is None else None
         attrs = describe_model(model, inpainter) if inpainter else {"model": "matched growth rates"}
-        self.rules = Rules(inpainter, kept, _groups(classes, self.legend, kept), {**attrs, "source": source})
+        groups = _groups(classes, self.legend, kept)
+        self.rules = StudyRules(inpainter, kept, groups, _statistics(), {**attrs, "source": source})
         self.settings: dict[str, Any] = {
             "map": source,
             **({} if before is None else {"earlier_map": str(before.attrs.get("source", "array"))}),
             "sites": features.attrs["source"],
             "other_protected_land": "none" if others is None else others.attrs["source"],
             "pixel_size": f"{grid.pixel_size:.4g} m" + f", coarsened by {coarsen}" * (coarsen > 1),
-            "classes": self.describe(next(iter(self.rules.groups.values()))),
+            "classes": self.describe(next(iter(groups.values()))),
             "kept_classes": self.describe(kept),
             "kept_areas": ", ".join(Path(area).name if _is_path(area) else "drawn" for area in areas)
             or "none",
@@ -120,7 +127,7 @@ class Study:
                 yield self.group_by, str(label), group.index.tolist()
 
 
-def outlines_on(source: Area, grid: Grid) -> gpd.GeoDataFrame:
+def outlines_on(source: Outline, grid: Grid) -> gpd.GeoDataFrame:
     """Every feature in the map's CRS, as valid polygons or None. Bare shapes must be in it already."""
     features = read_outlines(source)
     attrs = features.attrs
@@ -161,21 +168,12 @@ def _at_most(count: int, limit: int, what: str) -> int:
     return count
 
 
-def _field(attributes: pd.DataFrame, wanted: str) -> str:
-    found = [name for name in attributes.columns if name.casefold() == wanted.strip().casefold()]
-    if not found:
-        others = f", only {listed(attributes.columns)}" if len(attributes.columns) else ""
-        raise SettingError(f"The sites have no field {wanted!r}{others}.")
-    return wanted if wanted in found else found[0]
-
-
 def names_of(attributes: pd.DataFrame, field: str | None = None) -> list[str]:
     """Each feature's name, from `field` or else from the likeliest one. A blank becomes its ID."""
     if field is None:  # a site's own name before, say, its owner's
-        fields = [name.casefold() for name in attributes.columns]
-        likely = [*_NAME_FIELDS, *(name for name in fields if "name" in name)]
-        field = next((name for name in likely if name in fields), None)
-    values = [None] * len(attributes) if field is None else attributes[_field(attributes, field)]
+        likely = [*_NAME_FIELDS, *(name for name in attributes if "name" in name.casefold())]
+        field = first_column(attributes, likely)
+    values = [None] * len(attributes) if field is None else attributes[find_column(attributes, field, _SITES)]
     return [_text(value) or f"Site {key}" for key, value in zip(attributes.index, values, strict=True)]
 
 
@@ -189,7 +187,7 @@ def _is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
-def _kept(keep: Keep | None, legend: Legend) -> tuple[tuple[int, ...], list[Area]]:
+def _kept(keep: Keep | None, legend: Legend) -> tuple[tuple[int, ...], list[Outline]]:
     """Classes replace water and wetland. Areas are added to them."""
     classes, areas = classes_and_areas(keep)
     if classes or (keep is not None and not areas):
@@ -218,3 +216,13 @@ def _groups(classes: Selection, legend: Legend, kept: tuple[int, ...]) -> dict[s
     label = f"{legend[chosen[0]].name} ({chosen[0]})" if len(chosen) == 1 else label
     label = next((name for name, codes in known.items() if codes == chosen), label)
     return {label: chosen} | {name: codes for name, codes in known.items() if set(codes) - set(kept)}
+
+
+def _statistics() -> dict[str, Measure]:
+    """Those that are registered now. One that has a class measure's name gets ``window_`` before it."""
+    statistics: dict[str, Measure] = {}
+    for name, entry in STATISTICS.items():
+        while name in CLASS_MEASURES or name in statistics:
+            name = f"window_{name}"
+        statistics[name] = entry
+    return statistics

@@ -1,17 +1,21 @@
 """What if a road, a reservoir or a town were here? Completions around paint, beside those without it."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from functools import partial
+from threading import Event
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from lulc_explorer.core.area import Area
+from lulc_explorer.core.files import StrPath
 from lulc_explorer.core.runs import check_seed
-from lulc_explorer.ensemble import inpaint, interval, masked_members
-from lulc_explorer.ensemble.reading import Area
+from lulc_explorer.ensemble import Keep, Outline, Temperature, inpaint, interval, masked_members
 from lulc_explorer.errors import MapError, SettingError
-from lulc_explorer.legend import Selection
+from lulc_explorer.legend import Legend, Selection
+from lulc_explorer.models import DEFAULT_MODEL, ModelChoice
 from lulc_explorer.store import Grid, legend_of
 
 
@@ -25,12 +29,21 @@ class WhatIf(NamedTuple):
 
 def what_if(
     cover: xr.DataArray,
-    mask: Area,
+    mask: Outline,
     *,
-    paint: Mapping[int | str, Area] | None = None,
-    forbid: Selection | None = None,
+    model: ModelChoice = DEFAULT_MODEL,
+    samples: int = 100,
+    temperature: Temperature = 1.0,
     seed: int | None = None,
-    **options: Any,
+    legend: Legend | StrPath | None = None,
+    keep: Keep | None = None,
+    paint: Mapping[int | str, Outline] | None = None,
+    forbid: Selection | None = None,
+    hide: Outline | None = None,
+    unconditional: bool = False,
+    connectivity: int = 4,
+    device: str = "auto",
+    cancel: Event | None = None,
 ) -> WhatIf:
     """Complete an area as it is, and again with classes painted in or forbidden.
 
@@ -39,9 +52,23 @@ def what_if(
     """
     if not paint and forbid is None:
         raise SettingError("A what-if needs something to paint or to forbid.")
-    options["seed"] = check_seed(seed)
-    scenario = inpaint(cover, mask, paint=paint, forbid=forbid, **options)
-    baseline = inpaint(cover, mask, **options)
+    run = partial(
+        inpaint,
+        cover,
+        mask,
+        model=model,
+        samples=samples,
+        temperature=temperature,
+        seed=check_seed(seed),
+        legend=legend,
+        keep=keep,
+        hide=hide,
+        unconditional=unconditional,
+        connectivity=connectivity,
+        device=device,
+        cancel=cancel,
+    )
+    scenario, baseline = run(paint=paint, forbid=forbid), run()
     return WhatIf(baseline, scenario, compare(baseline, scenario))
 
 
@@ -58,7 +85,7 @@ def compare(baseline: xr.Dataset, scenario: xr.Dataset) -> pd.DataFrame:
     if not baseline["mask"].equals(scenario["mask"]):
         raise SettingError("The two ensembles are of different areas, so they cannot be compared.")
     mask, legend = scenario["mask"].values, legend_of(scenario)
-    hectares = np.broadcast_to(Grid.from_array(scenario).cell_hectares(), mask.shape)[mask]
+    hectares = Area.from_raster(mask).hectares(Grid.from_array(scenario).cell_hectares())
     if np.isnan(hectares).any():
         raise MapError("Hectares need a coordinate system, and this map has none.")
     painted = hectares * (scenario["painted"].values[mask] if "painted" in scenario else 0)

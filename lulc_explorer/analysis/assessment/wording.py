@@ -4,8 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from lulc_explorer.analysis.assessment.estimates import NOT_NEEDED, POOLED, SUMMED, TOO_FEW
-from lulc_explorer.analysis.assessment.intervals import ENOUGH
+from lulc_explorer.analysis.assessment.estimates import ENOUGH, NOT_NEEDED, POOLED, SUMMED, TOO_FEW
 
 ASSUMPTION = (
     "The method sees only the surrounding pattern. A site that was protected because it is steep, or is "

@@ -31,7 +31,8 @@ from lulc_explorer import __version__
 from lulc_explorer.core.memory import free_memory
 from lulc_explorer.errors import Cancelled, LulcError, OutputError, SettingError
 
-Job = Callable[[], Any]
+BoundJob = Callable[[], Any]
+KeyedJob = tuple[str, BoundJob]
 
 FEW_SITES = 8
 """Under this, processes take longer to start than they save."""
@@ -45,15 +46,15 @@ _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("NUMBA", "OMP", "OP
 
 @dataclass(frozen=True)
 class Workers:
-    submit: Callable[[Job], Future]
+    submit: Callable[[BoundJob], Future]
     count: Callable[[], int]
     cancel: Event | None = None
     """An event that jobs can watch, if they run in this process."""
 
-    def run(self, jobs: Iterable[tuple[str, Job]], cancel: Event) -> Iterator[tuple[str, Any]]:
+    def run(self, jobs: Iterable[KeyedJob], cancel: Event) -> Iterator[tuple[str, Any]]:
         """Yield each job's key with its result or its `LulcError`. Only a few jobs are built ahead."""
         jobs = iter(jobs)
-        running: dict[Future, tuple[str, Job, int]] = {}
+        running: dict[Future, tuple[str, BoundJob, int]] = {}
         while not cancel.is_set():
             for key, job in islice(jobs, max(3 * self.count() + 2 - len(running), 0)):
                 running[self.submit(job)] = key, job, 1
@@ -104,7 +105,7 @@ def _processes(count: int) -> Iterator[Workers]:
 
     pool = start()
 
-    def submit(job: Job) -> Future:
+    def submit(job: BoundJob) -> Future:
         nonlocal pool
         try:
             return pool.submit(_unpacked, _packed(job), __version__)
@@ -169,12 +170,14 @@ def _cluster(address: str) -> Iterator[Workers]:
         yield Workers(lambda job: remote.submit(_unpacked, _packed(job), __version__), threads)
 
 
-def _packed(job: Job) -> bytes:
+def _packed(job: BoundJob) -> bytes:
     try:
         # Maps shrink tenfold, which matters because Dask keeps the last thousand messages on each link.
         return zlib.compress(cloudpickle.dumps(job), 1)
     except (TypeError, pickle.PicklingError) as error:
-        raise SettingError(f"The model cannot be sent to other processes ({error}).") from error
+        raise SettingError(
+            f"The model or a statistic cannot be sent to other processes ({error})."
+        ) from error
 
 
 def _unpacked(job: bytes, version: str) -> Any:
@@ -183,7 +186,7 @@ def _unpacked(job: bytes, version: str) -> Any:
     return _guarded(pickle.loads(zlib.decompress(job)))
 
 
-def _guarded(job: Job) -> Any:
+def _guarded(job: BoundJob) -> Any:
     """One site must not stop the others. A full disk does stop them, or totals would lack sites by chance."""
     try:
         return job()

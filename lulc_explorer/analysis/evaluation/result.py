@@ -11,16 +11,15 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import bdtr, bdtrc, ndtr
 
-from lulc_explorer.analysis.report import render_report, write_report
-from lulc_explorer.analysis.tables import write_csv
+from lulc_explorer.analysis.report import render_report, write_csv, write_report
 from lulc_explorer.core.files import StrPath
 from lulc_explorer.ensemble import PAPER_STATISTICS, STATISTICS, Temperature, rank_share
+from lulc_explorer.ensemble.measures import HOLE_MEASURES
 from lulc_explorer.errors import SettingError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_HOLE_LABELS = {"developed_share": "Developed share", "islands": "Islands"}
 _BINS = 10
 # The verdict rests on twelve two-sided tests, and an honest model should pass it 19 times in 20.
 _TAIL = 0.05 / 24
@@ -59,8 +58,8 @@ class Evaluation:
     @property
     def labels(self) -> dict[str, str]:
         """The statistics that were scored. Two of them need a legend that says what is developed."""
-        labels = {name: statistic.label for name, statistic in STATISTICS.items()} | _HOLE_LABELS
-        return {name: label for name, label in labels.items() if f"{name}_crps" in self.cases}
+        known = STATISTICS | HOLE_MEASURES
+        return {name: entry.label for name, entry in known.items() if f"{name}_crps" in self.cases}
 
     @property
     def levels(self) -> list[int]:

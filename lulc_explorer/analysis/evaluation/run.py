@@ -1,6 +1,6 @@
 """Hiding many holes, completing them, and scoring the members against the truth."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from threading import Event
 from typing import Any
 
@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
-from scipy import ndimage
 
-from lulc_explorer.analysis.evaluation.cases import Place, choose_cases
+from lulc_explorer.analysis.evaluation.cases import choose_cases
 from lulc_explorer.analysis.evaluation.result import Evaluation
 from lulc_explorer.core.files import StrPath
 from lulc_explorer.core.memory import check_memory
-from lulc_explorer.core.runs import check_count, check_seed, derive_seed
+from lulc_explorer.core.runs import Progress, check_count, check_seed, derive_seed
 from lulc_explorer.ensemble import (
     MEMBERS_FOR_90,
     PRACTICE_REACH,
@@ -30,18 +29,17 @@ from lulc_explorer.ensemble import (
     rank_range,
     sample,
 )
+from lulc_explorer.ensemble.measures import HOLE_MEASURES
 from lulc_explorer.errors import SettingError
 from lulc_explorer.legend import Legend
 from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, load_model
-from lulc_explorer.store import Grid, as_landcover, find_maps, open_landcover
+from lulc_explorer.store import Grid, MapSource, as_landcover, find_maps, open_landcover
 
 PAPER_TEMPERATURES = (0.25, 0.5, 1.0, 1.1, 1.25, 1.5)
 
-Map = xr.DataArray | StrPath
-
 
 def evaluate(
-    maps: Map | Iterable[Map],
+    maps: MapSource | Iterable[MapSource],
     *,
     model: ModelChoice = DEFAULT_MODEL,
     protocol: str = "tiles",
@@ -51,7 +49,8 @@ def evaluate(
     temperatures: Temperature | Iterable[Temperature] = PAPER_TEMPERATURES,
     seed: int = 0,
     legend: Legend | StrPath | None = None,
-    progress: Callable[[int, int], object] | None = None,
+    device: str = "auto",
+    progress: Progress | None = None,
     cancel: Event | None = None,
 ) -> Evaluation:
     """Check whether a model's intervals hold, on land whose truth is known.
@@ -77,6 +76,8 @@ def evaluate(
         Fixes the holes and the members. The holes do not depend on the model.
     legend
         Overrides the maps' own legends.
+    device
+        As in `inpaint`.
     progress
         Called with the ensembles done and their total.
     cancel
@@ -84,25 +85,23 @@ def evaluate(
     """
     samples = check_count(samples, "sample count", least=MEMBERS_FOR_90)
     cases, seed = check_count(cases, "number of cases", least=2), check_seed(seed)
-    listed = (
-        temperatures
-        if isinstance(temperatures, Iterable) and not isinstance(temperatures, str)
-        else [temperatures]
-    )
+    several = isinstance(temperatures, Iterable) and not isinstance(temperatures, str)
+    listed: Any = temperatures if several else [temperatures]
     tried = list(dict.fromkeys(map(check_temperature, listed)))
     if not tried:
         raise SettingError("An evaluation needs at least one temperature.")
-    places = [_open(source, number, legend) for number, source in enumerate(find_maps(maps), 1)]
-    chosen = choose_cases(places, protocol=protocol, hectares=hectares, count=cases, seed=seed)
-    inpainter = load_model(model)
+    covers = [_open(source, number, legend) for number, source in enumerate(find_maps(maps), 1)]
+    chosen = choose_cases(covers, protocol=protocol, hectares=hectares, count=cases, seed=seed)
+    inpainter = load_model(model, device=device)
 
     rows: list[dict[str, Any]] = []
     reliability = {temperature: np.zeros((2, samples + 2)) for temperature in tried}
     for index, case in enumerate(chosen):
         scene = case.scene(inpainter.context + (PRACTICE_REACH if "auto" in tried else 0))
-        needed = (8 * samples + 24 * len(scene.legend)) * scene.mask[scene.window].size
+        needed = (8 * samples + 24 * len(scene.land.legend)) * scene.window.size
         check_memory(needed, f"{samples:,} members of one hole", "ask for fewer samples or smaller sites")
-        where = {"case": index, "map": case.place.name, "row": case.top, "column": case.left}
+        row, column = case.square.corner
+        where = {"case": index, "map": case.cover.source, "row": row, "column": column}
         options: dict[str, Any] = {"seed": derive_seed(seed, index, 0), "cancel": cancel}
         for temperature in tried:
             used = (
@@ -115,10 +114,10 @@ def evaluate(
             if progress:
                 progress(len(rows), len(chosen) * len(tried))
 
-    sizes = [Grid.from_array(place.cover).pixel_size for place in places]
+    sizes = [Grid.from_array(cover).pixel_size for cover in covers]
     settings = {
         **describe_model(model, inpainter),
-        "maps": ", ".join(place.name for place in places),
+        "maps": ", ".join(cover.source for cover in covers),
         "pixel_size": ", ".join(dict.fromkeys(f"{size:.4g} m" if size else "unknown" for size in sizes)),
         "protocol": protocol,
         "cases": len(chosen),
@@ -129,25 +128,23 @@ def evaluate(
     return Evaluation(pd.DataFrame(rows), reliability, settings)
 
 
-def _open(source: Map, number: int, legend: Legend | StrPath | None) -> Place:
+def _open(source: MapSource, number: int, legend: Legend | StrPath | None) -> xr.DataArray:
     if isinstance(source, xr.DataArray):
         cover = as_landcover(source, legend=legend)
     else:
         cover = open_landcover(source, legend=legend)
-    return Place(str(cover.attrs.get("source", f"map {number}")), cover)
+    return cover.assign_attrs(source=str(cover.attrs.get("source", f"map {number}")))
 
 
 def _score(scene: Scene, drawn: NDArray[np.uint8]) -> tuple[dict[str, float], NDArray]:
     """A hole's scores, and its part of `Evaluation.votes`."""
-    truth, legend = scene.truth[scene.fill], scene.legend
+    truth, legend = scene.observed, scene.land.legend
     maps = scene.complete(np.vstack([truth, drawn]))
     statistics = measure(maps, legend)
     if legend.groups.get("developed"):
-        developed = np.isin(np.arange(256), legend.index(legend.groups["developed"]))[maps]
-        hole = scene.mask[scene.window]
+        developed, hole = legend.among(legend.groups["developed"])[maps], scene.mask[scene.window]
         statistics |= {
-            "developed_share": developed[:, hole].mean(1),
-            "islands": count_islands(developed, hole),
+            name: np.asarray(entry.function(developed, hole)) for name, entry in HOLE_MEASURES.items()
         }
 
     votes = class_votes(drawn, len(legend))
@@ -167,18 +164,3 @@ def _score(scene: Scene, drawn: NDArray[np.uint8]) -> tuple[dict[str, float], ND
     votes[np.arange(len(truth)), truth] += 1
     given, right = votes.ravel(), votes[np.arange(len(truth)), truth]
     return scores, np.array([np.bincount(part, minlength=len(drawn) + 2) for part in (given, right)])
-
-
-def count_islands(developed: NDArray[np.bool_], hole: NDArray[np.bool_]) -> NDArray:
-    """Per map, the developed patches that touch nothing outside the hole, even at a corner.
-
-    Too many of them means broken roads and scattered specks.
-    """
-    within_a_map = np.zeros((3, 3, 3), bool)
-    within_a_map[1] = True
-    labels, count = ndimage.label(developed, within_a_map)
-    island = np.ones(count + 1, bool)
-    island[0] = island[labels[:, ~hole]] = False
-    # Labels rise in scan order, so each map's are those after the highest of the maps before it.
-    highest = np.maximum.accumulate(labels.max((1, 2)))
-    return np.diff(island.cumsum()[highest], prepend=0)

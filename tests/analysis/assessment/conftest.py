@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import geopandas as gpd
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from affine import Affine
 from rasterio.crs import CRS
 from scipy import ndimage
 
+from lulc_explorer.ensemble import STATISTICS, register_statistic
 from lulc_explorer.legend import UNKNOWN
 from lulc_explorer.models import Batch
 from lulc_explorer.store import Grid, as_landcover
@@ -40,6 +43,17 @@ class Scatter:
 @pytest.fixture
 def model():
     return Scatter()
+
+
+@pytest.fixture
+def count_pixels():
+    """``count_pixels(name, code)`` registers a statistic for the length of a test."""
+
+    def register(name, code):
+        register_statistic(name, "Pixels", lambda maps, legend: (maps == legend.index(code)).sum((1, 2)))
+
+    with patch.dict(STATISTICS):
+        yield register
 
 
 @pytest.fixture(scope="session")

@@ -233,7 +233,8 @@ def test_a_class_is_not_mistaken_for_the_group_of_its_name(cover, box, model):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"name_field": "title"}, "no field 'title'"),
+        ({"name_field": "title"}, "no column 'title'"),
+        ({"device": "tpu"}, "device must be"),
         ({"samples": 1}, "not 1"),
         ({"placebos": 10**6}, "at most 500"),
         ({"keep": "developed"}, "nothing to estimate"),

@@ -78,6 +78,26 @@ def test_the_folder_holds_every_result(cover, sites, model, tmp_path):
     assert json.loads((out / "assessment.json").read_text())["complete"]
 
 
+@pytest.mark.parametrize(("name", "listed"), [("crops", "crops"), ("edge_density", "window_edge_density")])
+def test_a_registered_statistic_is_one_measure_throughout(
+    cover, sites, model, count_pixels, tmp_path, name, listed
+):
+    for code in (41, 82):  # the second function must not be served the first one's results
+        count_pixels(name, code)
+        lx.assess(cover, sites[:1], model=model, output=tmp_path, **BRIEF)
+    measures, ensemble = (
+        pd.read_csv(tmp_path / "measures.csv"),
+        lx.open_ensemble(*tmp_path.glob("ensembles/*")),
+    )
+    assert set(measures["measure"]) & set(ensemble) == {listed}
+    row, counts = measures.set_index("measure").loc[listed], (ensemble["landcover"].values == 82).sum((1, 2))
+    assert (ensemble[listed] == counts).all()
+    assert row["observed"] == (cover[20:66, 40:87] == 82).sum()
+    expected = row[["expected_low", "expected", "expected_high"]].tolist()
+    assert expected == pytest.approx([counts.min(), counts.mean(), counts.max()])
+    assert f"Pixels *</td>\n<td>{row['observed']:,.0f}</td>" in (tmp_path / "report.html").read_text("utf-8")
+
+
 def test_a_stopped_run_resumes(cover, sites, model, tmp_path):
     whole, stop = lx.assess(cover, sites, model=model, **BRIEF), Event()
     options = {"model": model, "output": tmp_path, **BRIEF}
@@ -172,7 +192,7 @@ def test_a_folder_that_is_not_ours_to_write_is_refused(cover, sites, model, tmp_
 
     sites.to_file(tmp_path / "sites.gpkg")
     refused("no assessment wrote")
-    (tmp_path / "assessment.json").write_text('{"format_version": 2}')
+    (tmp_path / "assessment.json").write_text('{"format_version": 3}')
     refused("upgrade")
     (tmp_path / "assessment.json").write_text('{"format_version": 1}')
     refused("also an input", tmp_path / "sites.gpkg")

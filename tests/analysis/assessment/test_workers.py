@@ -15,7 +15,10 @@ from lulc_explorer.analysis.assessment import workers
 OPTIONS = {"samples": 19, "placebos": 3, "totals": False}
 
 
-def test_a_process_that_is_killed_is_replaced_and_none_listens_or_stays(cover, box, model, monkeypatch):
+def test_a_process_that_is_killed_is_replaced_and_none_listens_or_stays(
+    cover, box, model, count_pixels, monkeypatch
+):
+    count_pixels("crops", 82)
     monkeypatch.setattr(workers, "CPU_COUNT", 1)
     cloudpickle.register_pickle_by_value(sys.modules[type(model).__module__])  # as a notebook's class is
     sites, seen = [box(20 + 25 * step, 100, 4) for step in range(workers.FEW_SITES)], set()
@@ -34,6 +37,8 @@ def test_a_process_that_is_killed_is_replaced_and_none_listens_or_stays(cover, b
     assert not model.problems and os.environ == environment
     local = lx.run_assessment(cover, sites, model=model, **OPTIONS)
     pd.testing.assert_frame_equal(result.sites, local.sites, check_exact=True)
+    pd.testing.assert_frame_equal(result.measures, local.measures, check_exact=True)
+    assert (result.measures["measure"] == "crops").sum() == len(sites)
 
 
 @pytest.fixture
@@ -52,7 +57,8 @@ def cluster(tmp_path):
         yield cluster
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_local_table(cover, box, cluster):
+def test_a_cluster_that_loses_a_worker_gives_the_local_table(cover, box, cluster, count_pixels):
+    count_pixels("crops", 82)
     sites, lost = [box(20 + 25 * step, 100, 2) for step in range(3)], []
 
     def drop_a_busy_worker(done, total):
@@ -62,9 +68,11 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_table(cover, box, cluster
             cluster.sync(cluster.scheduler.remove_worker, busy[0], stimulus_id="lost")
 
     address = cluster.scheduler_address
-    remote = lx.run_assessment(cover, sites, scheduler=address, progress=drop_a_busy_worker, **OPTIONS).sites
-    assert lost and remote["expected_ha"].count() == 3
-    pd.testing.assert_frame_equal(remote, lx.run_assessment(cover, sites, **OPTIONS).sites, check_exact=True)
+    remote = lx.run_assessment(cover, sites, scheduler=address, progress=drop_a_busy_worker, **OPTIONS)
+    local = lx.run_assessment(cover, sites, **OPTIONS)
+    assert lost and remote.sites["expected_ha"].count() == (remote.measures["measure"] == "crops").sum() == 3
+    pd.testing.assert_frame_equal(remote.sites, local.sites, check_exact=True)
+    pd.testing.assert_frame_equal(remote.measures, local.measures, check_exact=True)
 
     locked = type("Locked", (), {"name": "locked", "context": 1, "lock": Lock()})()
     with pytest.raises(lx.LulcError, match="cannot be sent to other processes"):

@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 
 import lulc_explorer as lx
-from lulc_explorer.analysis.evaluation.run import count_islands
 from lulc_explorer.errors import Cancelled, MapError, SettingError
 
 
@@ -65,12 +64,6 @@ def test_maps_take_turns_and_lakes_and_nodata_are_skipped(simulated, chains):
     result = lx.evaluate([first.rio.write_nodata(250), second], model=chains(), temperatures=1)
     assert result.cases["map"].tolist() == ["map 1", "map 2"] * 2 + ["map 2"] * 3
     assert set(result.cases.query("map == 'map 1'")["column"]) == {80, 120}
-
-
-def test_islands_touch_nothing_outside_the_hole():
-    developed, hole = np.zeros((3, 7, 7), bool), np.pad(np.ones((5, 5), bool), 1)
-    developed[0, [0, 1, 3, 5], [0, 1, 3, 1]] = developed[2, 3, 3] = True
-    assert count_islands(developed, hole).tolist() == [2, 0, 1]
 
 
 def test_progress_and_cancel(simulated, chains):

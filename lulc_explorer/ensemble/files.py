@@ -1,6 +1,8 @@
-"""Single maps as GeoTIFFs, which unlike NetCDF carry colours into GIS programs."""
+"""Whole ensembles as CF NetCDF, and single maps as GeoTIFFs, which carry colours into GIS programs."""
 
-from collections.abc import Iterator
+import re
+import zipfile
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,10 +14,51 @@ from numpy.typing import NDArray
 from rasterio.io import DatasetWriter
 
 from lulc_explorer.core.files import StrPath, replacing
-from lulc_explorer.errors import SettingError
-from lulc_explorer.store import Grid, legend_of, single_layer
+from lulc_explorer.ensemble.dataset import FORMAT_VERSION, settings_of
+from lulc_explorer.ensemble.summary import caveats, summarize
+from lulc_explorer.errors import FormatError, SettingError
+from lulc_explorer.store import Grid, cf, legend_of, single_layer
 
-Palette = dict[int, tuple[int, ...]]
+
+def save_ensemble(ensemble: xr.Dataset, path: StrPath) -> None:
+    """Write an ensemble as compressed NetCDF. An older file stays whole if this fails."""
+    cf.write(ensemble, path)
+
+
+def save_ensembles(ensembles: Mapping[str, xr.Dataset], path: StrPath) -> None:
+    """Write a zip that holds one NetCDF file per ensemble, named after its key."""
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for key, ensemble in ensembles.items():
+            name = re.sub(r"[^\w-]+", "_", key)
+            while f"{name}.nc" in archive.namelist():
+                name += "_"
+            archive.writestr(f"{name}.nc", cf.to_bytes(ensemble))
+
+
+def open_ensemble(path: StrPath) -> xr.Dataset:
+    """Read into memory an ensemble that `save_ensemble` wrote."""
+    stored = cf.read(path, kind="ensemble", version=FORMAT_VERSION)
+    if not _is_whole(stored):
+        raise FormatError(f"{path} is not a whole LULC Explorer ensemble: a part is missing or altered.")
+    return stored
+
+
+def _is_whole(ensemble: xr.Dataset) -> bool:
+    try:
+        for use in (summarize, caveats, settings_of):
+            use(ensemble)
+        members, observed, mask = (ensemble[name] for name in ("landcover", "observed", "mask"))
+    except (LookupError, ValueError, TypeError):
+        return False
+    return (
+        "source" in ensemble.attrs
+        and members.dims == ("realization", *observed.dims) == ("realization", *mask.dims)
+        and members.dims[1:] == ("y", "x")
+        and members.dtype.kind in "iu"
+        and mask.dtype == bool
+        # HDF5 reads a chunk whose index is damaged as zeros.
+        and all(((member == observed.values) | mask.values).all() for member in members.values)
+    )
 
 
 def save_geotiff(array: xr.DataArray, path: StrPath, *, percent: bool = False) -> None:
@@ -25,7 +68,7 @@ def save_geotiff(array: xr.DataArray, path: StrPath, *, percent: bool = False) -
     shares from 0 to 1 are written as whole percentages, with a palette from white to dark red.
     """
     array = single_layer(array, "map for a GeoTIFF")
-    palette: Palette = {}
+    palette: dict[int, tuple[int, ...]] = {}
     tags = {}
     nodata: float | None
     if percent:

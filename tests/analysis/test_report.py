@@ -2,7 +2,7 @@ import csv
 
 import pandas as pd
 
-from lulc_explorer.analysis.tables import write_csv
+from lulc_explorer.analysis.report import write_csv
 
 
 def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):

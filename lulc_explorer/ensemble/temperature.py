@@ -1,18 +1,22 @@
 """Choosing a temperature on practice holes: observed land near the mask, hidden one square at a time."""
 
+import math
+from numbers import Real
 from threading import Event
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import ndimage
 
+from lulc_explorer.core.holes import nearest_squares
 from lulc_explorer.core.runs import derive_seed
+from lulc_explorer.ensemble.measures import measure
 from lulc_explorer.ensemble.sampler import sample
 from lulc_explorer.ensemble.scene import Scene
 from lulc_explorer.ensemble.scores import brier, class_votes, crps
-from lulc_explorer.ensemble.statistics import measure
-from lulc_explorer.legend import UNKNOWN
+from lulc_explorer.errors import SettingError
 from lulc_explorer.models import Inpainter
+
+Temperature = float | Literal["auto"]
 
 PRACTICE_REACH = 60
 """How many pixels beyond the model's context to read, so that practice holes have context of their own."""
@@ -23,17 +27,21 @@ _FEWEST_HOLES, _MOST_HOLES, _MEMBERS = 8, 16, 16
 _PRACTICE_KEY = 2**31  # no gap has this index, so practice shares no seed with the real run
 
 
+def check_temperature(value: Any) -> Temperature:
+    if isinstance(value, str) and value == "auto":
+        return "auto"
+    if not isinstance(value, Real) or isinstance(value, bool) or not 0 < float(value) < math.inf:
+        raise SettingError(f"The temperature must be a number above 0 or 'auto', not {value}.")
+    return max(float(value), 1e-30)  # any colder would draw the same, but for overflow
+
+
 def practice_holes(scene: Scene, *, context: int) -> list[Scene]:
     """The squares of observed land nearest to the mask, in scenes where the mask is nodata."""
-    seen = np.where(scene.mask, np.uint8(UNKNOWN), scene.evidence)
-    land = Scene(seen, scene.mask, scene.legend, scene.pixel_size)
+    seen = Scene(scene.evidence.erased(scene.mask), scene.area)
     for side in _SIDES:
-        usable = ~_blocks_with(seen == UNKNOWN, side, beyond=True)
-        if usable.sum() >= _FEWEST_HOLES:
-            distance = ndimage.distance_transform_edt(~_blocks_with(scene.mask, side, beyond=False))
-            corners = np.argwhere(usable)[np.argsort(distance[usable], kind="stable")[:_MOST_HOLES]] * side
-            square = np.ones((side, side), bool)
-            return [land.moved(square, top, left, context=context) for top, left in corners]
+        squares = nearest_squares(seen.land.known, scene.mask, side, _MOST_HOLES)
+        if len(squares) >= _FEWEST_HOLES:
+            return [seen.moved(np.ones(at.shape, bool), *at.corner, context=context) for at in squares]
     return []
 
 
@@ -63,15 +71,8 @@ def choose_temperature(
 
 def _score(hole: Scene, model: Inpainter, seed: int, temperature: float, cancel: Event | None) -> list[float]:
     drawn = sample(hole, model, samples=_MEMBERS, seed=seed, temperature=temperature, cancel=cancel)
-    truth = hole.truth[hole.fill]
-    statistics = measure(hole.complete(np.vstack([truth, drawn])))
+    statistics = measure(hole.complete(np.vstack([hole.observed, drawn])))
     return [
         *(float(crps(values[1:], values[0])) for values in statistics.values()),
-        brier(class_votes(drawn, len(hole.legend)), truth),
+        brier(class_votes(drawn, len(hole.land.legend)), hole.observed),
     ]
-
-
-def _blocks_with(flags: NDArray[np.bool_], side: int, *, beyond: bool) -> NDArray[np.bool_]:
-    """Which squares of a lattice hold a flagged pixel. Pixels past the edge count as `beyond`."""
-    padded = np.pad(flags, [(0, -size % side) for size in flags.shape], constant_values=beyond)
-    return np.asarray(padded.reshape(len(padded) // side, side, -1, side).any((1, 3)))

@@ -6,10 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
+from scipy import ndimage
 from skimage.measure import label
 
 from lulc_explorer import open_landcover
 from lulc_explorer.ensemble import STATISTICS, measure, register_statistic, summarize
+from lulc_explorer.ensemble.measures import ClassGroup, islands, measure_group
 from lulc_explorer.errors import SettingError
 from lulc_explorer.legend import UNKNOWN
 from lulc_explorer.store import legend_of
@@ -54,6 +56,28 @@ def test_agrees_with_fragstats(test_data, name):
     assert 100 * found["adjacency"] / (4 * cover.size) == pytest.approx(reference["PLADJ"], abs=5e-5)
 
 
+@given(st.integers(0, 999))
+def test_class_measures_agree_with_labelling_an_image(seed):
+    rng = np.random.default_rng(seed)
+    mask, maps = rng.random((9, 11)) < 0.8, rng.random((3, 9, 11)) < 0.45
+    hectares = np.full(mask.sum(), 0.09)
+    group = ClassGroup(maps[:, mask], np.argwhere(mask), hectares, mask[mask], 30)
+    found, (least, most) = measure_group(group)
+    for image, values in zip(maps, found, strict=True):
+        labels, count = ndimage.label(image & mask, np.ones((3, 3)))
+        edges = (np.diff(image, axis=0) & mask[1:] & mask[:-1]).sum()
+        edges += (np.diff(image, axis=1) & mask[:, 1:] & mask[:, :-1]).sum()
+        sizes = 0.09 * np.bincount(labels.ravel())[1:]
+        assert values == pytest.approx([sizes.sum(), count, 30 * edges / hectares.sum(), sizes.max()])
+    assert (least <= found).all() and (found <= most).all()
+
+
+def test_islands_touch_nothing_outside_the_hole():
+    developed, hole = np.zeros((3, 7, 7), bool), np.pad(np.ones((5, 5), bool), 1)
+    developed[0, [0, 1, 3, 5], [0, 1, 3, 1]] = developed[2, 3, 3] = True
+    assert islands(developed, hole).tolist() == [2, 0, 1]
+
+
 @pytest.fixture
 def register():
     with patch.dict(STATISTICS):
@@ -75,7 +99,7 @@ def test_a_registered_statistic_changes_nothing_else(run, register):
 
 def test_a_statistic_cannot_take_a_used_name_or_give_the_wrong_shape(run, register):
     ensemble = run(hide=np.eye(90, 100, dtype=bool))
-    for name in (*ensemble.variables, *summarize(ensemble).index, "a/b", ""):
+    for name in (*ensemble.variables, *summarize(ensemble).index, "islands", "a/b", ""):
         with pytest.raises(SettingError, match="unused name"):
             register(name, "Label", len)
     for faulty in (lambda maps, _: maps.mean(), lambda maps, _: [np.nan] * len(maps)):
