@@ -10,8 +10,8 @@ import torch
 
 from lulc_explorer.legend import UNKNOWN
 from lulc_explorer.models.pixelcnn import cached
-from lulc_explorer.models.pixelcnn.model import GROUP
-from lulc_explorer.models.pixelcnn.network import TILE, PixelConstrainedCNN
+from lulc_explorer.models.pixelcnn.network import PixelConstrainedCNN
+from lulc_explorer.models.pixelcnn.windows import GROUP
 from lulc_explorer.training.pixelcnn import PRESETS
 
 
@@ -26,7 +26,7 @@ def cpu_seconds(work):
 def seconds_per_pixel(network):
     """Both ways of filling the centre of a tile. Only the cached one is charged for the auxiliary network."""
     rng = np.random.default_rng(0)
-    fill = np.zeros((GROUP, TILE, TILE), bool)
+    fill = np.zeros((GROUP, network.config.tile, network.config.tile), bool)
     fill[:, 10:30, 10:30] = True
     observed = np.where(fill, np.uint8(UNKNOWN), rng.integers(20, size=fill.shape, dtype=np.uint8))
     layers = cached.flatten(network.autoregressive)

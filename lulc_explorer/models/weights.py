@@ -2,21 +2,23 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar, get_args, get_origin
 
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from lulc_explorer.core.files import StrPath, check_version, replacing
-from lulc_explorer.errors import FormatError
+from lulc_explorer.errors import FormatError, LegendError
+from lulc_explorer.legend import Legend
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-Network = TypeVar("Network", bound=torch.nn.Module)
+Module = TypeVar("Module", bound=torch.nn.Module)
 
 
 @dataclass(frozen=True)
@@ -26,15 +28,17 @@ class Weights:
     model: str
     config: dict[str, Any]
     tensors: dict[str, torch.Tensor]
+    version: int = FORMAT_VERSION
 
     @classmethod
     def read(cls, path: StrPath) -> Self:
         try:
             with safe_open(Path(path), "pt") as file:
                 header = file.metadata() or {}
-                check_version(header.get("format_version"), FORMAT_VERSION, path=path, kind="weights file")
+                stated = header.get("format_version")
+                version = check_version(stated, FORMAT_VERSION, path=path, kind="weights file")
                 tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            weights = cls(header["model"], {**json.loads(header["config"])}, tensors)
+            weights = cls(header["model"], {**json.loads(header["config"])}, tensors, version)
         except (SafetensorError, OSError, KeyError, TypeError, json.JSONDecodeError) as error:
             raise FormatError(f"{path} is damaged, or is not a safetensors weights file.") from error
         if not all(
@@ -47,7 +51,7 @@ class Weights:
 
     def write(self, path: StrPath) -> None:
         header = {
-            "format_version": str(FORMAT_VERSION),
+            "format_version": str(self.version),
             "model": self.model,
             "config": json.dumps(self.config),
             "hash": self.hash,
@@ -56,16 +60,16 @@ class Weights:
         with replacing(path) as scratch:
             scratch.write_bytes(save(tensors, header))
 
-    def restore(self, build: Callable[[dict[str, Any]], Network]) -> Network:
-        """Build a network from the config and fill it, once sure that the tensors are the ones it needs."""
+    def restore(self, build: Callable[[], Module]) -> Module:
+        """Build a network and fill it, once sure that the tensors are the ones it needs."""
         try:
             with torch.device("meta"):  # a false config must not be able to ask for all the memory
-                wanted = {name: tensor.shape for name, tensor in build(self.config).state_dict().items()}
-        except (KeyError, TypeError, ValueError, RuntimeError) as error:
+                wanted = {name: tensor.shape for name, tensor in build().state_dict().items()}
+        except (TypeError, RuntimeError) as error:
             raise FormatError(f"The settings stored with these {self.model} weights are damaged.") from error
         if wanted != {name: tensor.shape for name, tensor in self.tensors.items()}:
             raise FormatError(f"These {self.model} weights do not fit the network that they describe.")
-        network = build(self.config)
+        network = build()
         network.load_state_dict(self.tensors)
         return network.eval()
 
@@ -77,3 +81,60 @@ class Weights:
             values = self.tensors[name].detach().cpu().contiguous().flatten()
             digest.update(name.encode() + values.view(torch.uint8).numpy().tobytes())
         return digest.hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    """A model's sizes and every constant that shapes its samples. Its fields are a file's `config`."""
+
+    model: ClassVar[str]
+
+    @classmethod
+    def of(cls, weights: Weights) -> Self:
+        if weights.model != cls.model:
+            raise FormatError(f"These weights are for {weights.model}, not for {cls.model}.")
+        kinds = {field.name: field.type for field in fields(cls)}
+        try:
+            stored = cls._from_format_1(weights.config) if weights.version == 1 else weights.config
+            if odd := sorted(kinds.keys() ^ stored.keys()):
+                raise ValueError(f"{odd[0]} is {'missing' if odd[0] in kinds else 'unknown'}")
+            return cls(**{name: _parse(name, stored[name], kind) for name, kind in kinds.items()})
+        except (ValueError, TypeError, OverflowError) as error:
+            cause = "the legend cannot be read" if isinstance(error, LegendError) else error
+            raise FormatError(
+                f"The settings stored with these {cls.model} weights are damaged: {cause}."
+            ) from error
+
+    def weights(self, network: torch.nn.Module) -> Weights:
+        stored = {
+            name: value.to_json() if isinstance(value, Legend) else value
+            for name, value in vars(self).items()
+        }
+        return Weights(self.model, stored, network.state_dict())
+
+    @staticmethod
+    def require(holds: bool, rule: str) -> None:
+        if not holds:
+            raise ValueError(rule)
+
+    @classmethod
+    def _from_format_1(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Format 1 left out the constants, which were the defaults, and nested any sizes that it held."""
+        merged = {field.name: field.default for field in fields(cls) if field.default is not MISSING} | stored
+        sizes = merged.pop("architecture", {})
+        return merged | sizes
+
+
+def _parse(name: str, value: Any, kind: Any) -> Any:
+    """A value from JSON as the type that its field declares."""
+    if get_origin(kind) is tuple and isinstance(value, list | tuple):
+        parts = get_args(kind)
+        if parts[-1] is ... or len(value) == len(parts):
+            return tuple(_parse(name, each, parts[0]) for each in value)
+    if kind is Legend:
+        return Legend.from_json(value)
+    if kind is float and type(value) in (int, float) and math.isfinite(value):
+        return float(value)
+    if kind in (int, str) and type(value) is kind:
+        return value
+    raise ValueError(f"{name} cannot be {value!r:.40}")

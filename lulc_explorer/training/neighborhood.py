@@ -1,7 +1,7 @@
 """Training the default model: maximum likelihood, along the very walk by which it samples."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -9,8 +9,9 @@ from torch import Tensor
 
 from lulc_explorer.errors import SettingError
 from lulc_explorer.legend import Legend
-from lulc_explorer.models.neighborhood.model import SHIPPED_WEIGHTS, known_classes
-from lulc_explorer.models.neighborhood.network import IDENTITIES, Network
+from lulc_explorer.models.neighborhood.config import NeighborhoodConfig
+from lulc_explorer.models.neighborhood.model import SHIPPED_WEIGHTS
+from lulc_explorer.models.neighborhood.network import NeighborhoodNetwork
 from lulc_explorer.models.neighborhood.scene import ANONYMOUS, TRAITS, class_keys, identify, lay_out
 from lulc_explorer.models.neighborhood.stencil import ROW
 from lulc_explorer.models.neighborhood.walk import replay
@@ -46,14 +47,17 @@ class NeighborhoodTask:
         if preset == "tune":
             start = start or Weights.read(SHIPPED_WEIGHTS)
         self.steps, self._rate = PRESETS[preset].steps, PRESETS[preset].rate
-        self.network = start.restore(lambda _config: Network()) if start else Network()
-        self._known: list[str] = known_classes(start) if start else []
+        self._config = config = NeighborhoodConfig.of(start) if start else NeighborhoodConfig()
+        self.network = (
+            start.restore(lambda: NeighborhoodNetwork(config)) if start else NeighborhoodNetwork(config)
+        )
 
     def admit(self, legend: Legend, pixel_size: float | None) -> Sequence[int]:
-        before = len(self._known)
-        self._known = list(dict.fromkeys(self._known + class_keys(legend)))[: IDENTITIES - 1]
+        before = self._config.classes
+        known = tuple(dict.fromkeys([*before, *class_keys(legend)]))[: self._config.identities - 1]
+        self._config = replace(self._config, classes=known)
         table = self.network.identity.data  # a new class starts out as it was treated while anonymous
-        table[1 + before : 1 + len(self._known)] = table[ANONYMOUS]
+        table[1 + len(before) : 1 + len(known)] = table[ANONYMOUS]
         return (1, 3)
 
     def batch(self, corpus: Corpus, rng: np.random.Generator) -> Sequence[Tensor]:
@@ -72,7 +76,7 @@ class NeighborhoodTask:
         allowed = np.zeros((GROUPS, classes), bool)
         target = np.full((GROUPS, GROUP_PIXELS), PADDING)
         for problem, truth, part in holes:
-            names, count = identify(problem.legend, self._known), len(problem.legend)
+            names, count = identify(problem.legend, self._config.classes), len(problem.legend)
             scene = lay_out(problem, names=names)
             # Teaches it to take a class that it never saw, such as ice, from its texture.
             names[(rng.random(count) < NAME_DROPOUT) & (scene.shares > 0)] = ANONYMOUS
@@ -109,4 +113,4 @@ class NeighborhoodTask:
         return min(0.05 + done * 100, 1 - done)
 
     def weights(self) -> Weights:
-        return Weights("neighborhood", {"classes": self._known}, self.network.state_dict())
+        return self._config.weights(self.network)

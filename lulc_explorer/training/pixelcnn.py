@@ -1,30 +1,28 @@
 """How the PixelConstrainedCNN learns: its presets, its tiles and holes, and its loss."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch.nn.functional import cross_entropy
 
 from lulc_explorer.core.holes import random_hole
+from lulc_explorer.core.window import Flags
 from lulc_explorer.errors import ModelError, SettingError
 from lulc_explorer.legend import NLCD, UNKNOWN, Legend
-from lulc_explorer.models.pixelcnn.domain import TOLERANCE, Domain, nearest_factor, require_size
-from lulc_explorer.models.pixelcnn.network import TILE, Architecture, PixelConstrainedCNN
+from lulc_explorer.models.pixelcnn.config import PixelCNNConfig, nearest_factor, require_size
+from lulc_explorer.models.pixelcnn.network import PixelConstrainedCNN
 from lulc_explorer.models.weights import Weights
 from lulc_explorer.training.corpus import Corpus
 from lulc_explorer.training.muon import Muon
-
-PIXEL_SIZE = 90.0
 
 
 @dataclass(frozen=True)
 class PixelCNNPreset:
     """With a `muon_rate`, Muon trains the blocks' kernels and the rates decay. Without, it is plain Adam."""
 
-    architecture: Architecture
+    architecture: PixelCNNConfig
     batch_size: int
     steps: int
     auxiliary_weight: float
@@ -34,7 +32,7 @@ class PixelCNNPreset:
 
 PRESETS = {
     "small": PixelCNNPreset(
-        Architecture(filters=32, kernel=3, dilations=(1, 2, 4, 8, 1)),
+        PixelCNNConfig(filters=32, kernel=3, dilations=(1, 2, 4, 8, 1), legend=NLCD, pixel_size=90.0),
         batch_size=4,
         steps=5200,
         auxiliary_weight=0.0,  # with a loss of their own, these logits count the context twice
@@ -42,7 +40,7 @@ PRESETS = {
         muon_rate=0.003,
     ),
     "paper": PixelCNNPreset(
-        Architecture(filters=96, kernel=5, dilations=(1,) * 22),
+        PixelCNNConfig(filters=96, kernel=5, dilations=(1,) * 22, legend=NLCD, pixel_size=90.0),
         batch_size=64,
         steps=300 * 100_000 // 64,  # 300 epochs of 100,000 tiles
         auxiliary_weight=1.0,
@@ -55,50 +53,53 @@ class PixelCNNTask:
     """Fresh weights take their legend and pixel size from the maps. Starting weights keep their own."""
 
     def __init__(self, preset: str | None = None, start: Weights | None = None) -> None:
-        self._name = preset or (start.config.get("preset", "small") if start else "small")
-        if self._name not in PRESETS:
-            raise SettingError(f"pixelcnn has no preset {self._name!r}; choose {' or '.join(PRESETS)}.")
-        self._preset = PRESETS[self._name]
-        self.steps = self._preset.steps
-        self._fresh = start is None
-        self._domain = Domain(NLCD, PIXEL_SIZE)
-        self._maps = 0
-        self.network = PixelConstrainedCNN(self._preset.architecture)
-        if start:
-            self.network = start.restore(PixelConstrainedCNN.from_config)
-            self._domain = Domain.from_config(start.config)
+        stored = PixelCNNConfig.of(start) if start else None
+        name = preset or (stored.preset if stored else "small")
+        if name not in PRESETS:
+            raise SettingError(f"pixelcnn has no preset {name!r}; choose {' or '.join(PRESETS)}.")
+        self._preset, self.steps = PRESETS[name], PRESETS[name].steps
+        self._fresh, self._maps = start is None, 0
+        self._config = config = replace(stored or self._preset.architecture, preset=name)
+        self.network = (
+            start.restore(lambda: PixelConstrainedCNN(config)) if start else PixelConstrainedCNN(config)
+        )
 
     def admit(self, legend: Legend, pixel_size: float | None) -> Sequence[int]:
         size = require_size(pixel_size)
         if self._fresh and not self._maps:
-            reachable = size if size > PIXEL_SIZE * TOLERANCE else PIXEL_SIZE
-            self._domain = Domain(NLCD if legend.is_nlcd else legend, reachable)
-        if self._fresh and not legend.is_nlcd and not self._domain.legend.is_nlcd:
+            usual = self._config.pixel_size
+            reachable = size if size > usual * self._config.tolerance else usual
+            # Classes are added below, where their number is checked.
+            known = (
+                NLCD if legend.is_nlcd else replace(legend, classes=legend.classes[: self._config.classes])
+            )
+            self._config = replace(self._config, legend=known, pixel_size=reachable)
+        if self._fresh and not legend.is_nlcd and not self._config.legend.is_nlcd:
             self._add_classes(legend)
         self._maps += 1
-        factor = nearest_factor(size, self._domain.pixel_size)
-        self._domain.check(legend, size * factor)
+        factor = nearest_factor(size, self._config.pixel_size)
+        self._config.check(legend, size * factor)
         return (factor,)
 
     def _add_classes(self, legend: Legend) -> None:
         """Add the classes that the maps before this one lacked."""
-        known = self._domain.legend
+        known = self._config.legend
         added = (entry for entry in legend.classes if entry.code not in known.codes)
         merged = replace(known, classes=(*known.classes, *added))
-        if len(merged) > (limit := self.network.size.classes):
+        if len(merged) > (limit := self._config.classes):
             raise ModelError(
                 f"The maps have {len(merged)} classes and pixelcnn holds {limit}, "
                 "so merge some, or train the neighborhood model."
             )
-        self._domain = replace(self._domain, legend=merged)
+        self._config = replace(self._config, legend=merged)
 
     def batch(self, corpus: Corpus, rng: np.random.Generator) -> Sequence[torch.Tensor]:
         """Tiles, and the same tiles with a hole in each."""
         tiles, observed = [], []
         for _ in range(self._preset.batch_size):
-            land = corpus.tile(rng, TILE)
-            hole, unknown = _hole_and_unknown(rng)
-            tile = self._domain.translate(land.classes, land.legend)
+            land = corpus.tile(rng, self._config.tile)
+            hole, unknown = _hole_and_unknown(rng, land.shape)
+            tile = self._config.translate(land.classes, land.legend)
             tile[unknown] = UNKNOWN
             tiles.append(tile)
             observed.append(np.where(hole, np.uint8(UNKNOWN), tile))
@@ -122,8 +123,7 @@ class PixelCNNTask:
         return 1.0 if self._preset.muon_rate is None else min(0.1 + done / 0.02, 1.0, (1 - done) / 0.8)
 
     def weights(self) -> Weights:
-        config = {"preset": self._name, "architecture": asdict(self.network.size), **self._domain.to_config()}
-        return Weights("pixelcnn", config, self.network.state_dict())
+        return self._config.weights(self.network)
 
 
 def _muon(kernels: Sequence[torch.Tensor], rate: float) -> Muon:
@@ -140,9 +140,9 @@ def _muon(kernels: Sequence[torch.Tensor], rate: float) -> Muon:
     return muon
 
 
-def _hole_and_unknown(rng: np.random.Generator) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+def _hole_and_unknown(rng: np.random.Generator, shape: tuple[int, int]) -> tuple[Flags, Flags]:
     """Pixels to predict, and pixels that neither network sees, in the arrangements that sampling meets."""
-    hole, unknown = random_hole(rng, (TILE, TILE)), np.zeros((TILE, TILE), bool)
+    hole, unknown = random_hole(rng, shape), np.zeros(shape, bool)
     kind = rng.random()
     if kind < 0.08:  # unconditional samples and likelihoods
         hole[:] = True
@@ -153,5 +153,5 @@ def _hole_and_unknown(rng: np.random.Generator) -> tuple[NDArray[np.bool_], NDAr
             np.rot90(hole, turn)[:margin] = False
             np.rot90(unknown, turn)[:margin] |= rng.random() < 0.5
     elif kind < 0.4:  # nodata beside the hole
-        unknown = random_hole(rng, (TILE, TILE)) & ~hole
+        unknown = random_hole(rng, shape) & ~hole
     return hole, unknown

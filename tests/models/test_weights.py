@@ -2,10 +2,9 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from lulc_explorer.errors import FormatError, LulcError, SettingError
+from lulc_explorer.errors import FormatError, SettingError
 from lulc_explorer.models import load_model
 from lulc_explorer.models.neighborhood.model import SHIPPED_WEIGHTS
-from lulc_explorer.models.pixelcnn.model import SHIPPED
 from lulc_explorer.models.weights import Weights
 
 
@@ -37,10 +36,12 @@ def test_a_pickle_is_refused_unrun(tmp_path):
     ("header", "cause"),
     [
         (None, "no format version"),
-        ({"format_version": "2"}, "format 2"),
+        ({"format_version": "3"}, "format 3"),
         ({"format_version": "1", "model": "neighborhood", "config": "[]"}, "damaged"),
         ({"format_version": "1", "model": "oracle", "config": "{}"}, "'oracle'"),
         ({"format_version": "1", "model": "neighborhood", "config": "{}"}, "do not fit"),
+        ({"format_version": "1", "model": "pixelcnn", "config": "{}"}, "dilations is missing"),
+        ({"format_version": "2", "model": "neighborhood", "config": "{}"}, "anchor_depths is missing"),
     ],
 )
 def test_foreign_weights_are_refused_by_cause(tmp_path, header, cause):
@@ -57,13 +58,6 @@ def test_weights_that_are_not_plain_numbers_are_refused(shipped, tmp_path, spoil
         load_model(tmp_path / "weights")
 
 
-def test_a_damaged_list_of_classes_is_refused(shipped, tmp_path):
-    shipped.config["classes"] = [["NLCD/11"]]
-    shipped.write(tmp_path / "weights")
-    with pytest.raises(FormatError, match="list of classes"):
-        load_model(tmp_path / "weights")
-
-
 def test_a_flipped_bit_is_refused(shipped, tmp_path):
     shipped.write(path := tmp_path / "weights")
     content = bytearray(path.read_bytes())
@@ -73,20 +67,43 @@ def test_a_flipped_bit_is_refused(shipped, tmp_path):
         load_model(path)
 
 
+def test_an_edited_constant_fails_the_checksum(tmp_path):
+    model = load_model()
+    model.config.weights(model._network).write(path := tmp_path / "weights")
+    path.write_bytes(path.read_bytes().replace(rb"purity\": 1.1", rb"purity\": 1.2"))
+    with pytest.raises(FormatError, match="checksum"):
+        load_model(path)
+
+
 @pytest.mark.parametrize(
-    "spoil",
+    ("name", "change", "cause"),
     [
-        lambda config: config.pop("legend"),
-        lambda config: config.pop("pixel_size"),
-        lambda config: config.update(pixel_size=0),
-        lambda config: config["architecture"].update(dilations=[1, 2, -4, 8, 1]),
+        ("neighborhood", {"classes": [["NLCD/11"]]}, "classes cannot be"),
+        ("neighborhood", {"identities": 2}, "fewer than identities"),
+        ("neighborhood", {"depth": 10**9}, "depth must be"),
+        ("neighborhood", {"depth": 2}, "do not fit"),
+        ("neighborhood", {"width": 10**6}, "do not fit"),
+        ("neighborhood", {"width": 10**30}, "damaged"),
+        ("neighborhood", {"width": 64.0}, "width cannot be 64.0"),
+        ("neighborhood", {"pull": float("nan")}, "pull cannot be nan"),
+        ("neighborhood", {"pull": 10**400}, "damaged"),
+        ("neighborhood", {"blend": [1, 0]}, "blend cannot be"),
+        ("neighborhood", {"hole_depths": [5, 1]}, "hole_depths must rise"),
+        ("neighborhood", {"rare_share": 0}, "rare_share must be positive"),
+        ("neighborhood", {"puritty": 1}, "puritty is unknown"),
+        ("pixelcnn", {"legend": 7}, "legend cannot be read"),
+        ("pixelcnn", {"pixel_size": 0}, "pixel_size"),
+        ("pixelcnn", {"dilations": [1, 2, -4, 8, 1]}, "dilations must be"),
+        ("pixelcnn", {"core": 41}, "core must be"),
+        ("pixelcnn", {"classes": 19}, "hold the legend"),
     ],
 )
-def test_damaged_pixelcnn_settings_are_refused(tmp_path, spoil):
-    weights = Weights.read(SHIPPED)
-    spoil(weights.config)
+def test_damaged_settings_are_refused_by_cause(tmp_path, name, change, cause):
+    model = load_model(name)
+    weights = model.config.weights(model.network if name == "pixelcnn" else model._network)
+    weights.config.update(change)
     weights.write(tmp_path / "weights")
-    with pytest.raises(LulcError, match="damaged"):
+    with pytest.raises(FormatError, match=cause):
         load_model(tmp_path / "weights")
 
 

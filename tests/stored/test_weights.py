@@ -1,5 +1,6 @@
 """Stored weights still give the likelihoods that they gave in the release that wrote them."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 from lulc_explorer.legend import NLCD, Legend
 from lulc_explorer.models import load_model
+from lulc_explorer.models.weights import Weights
 
 STORED = Path(__file__).with_name("samples")
 
@@ -39,3 +41,12 @@ def test_log_prob_of_format_1(name, legend, pixel_size, nats):
 )
 def test_format_1_keeps_the_hash_that_ensembles_recorded(name, recorded):
     assert load_model(STORED / f"{name}-1.safetensors").weights_hash == recorded
+
+
+@pytest.mark.parametrize("name", ["neighborhood", "pixelcnn"])
+def test_format_1_gets_the_constants_of_its_release(name, tmp_path):
+    """The stored config is the header of the same network in format 2."""
+    old = STORED / f"{name}-1.safetensors"
+    config = json.loads((STORED / f"{name}-2.json").read_text("utf-8"))
+    Weights(name, config, Weights.read(old).tensors, version=2).write(tmp_path / "new")
+    assert load_model(old).config == load_model(tmp_path / "new").config

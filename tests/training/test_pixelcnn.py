@@ -9,8 +9,8 @@ from lulc_explorer.core.land import Land
 from lulc_explorer.errors import ModelError, SettingError
 from lulc_explorer.legend import NLCD, UNKNOWN, Legend
 from lulc_explorer.models import Problem, load_model
-from lulc_explorer.models.pixelcnn.model import SHIPPED
-from lulc_explorer.models.pixelcnn.network import Architecture
+from lulc_explorer.models.pixelcnn.config import PixelCNNConfig
+from lulc_explorer.models.pixelcnn.model import SHIPPED_WEIGHTS
 from lulc_explorer.models.weights import Weights
 from lulc_explorer.training.corpus import Corpus
 from lulc_explorer.training.loop import fit
@@ -64,7 +64,8 @@ def test_batches_hide_a_hole_and_never_show_what_is_unknown():
 
 
 def test_weights_trained_on_another_legend_serve_that_legend(tmp_path, monkeypatch):
-    tiny = replace(PRESETS["small"], architecture=Architecture(8, 3, (1,)), adam_rate=0.05, batch_size=2)
+    sizes = PixelCNNConfig(8, 3, (1,), NLCD, 90.0)
+    tiny = replace(PRESETS["small"], architecture=sizes, adam_rate=0.05, batch_size=2)
     monkeypatch.setitem(PRESETS, "small", tiny)
     task, lands = make_task("pixelcnn"), [fields(unnamed(c), 300.0) for c in ([5, 7], [1, 5])]
     start = task.network.autoregressive.blocks[0].vertical.weight.clone()
@@ -101,10 +102,11 @@ def test_maps_that_cannot_be_learned_together_are_refused(maps, cause):
 
 
 def test_starting_weights_are_kept_with_their_legend():
-    start = Weights.read(SHIPPED)
+    start = Weights.read(SHIPPED_WEIGHTS)
     task = make_task("pixelcnn", start=start)
     assert task.admit(NLCD, 30.0) == (3,)
-    assert task.weights().hash == start.hash
+    assert PixelCNNConfig.of(task.weights()) == PixelCNNConfig.of(start)
+    assert all(torch.equal(task.weights().tensors[name], tensor) for name, tensor in start.tensors.items())
     with pytest.raises(ModelError, match="legend"):
         task.admit(unnamed([1]), 30.0)
 

@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from lulc_explorer.errors import ModelError
 from lulc_explorer.models.neighborhood.anchor import Anchor, steer
 from lulc_explorer.models.neighborhood.kernels import inner_kernel, kernel
-from lulc_explorer.models.neighborhood.network import DEPTH, KEY_GAIN, LIGHT, POOLING, WIDTH, Network
-from lulc_explorer.models.neighborhood.scene import Scene
+from lulc_explorer.models.neighborhood.network import NeighborhoodNetwork
+from lulc_explorer.models.neighborhood.scene import Layout
 from lulc_explorer.models.neighborhood.simd import add_layer
 from lulc_explorer.models.neighborhood.stencil import NEAR, ROW, SHARED
 from lulc_explorer.models.neighborhood.variation import Variation
@@ -18,13 +19,16 @@ from lulc_explorer.models.neighborhood.walk import TRACING, advance, begin, desc
 
 Floats = NDArray[np.float32]
 
+# The lengths of vectors, which must be known when the loop is compiled.
+WIDTH, LIGHT = 64, 16
+KEY_GAIN = WIDTH**-0.5
 FAR = ROW - NEAR
 REPORT, REFLECT, REPLY, REFINE = range(4)
 KEY, LIGHT_START, BIAS = WIDTH, 2 * WIDTH, 2 * WIDTH + LIGHT
 
 
-class Layers(NamedTuple):
-    """A `Network`'s weights, with a row per input."""
+class FlatWeights(NamedTuple):
+    """A `NeighborhoodNetwork`'s weights, with a row per input."""
 
     own: Floats
     shared: Floats
@@ -35,6 +39,7 @@ class Layers(NamedTuple):
     light_own: Floats
     light_state: Floats
     light_score: Floats
+    pooling: np.float32
 
 
 class Scratch(NamedTuple):
@@ -47,7 +52,13 @@ class Scratch(NamedTuple):
 
 
 @torch.no_grad()
-def flatten(network: Network) -> Layers:
+def flatten(network: NeighborhoodNetwork) -> FlatWeights:
+    config = network.config
+    if (config.width, config.light) != (WIDTH, LIGHT):
+        raise ModelError(
+            f"These neighborhood weights have layers {config.width} and {config.light} wide and the sampler "
+            f"is compiled for {WIDTH} and {LIGHT}, so train weights of those sizes."
+        )
     blocks: list[tuple] = [
         (block.report, block.reflect, block.reply, block.refine) for block in network.blocks
     ]
@@ -63,7 +74,8 @@ def flatten(network: Network) -> Layers:
         network.light_score.weight[0],
     )
     # torch allocates on cache lines, which the vector loads like.
-    return Layers(*(tensor.clone(memory_format=torch.contiguous_format).cpu().numpy() for tensor in tensors))
+    arrays: list = [tensor.clone(memory_format=torch.contiguous_format).cpu().numpy() for tensor in tensors]
+    return FlatWeights._make([*arrays, np.float32(config.pooling)])
 
 
 @kernel
@@ -79,8 +91,8 @@ def make_scratch(classes: int) -> Scratch:
 
 
 @inner_kernel
-def score(layers: Layers, character: Floats, scratch: Scratch) -> None:
-    """`Network.logits` for the one pixel described in `scratch`."""
+def score(layers: FlatWeights, character: Floats, scratch: Scratch) -> None:
+    """`NeighborhoodNetwork.logits` for the one pixel described in `scratch`."""
     own, tokens, nearby, logits = scratch.own, scratch.tokens, scratch.nearby, scratch.logits
     state, pooled, reply = scratch.vectors[0], scratch.vectors[1], scratch.vectors[2]
     zero = np.float32(0)
@@ -100,13 +112,13 @@ def score(layers: Layers, character: Floats, scratch: Scratch) -> None:
             nearby[count] = row
             count += 1
 
-    for block in range(DEPTH):
+    for block in range(len(layers.blocks)):
         for unit in range(WIDTH):
             pooled[unit] = zero
             reply[unit] = layers.block_biases[block, 0, unit]
         for token in range(count):
             for unit in range(WIDTH):
-                pooled[unit] += np.float32(POOLING) * max(tokens[token, unit], zero)
+                pooled[unit] += layers.pooling * max(tokens[token, unit], zero)
         add_layer(reply, pooled, layers.blocks[block, REPORT], WIDTH, WIDTH)
         add_layer(reply, state, layers.blocks[block, REFLECT], WIDTH, WIDTH)
         for unit in range(WIDTH):
@@ -157,7 +169,7 @@ def _weigh(logits: Floats, allowed: NDArray[np.bool_], temperature: float) -> fl
 
 @kernel
 def draw(
-    scene: Scene, layers: Layers, character: Floats, anchor: Anchor, variation: Variation, stop: NDArray
+    scene: Layout, layers: FlatWeights, character: Floats, anchor: Anchor, variation: Variation, stop: NDArray
 ) -> NDArray[np.uint8]:
     """The class of each numbered pixel, for each member. It gives up once ``stop[0]`` is set."""
     temperatures, tilts, aims, chances, pulls = variation
@@ -191,7 +203,7 @@ def draw(
 
 
 @kernel
-def probabilities(scene: Scene, layers: Layers, character: Floats, truth: NDArray[np.uint8]) -> Floats:
+def probabilities(scene: Layout, layers: FlatWeights, character: Floats, truth: NDArray[np.uint8]) -> Floats:
     """Each numbered pixel's class probabilities, on the walk that draws `truth`."""
     result = np.empty((len(truth), len(scene.kinds)), np.float32)
     scratch, touched = make_scratch(len(scene.kinds)), np.empty(8, np.int64)

@@ -15,12 +15,12 @@ import torch
 from numpy.typing import NDArray
 
 from lulc_explorer.core.files import StrPath
-from lulc_explorer.errors import FormatError
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models.neighborhood import compiled
 from lulc_explorer.models.neighborhood.anchor import Anchor, anchor_to_rim
-from lulc_explorer.models.neighborhood.network import IDENTITIES, Network
-from lulc_explorer.models.neighborhood.scene import Scene, identify, lay_out
+from lulc_explorer.models.neighborhood.config import NeighborhoodConfig
+from lulc_explorer.models.neighborhood.network import NeighborhoodNetwork
+from lulc_explorer.models.neighborhood.scene import Layout, identify, lay_out
 from lulc_explorer.models.neighborhood.tensors import Walks
 from lulc_explorer.models.neighborhood.variation import Variation, vary
 from lulc_explorer.models.protocol import Batch, Problem, batches
@@ -34,18 +34,6 @@ CPU_BATCH_PIXELS = 4_000
 # A GPU draws one pixel of every member at a time, so it gains nothing on a very large hole.
 GPU_HOLE_PIXELS, GPU_CANVAS_PIXELS, GPU_BATCH_PIXELS = 50_000, 1_000_000, 2**27
 GPU_FIRST_BATCH = 64
-
-
-def known_classes(weights: Weights) -> list[str]:
-    """The classes that have an identity in these weights."""
-    known = weights.config.get("classes")
-    if (
-        not isinstance(known, list)
-        or len(known) >= IDENTITIES
-        or not all(isinstance(key, str) for key in known)
-    ):
-        raise FormatError("The list of classes stored with these neighborhood weights is damaged.")
-    return known
 
 
 class Neighborhood:
@@ -63,10 +51,10 @@ class Neighborhood:
     def __init__(self, weights: StrPath = SHIPPED_WEIGHTS) -> None:
         stored = Weights.read(weights)
         self.weights_hash = stored.hash
-        self._network = stored.restore(lambda _config: Network()).requires_grad_(False)
-        self._known = known_classes(stored)
+        self.config = NeighborhoodConfig.of(stored)
+        self._network = stored.restore(lambda: NeighborhoodNetwork(self.config)).requires_grad_(False)
         self._layers = compiled.flatten(self._network)
-        self._on_device: Network | None = None
+        self._on_device: NeighborhoodNetwork | None = None
 
     def on_device(self, device: str) -> Self:
         """The same model, sampling with compiled kernels on ``"cpu"`` and with the torch walk on a GPU."""
@@ -81,7 +69,8 @@ class Neighborhood:
         scene, character = self._prepare(problem)
         suits_gpu = len(scene.position) <= GPU_HOLE_PIXELS and len(scene.canvas) <= GPU_CANVAS_PIXELS
         draw = self._draw_in_torch if self._on_device and suits_gpu else self._draw_compiled
-        run = _Run(scene, character, anchor_to_rim(scene), problem.members, seed, float(temperature), cancel)
+        anchor = anchor_to_rim(self.config, scene)
+        run = _Run(self.config, scene, character, anchor, problem.members, seed, float(temperature), cancel)
         for drawn in draw(run):
             members = np.repeat(problem.classes[None], len(drawn), 0)
             members.reshape(len(drawn), -1)[:, scene.source] = drawn
@@ -98,8 +87,8 @@ class Neighborhood:
         with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
             return np.array(list(pool.map(of, tiles)))
 
-    def _prepare(self, problem: Problem) -> tuple[Scene, NDArray[np.float32]]:
-        names = identify(problem.legend, self._known)
+    def _prepare(self, problem: Problem) -> tuple[Layout, NDArray[np.float32]]:
+        names = identify(problem.legend, self.config.classes)
         scene = lay_out(problem, names=names)
         character = self._network.characterize(torch.from_numpy(scene.traits), torch.from_numpy(names))
         return scene, character.numpy()
@@ -141,7 +130,8 @@ class Neighborhood:
 
 
 class _Run(NamedTuple):
-    scene: Scene
+    config: NeighborhoodConfig
+    scene: Layout
     character: NDArray[np.float32]
     anchor: Anchor
     members: int
@@ -150,4 +140,4 @@ class _Run(NamedTuple):
     cancel: Event
 
     def vary(self, members: range) -> Variation:
-        return vary(self.scene, self.anchor, members, self.seed, self.temperature)
+        return vary(self.config, self.scene, self.anchor, members, self.seed, self.temperature)

@@ -20,7 +20,7 @@ ANONYMOUS = 0
 DEEPEST, LARGEST = 100, 60_000
 
 
-class Scene(NamedTuple):
+class Layout(NamedTuple):
     """Flat arrays that compiled code can take. Pixels to fill are numbered from the hole's edge inwards."""
 
     canvas: NDArray[np.int16]
@@ -63,7 +63,7 @@ def identify(legend: Legend, known: Sequence[str]) -> NDArray[np.int64]:
     return np.array([rows.get(key, ANONYMOUS) for key in class_keys(legend)])
 
 
-def lay_out(problem: Problem, *, names: NDArray[np.int64]) -> Scene:
+def lay_out(problem: Problem, *, names: NDArray[np.int64]) -> Layout:
     """`names` comes from `identify`."""
     count = len(problem.legend)
     kinds = np.full(count, PLAIN, np.uint8)
@@ -106,7 +106,7 @@ def lay_out(problem: Problem, *, names: NDArray[np.int64]) -> Scene:
     setting = [nlcd, nlcd * coarseness, np.log(min(len(y), LARGEST)) / 10, (kinds == DEVELOPED).any()]
     common = np.tile(np.r_[landscape.style(nearby, kinds), setting], (count, 1))
     traits = np.column_stack([texture, kinds == DEVELOPED, kinds == WATER, ~problem.allowed, common])
-    return Scene(
+    return Layout(
         canvas=canvas,
         number=number,
         probes=probes,

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from lulc_explorer.models.neighborhood import stencil
 from lulc_explorer.models.neighborhood.anchor import Anchor, Steering
-from lulc_explorer.models.neighborhood.network import Network
-from lulc_explorer.models.neighborhood.scene import DEEPEST, Scene
+from lulc_explorer.models.neighborhood.network import NeighborhoodNetwork
+from lulc_explorer.models.neighborhood.scene import DEEPEST, Layout
 from lulc_explorer.models.neighborhood.stencil import BINS, NEAR, PLAIN, ROW
 from lulc_explorer.models.neighborhood.variation import Variation
 from lulc_explorer.models.neighborhood.walk import EARLY_EDGES, EARLY_PIXELS
@@ -26,7 +26,9 @@ _capturing = Lock()  # CUDA captures one graph at a time
 class Walks:
     """Many members' walks through one scene. Each member is at its own pixel."""
 
-    def __init__(self, scene: Scene, network: Network, character: NDArray[np.float32], members: int) -> None:
+    def __init__(
+        self, scene: Layout, network: NeighborhoodNetwork, character: NDArray[np.float32], members: int
+    ) -> None:
         self.device = network.identity.device
 
         def put(array: NDArray, dtype: torch.dtype | None = None) -> Tensor:

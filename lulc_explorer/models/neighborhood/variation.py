@@ -1,8 +1,8 @@
 """What sampling adds to the network's logits, and how that differs from member to member.
 
 The network is trained a pixel at a time on true maps, so over a whole hole its own small errors add up:
-members come out a little too fragmented and too alike, and their roads stray. These few constants undo
-that. They were chosen on the training maps.
+members come out a little too fragmented and too alike, and their roads stray. A few of the config's
+constants undo that.
 """
 
 from typing import NamedTuple
@@ -12,19 +12,10 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from lulc_explorer.models.neighborhood.anchor import KINDS, Anchor, draw_aims
+from lulc_explorer.models.neighborhood.config import NeighborhoodConfig
 from lulc_explorer.models.neighborhood.guides import BRIDGES
-from lulc_explorer.models.neighborhood.scene import Scene
+from lulc_explorer.models.neighborhood.scene import Layout
 from lulc_explorer.models.neighborhood.stencil import DEVELOPED
-
-# The mean log of a member's temperature on smooth land and on rough, and its standard deviation.
-ROUGHNESS, WARMTH, WARMTH_SPREAD = (0.15, 0.5), (-0.025, -0.007), 0.025
-# The mean and standard deviation of what a member adds to the logit of each class that is rare nearby.
-NOVELTY, NOVELTY_SPREAD = 0.05, 0.17
-RARE_SHARE = 0.1
-# The standard deviations of what it adds for each class alone, and for all developed classes together.
-CLASS_SPREAD, DEVELOPED_SPREAD = 0.05, 0.045
-# What all members add for a road or river, per unit by which a bridge's hint passes the second figure.
-PULL, PULL_FROM = 2.0, 0.6
 
 
 class Variation(NamedTuple):
@@ -41,7 +32,9 @@ class Variation(NamedTuple):
     """Added to the logits of each kind of class at each pixel."""
 
 
-def vary(scene: Scene, anchor: Anchor, members: range, seed: int, temperature: float) -> Variation:
+def vary(
+    config: NeighborhoodConfig, scene: Layout, anchor: Anchor, members: range, seed: int, temperature: float
+) -> Variation:
     """Each member reads its own stretch of one random stream, so it depends on its index alone."""
     normals = len(scene.kinds) + 3
     aims = len(scene.kinds) + KINDS
@@ -51,12 +44,15 @@ def vary(scene: Scene, anchor: Anchor, members: range, seed: int, temperature: f
         stream.random((len(members), length)), [normals, normals + aims]
     )
     heat, novelty, growth, classes = np.hsplit(ndtri(for_normals.clip(min=1e-12)), [1, 2, 3])
-    tilts = CLASS_SPREAD * classes + DEVELOPED_SPREAD * growth * (scene.kinds == DEVELOPED)
-    tilts += (NOVELTY + NOVELTY_SPREAD * novelty) * (1 - np.sqrt(scene.shares / RARE_SHARE)).clip(min=0)
+    tilts = config.class_spread * classes + config.developed_spread * growth * (scene.kinds == DEVELOPED)
+    rarity = (1 - np.sqrt(scene.shares / config.rare_share)).clip(min=0)
+    tilts += (config.novelty + config.novelty_spread * novelty) * rarity
+    warmth = np.interp(scene.roughness, config.roughness, config.warmth) + config.warmth_spread * heat[:, 0]
+    pulls = config.pull * (scene.guides[..., BRIDGES[0]] - config.pull_from).clip(min=0)
     return Variation(
-        temperature * np.exp(np.interp(scene.roughness, ROUGHNESS, WARMTH) + WARMTH_SPREAD * heat[:, 0]),
+        temperature * np.exp(warmth),
         tilts.astype(np.float32),
-        draw_aims(scene, anchor, for_aims),
+        draw_aims(config, scene, anchor, for_aims),
         chances.copy(),
-        np.pad(PULL * (scene.guides[..., BRIDGES[0]] - PULL_FROM).clip(min=0), ((0, 0), (1, 0))),
+        np.pad(pulls, ((0, 0), (1, 0))),
     )

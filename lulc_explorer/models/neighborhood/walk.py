@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 
 from lulc_explorer.models.neighborhood import stencil
 from lulc_explorer.models.neighborhood.kernels import inner_kernel, kernel
-from lulc_explorer.models.neighborhood.scene import DEEPEST, Scene
+from lulc_explorer.models.neighborhood.scene import DEEPEST, Layout
 from lulc_explorer.models.neighborhood.stencil import BINS, KNOWN, NEAR, PLAIN, ROW, SLOT, SLOT_SIZE, VOID
 
 # Imagined pixels that steady a class's share and clumping early in a hole.
 EARLY_PIXELS, EARLY_EDGES = 30, 4
 
+# Positions in a walk's `status`, and then rows of its `record`.
 STEP, CURSOR, TRACING, UNTETHERED = range(4)
 DRAWN, ALIKE, EDGES = range(3)
 
@@ -34,7 +35,7 @@ class Walk(NamedTuple):
 
 
 @kernel
-def begin(scene: Scene) -> tuple[Walk, list[int]]:
+def begin(scene: Layout) -> tuple[Walk, list[int]]:
     """A fresh walk, and its heap of pixels to trace."""
     claimed = np.zeros(len(scene.position), np.bool_)
     claimed[scene.frontier] = True
@@ -56,7 +57,7 @@ def advance(claimed: NDArray[np.bool_], status: NDArray[np.int64], queue: list[i
 
 
 @inner_kernel
-def settle(scene: Scene, walk: Walk, pixel: int, chosen: int, touched: NDArray[np.int64]) -> int:
+def settle(scene: Layout, walk: Walk, pixel: int, chosen: int, touched: NDArray[np.int64]) -> int:
     """Give a pixel its class. Lists in `touched` the neighbours that must now be traced, and counts them."""
     position = scene.position[pixel]
     walk.canvas[position] = chosen
@@ -78,7 +79,7 @@ def settle(scene: Scene, walk: Walk, pixel: int, chosen: int, touched: NDArray[n
 
 
 @inner_kernel
-def describe(scene: Scene, walk: Walk, pixel: int, own: NDArray, shared: NDArray) -> None:
+def describe(scene: Layout, walk: Walk, pixel: int, own: NDArray, shared: NDArray) -> None:
     """Fill the rows that `stencil` describes. `own` has two spare rows, for undrawn pixels and for void."""
     count, position = len(scene.kinds), scene.position[pixel]
     one, zero = np.float32(1), np.float32(0)
@@ -131,7 +132,7 @@ def describe(scene: Scene, walk: Walk, pixel: int, own: NDArray, shared: NDArray
 
 
 @kernel
-def replay(scene: Scene, truth: NDArray, wanted: NDArray, own: NDArray, shared: NDArray) -> NDArray:
+def replay(scene: Layout, truth: NDArray, wanted: NDArray, own: NDArray, shared: NDArray) -> NDArray:
     """Walk as if `truth` were drawn, describe the `wanted` pixels, and return their numbers in that order."""
     walk, queue = begin(scene)
     count = len(scene.kinds)

@@ -16,34 +16,32 @@ from numpy.typing import NDArray
 from lulc_explorer.legend import UNKNOWN
 from lulc_explorer.models.pixelcnn.network import Autoregressive, GatedBlock
 
-Floats = NDArray[np.float32]
-
 # Not all of fastmath, since a forbidden class has a logit of minus infinity.
 compiled = njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "nsz"})
 
 
-class Layers(NamedTuple):
+class StackedWeights(NamedTuple):
     """The network's weights as (input, output) matrices. Those of the blocks are stacked."""
 
-    embedding: Floats
-    vertical: Floats
-    vertical_bias: Floats
-    link: Floats
-    horizontal: Floats
-    horizontal_bias: Floats
-    output: Floats
-    output_bias: Floats
-    head: Floats
-    head_bias: Floats
+    embedding: NDArray
+    vertical: NDArray
+    vertical_bias: NDArray
+    link: NDArray
+    horizontal: NDArray
+    horizontal_bias: NDArray
+    output: NDArray
+    output_bias: NDArray
+    head: NDArray
+    head_bias: NDArray
     dilations: NDArray[np.int64]
     radius: int
 
 
-def flatten(network: Autoregressive) -> Layers:
+def flatten(network: Autoregressive) -> StackedWeights:
     def matrix(kernel: torch.Tensor) -> torch.Tensor:
         return kernel.permute(2, 3, 1, 0).flatten(end_dim=2)
 
-    def stack(tensors: Iterable[torch.Tensor]) -> Floats:
+    def stack(tensors: Iterable[torch.Tensor]) -> NDArray:
         return torch.stack(list(tensors)).detach().contiguous().numpy()
 
     def bias(layer: torch.nn.Conv2d) -> torch.Tensor:
@@ -52,7 +50,7 @@ def flatten(network: Autoregressive) -> Layers:
     blocks = cast(list[GatedBlock], list(network.blocks))
     embedding = np.zeros((UNKNOWN + 1, network.embedding.out_channels), np.float32)
     embedding[: network.embedding.in_channels] = matrix(network.embedding.weight).detach().numpy()
-    return Layers(
+    return StackedWeights(
         embedding=embedding,
         vertical=stack(matrix(block.vertical_weight) for block in blocks),
         vertical_bias=stack(bias(block.vertical) for block in blocks),
@@ -70,7 +68,12 @@ def flatten(network: Autoregressive) -> Layers:
 
 @compiled
 def draw(
-    layers: Layers, tiles: NDArray, fill: NDArray, logits: Floats, uniforms: NDArray, temperature: float
+    layers: StackedWeights,
+    tiles: NDArray,
+    fill: NDArray,
+    logits: NDArray,
+    uniforms: NDArray,
+    temperature: float,
 ) -> None:
     """Draw the pixels of `tiles` that `fill` marks, in place and in reading order.
 
@@ -109,7 +112,7 @@ def _extent(wanted: NDArray) -> int:
 
 
 @compiled
-def _advance_row(layers: Layers, cache: Floats, links: Floats, y: int, pad: int) -> None:
+def _advance_row(layers: StackedWeights, cache: NDArray, links: NDArray, y: int, pad: int) -> None:
     """Run the vertical stack on row `y`, and leave in `links` what it tells the horizontal stack."""
     radius, width, filters = layers.radius, links.shape[1], cache.shape[-1]
     patches = np.empty((width, radius + 1, 2 * radius + 1, filters), np.float32)
@@ -129,7 +132,7 @@ def _advance_row(layers: Layers, cache: Floats, links: Floats, y: int, pad: int)
 
 
 @compiled
-def _advance_pixel(layers: Layers, cache: Floats, links: Floats, x: int, pad: int) -> None:
+def _advance_pixel(layers: StackedWeights, cache: NDArray, links: NDArray, x: int, pad: int) -> None:
     """Run the horizontal stack on column `x` of the current row."""
     radius, filters = layers.radius, cache.shape[-1]
     patch = np.empty((radius + 1) * filters, np.float32)
@@ -148,7 +151,7 @@ def _advance_pixel(layers: Layers, cache: Floats, links: Floats, x: int, pad: in
 
 
 @compiled
-def _add_head(layers: Layers, features: Floats, logits: Floats) -> None:
+def _add_head(layers: StackedWeights, features: NDArray, logits: NDArray) -> None:
     _add(logits, layers.head_bias)
     for i, feature in enumerate(features):
         for j in range(len(logits)):
@@ -156,7 +159,7 @@ def _add_head(layers: Layers, features: Floats, logits: Floats) -> None:
 
 
 @compiled
-def _choose(logits: Floats, uniform: float, temperature: float) -> int:
+def _choose(logits: NDArray, uniform: float, temperature: float) -> int:
     """Invert the cumulative distribution. A class of weight zero is never returned."""
     cumulative, largest, total = np.empty(len(logits)), logits.max(), 0.0
     for i, logit in enumerate(logits):
@@ -170,19 +173,19 @@ def _choose(logits: Floats, uniform: float, temperature: float) -> int:
 
 # On vectors this short, plain loops run and compile several times quicker than array expressions.
 @compiled
-def _copy(source: Floats, target: Floats) -> None:
+def _copy(source: NDArray, target: NDArray) -> None:
     for i in range(len(source)):
         target[i] = source[i]
 
 
 @compiled
-def _add(total: Floats, term: Floats) -> None:
+def _add(total: NDArray, term: NDArray) -> None:
     for i in range(len(total)):
         total[i] += term[i]
 
 
 @compiled
-def _gate(features: Floats, gated: Floats) -> None:
+def _gate(features: NDArray, gated: NDArray) -> None:
     half, opening = np.float32(0.5), features[len(gated) :]
     for i in range(len(gated)):
         gated[i] = _tanh(features[i]) * (half + half * _tanh(half * opening[i]))  # the sigmoid, by tanh

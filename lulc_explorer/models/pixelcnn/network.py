@@ -3,30 +3,11 @@
 Both take class indices shaped (tile, y, x), where `UNKNOWN` is a pixel that they cannot see.
 """
 
-from dataclasses import dataclass
-from typing import Any, Self
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-TILE = 40
-"""The side, in pixels, of the tiles that the networks learn from and fill."""
-
-
-@dataclass(frozen=True)
-class Architecture:
-    """The size of both networks. Each has one block per entry of `dilations`."""
-
-    filters: int
-    kernel: int
-    dilations: tuple[int, ...]
-    classes: int = 20
-
-    def __post_init__(self) -> None:
-        # The compiled sampler checks no index, and these show in no tensor's shape.
-        if not all(isinstance(step, int) and 1 <= step <= TILE for step in self.dilations):
-            raise ValueError(f"dilations must be whole numbers from 1 to {TILE}, not {self.dilations}")
+from lulc_explorer.models.pixelcnn.config import PixelCNNConfig
 
 
 def one_hot(indices: Tensor, classes: int) -> Tensor:
@@ -78,11 +59,13 @@ class Autoregressive(nn.Module):
     It has no batch normalisation, whose statistics would carry later pixels back while training.
     """
 
-    def __init__(self, size: Architecture) -> None:
+    def __init__(self, config: PixelCNNConfig) -> None:
         super().__init__()
-        self.embedding = nn.Conv2d(size.classes, size.filters, 1, bias=False)
-        self.blocks = nn.ModuleList(GatedBlock(size.filters, size.kernel, step) for step in size.dilations)
-        self.head = nn.Conv2d(size.filters, size.classes, 1)
+        self.embedding = nn.Conv2d(config.classes, config.filters, 1, bias=False)
+        self.blocks = nn.ModuleList(
+            GatedBlock(config.filters, config.kernel, step) for step in config.dilations
+        )
+        self.head = nn.Conv2d(config.filters, config.classes, 1)
         nn.init.normal_(self.embedding.weight)
 
     def forward(self, indices: Tensor) -> Tensor:
@@ -98,8 +81,9 @@ class Autoregressive(nn.Module):
 class ResidualBlock(nn.Module):
     """1 x 1, k x k and 1 x 1 convolutions, then squeeze-and-excite, which sees the whole tile."""
 
-    def __init__(self, filters: int, kernel: int, dilation: int) -> None:
+    def __init__(self, config: PixelCNNConfig, dilation: int) -> None:
         super().__init__()
+        filters, kernel, squeezed = config.filters, config.kernel, config.squeezed
         self.body = nn.Sequential(
             nn.Conv2d(filters, filters, 1, bias=False),
             nn.BatchNorm2d(filters),
@@ -109,7 +93,6 @@ class ResidualBlock(nn.Module):
             nn.ReLU(inplace=True),
             nn.Conv2d(filters, filters, 1),
         )
-        squeezed = 16
         self.excite = nn.Sequential(
             nn.Linear(filters, squeezed), nn.ReLU(), nn.Linear(squeezed, filters), nn.Sigmoid()
         )
@@ -122,11 +105,11 @@ class ResidualBlock(nn.Module):
 class Auxiliary(nn.Module):
     """Logits for each pixel from the observed pixels on every side of it."""
 
-    def __init__(self, size: Architecture) -> None:
+    def __init__(self, config: PixelCNNConfig) -> None:
         super().__init__()
-        self.input = nn.Conv2d(size.classes, size.filters, size.kernel, padding="same")
-        self.blocks = nn.Sequential(*(ResidualBlock(size.filters, size.kernel, d) for d in size.dilations))
-        self.head = nn.Conv2d(size.filters, size.classes, 1)
+        self.input = nn.Conv2d(config.classes, config.filters, config.kernel, padding="same")
+        self.blocks = nn.Sequential(*(ResidualBlock(config, step) for step in config.dilations))
+        self.head = nn.Conv2d(config.filters, config.classes, 1)
 
     def forward(self, observed: Tensor) -> Tensor:
         return self.head(self.blocks(self.input(one_hot(observed, self.input.in_channels))).relu())
@@ -137,16 +120,12 @@ class PixelConstrainedCNN(nn.Module):
 
     seen: Tensor
 
-    def __init__(self, size: Architecture) -> None:
+    def __init__(self, config: PixelCNNConfig) -> None:
         super().__init__()
-        self.size = size
-        self.autoregressive = Autoregressive(size)
-        self.auxiliary = Auxiliary(size)
-        self.register_buffer("seen", torch.zeros(size.classes, dtype=torch.int64))
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(Architecture(**config["architecture"]))
+        self.config = config
+        self.autoregressive = Autoregressive(config)
+        self.auxiliary = Auxiliary(config)
+        self.register_buffer("seen", torch.zeros(config.classes, dtype=torch.int64))
 
     def forward(self, tiles: Tensor, observed: Tensor) -> tuple[Tensor, Tensor]:
         """The summed logits and the auxiliary ones alone. `observed` is `tiles` with its hole unknown."""

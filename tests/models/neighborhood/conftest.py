@@ -1,3 +1,4 @@
+from dataclasses import replace
 from threading import Event
 
 import numpy as np
@@ -17,10 +18,22 @@ def model():
 
 
 @pytest.fixture(scope="session")
+def configured(model, tmp_path_factory):
+    """The shipped network, stored with other settings and loaded again."""
+
+    def load(**changes):
+        path = tmp_path_factory.mktemp("weights") / "changed.safetensors"
+        replace(model.config, **changes).weights(model._network).write(path)
+        return Neighborhood(path)
+
+    return load
+
+
+@pytest.fixture(scope="session")
 def in_torch(model):
     """The model with its torch walk on a device. No setting selects that on a CPU, where it is slow."""
 
-    def move(device):
+    def move(device, model=model):
         moved = model.on_device(device)
         moved._on_device = moved._on_device or model._network
         return moved

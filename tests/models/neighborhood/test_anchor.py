@@ -3,8 +3,9 @@ import pytest
 import torch
 
 from lulc_explorer.models.neighborhood.anchor import KINDS, Steering, anchor_to_rim, draw_aims, steer
+from lulc_explorer.models.neighborhood.config import NeighborhoodConfig
 
-ANCHOR = "lulc_explorer.models.neighborhood.anchor"
+CONFIG = NeighborhoodConfig()
 
 
 def framed(size, rim):
@@ -16,32 +17,32 @@ def framed(size, rim):
 @pytest.fixture(scope="module")
 def large(model, pose, countryside):
     scene, _ = model._prepare(pose(countryside((150, 150)), framed(150, 20), forbid=[82]))
-    return scene, anchor_to_rim(scene)
+    return scene, anchor_to_rim(CONFIG, scene)
 
 
 def test_a_small_hole_is_left_to_the_network(model, pose, countryside):
     scene, _ = model._prepare(pose(countryside((80, 80)), framed(80, 10)))
-    assert not anchor_to_rim(scene).grip.any()
+    assert not anchor_to_rim(CONFIG, scene).grip.any()
 
 
 def test_kept_ponds_do_not_loosen_it(model, pose, countryside):
     codes, fill = countryside((150, 150)), framed(150, 20)
     codes[::20, ::20] = 11
     scene, _ = model._prepare(pose(codes, fill & (codes != 11), forbid=[11]))
-    assert anchor_to_rim(scene).grip.max() == 1
+    assert anchor_to_rim(CONFIG, scene).grip.max() == 1
 
 
 def test_a_hole_with_no_land_in_sight_is_left_to_the_network(model, pose, countryside):
     scene, _ = model._prepare(pose(countryside((20, 20)), np.ones((20, 20), bool)))
-    anchor = anchor_to_rim(scene)
+    anchor = anchor_to_rim(CONFIG, scene)
     assert not anchor.grip.any()
-    assert np.isfinite(draw_aims(scene, anchor, np.full((1, len(scene.kinds) + KINDS), 0.5))).all()
+    assert np.isfinite(draw_aims(CONFIG, scene, anchor, np.full((1, len(scene.kinds) + KINDS), 0.5))).all()
 
 
 def test_members_aim_around_the_allowed_shares_of_the_rim(large):
     scene, anchor = large
     count = len(scene.kinds)
-    aims = draw_aims(scene, anchor, np.random.default_rng(0).random((2000, count + KINDS)))
+    aims = draw_aims(CONFIG, scene, anchor, np.random.default_rng(0).random((2000, count + KINDS)))
     shares = aims[:, :count] * aims[:, count + scene.kinds]
 
     assert not anchor.shares[~scene.allowed].any()
@@ -53,7 +54,7 @@ def test_members_aim_around_the_allowed_shares_of_the_rim(large):
 def test_torch_steers_as_the_compiled_loop_does(large):
     scene, anchor = large
     rng, count = np.random.default_rng(0), len(scene.kinds)
-    aims = draw_aims(scene, anchor, rng.random((1, count + KINDS)))
+    aims = draw_aims(CONFIG, scene, anchor, rng.random((1, count + KINDS)))
     steering = Steering(
         anchor, torch.tensor(aims), torch.tensor(scene.kinds).long(), torch.tensor(scene.cell)
     )
@@ -67,28 +68,24 @@ def test_torch_steers_as_the_compiled_loop_does(large):
         tally[[chosen, count + scene.kinds[chosen]]] += anchor.grip[pixel]
 
 
-def test_both_paths_draw_the_same_anchored_members(pose, in_torch, complete, countryside, monkeypatch):
+def test_both_paths_draw_the_same_anchored_members(pose, in_torch, complete, countryside, configured):
     problem = pose(countryside((30, 30)), framed(30, 7), members=8)
     free = complete(problem)
-    monkeypatch.setattr(f"{ANCHOR}.DEPTHS", (0, 1))
-    monkeypatch.setattr(f"{ANCHOR}.HOLE_DEPTHS", (0, 1))
-    anchored = complete(problem)
+    tight = configured(anchor_depths=(0, 1), hole_depths=(0, 1), kind_gain=7, slack_pixels=100)
+    anchored = complete(problem, using=tight)
 
     assert (anchored != free).any((1, 2)).sum() >= 6
-    assert (complete(problem, using=in_torch("cpu")) == anchored).all((1, 2)).sum() >= 6
+    assert (complete(problem, using=in_torch("cpu", tight)) == anchored).all((1, 2)).sum() >= 6
 
 
-def test_members_of_a_large_hole_reach_their_aims(pose, complete, countryside, monkeypatch):
+def test_members_of_a_large_hole_reach_their_aims(pose, complete, countryside, configured):
     codes, fill = countryside((240, 240)), framed(240, 20)
     problem = pose(codes, fill, members=4)
 
-    def strayed():
-        drawn, rim = complete(problem)[:, fill, None], codes[~fill, None]
+    def strayed(**changes):
+        # Every member aims at the rim's own shares.
+        model = configured(kind_concentration=1e6, class_concentration=1e6, **changes)
+        drawn, rim = complete(problem, using=model)[:, fill, None], codes[~fill, None]
         return abs((drawn == problem.legend.codes).mean(1) - (rim == problem.legend.codes).mean(0)).sum()
 
-    # Every member then aims at the rim's own shares.
-    monkeypatch.setattr(f"{ANCHOR}.KIND_CONCENTRATION", 1e6)
-    monkeypatch.setattr(f"{ANCHOR}.CLASS_CONCENTRATION", 1e6)
-    anchored = strayed()
-    monkeypatch.setattr(f"{ANCHOR}.HOLE_DEPTHS", (1000, 1001))
-    assert anchored < 0.7 * strayed()
+    assert strayed() < 0.7 * strayed(hole_depths=(1000, 1001))

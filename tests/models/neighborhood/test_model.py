@@ -21,7 +21,7 @@ def edges(members):
 def test_any_mask_and_legend_is_filled_with_allowed_classes(pose, complete, seed):
     rng = np.random.default_rng(seed)
     shape, count = rng.integers(1, 30, 2), [1, 2, 7, 60, 255][seed % 5]
-    legend = Legend.from_codes(range(1000, 1000 + count))
+    legend = Legend("Unnamed classes", ()).including(range(1000, 1000 + count))
     codes = np.where(rng.random(shape) < 0.2, -1, rng.choice(legend.codes, shape))
     fill = rng.random(shape) < [0.05, 0.5, 1][seed % 3]
     fill[0, 0] = True
@@ -87,7 +87,11 @@ def test_a_highway_or_river_carries_on_across_the_hole(pose, complete, countrysi
 
 def test_a_smooth_map_of_another_legend_stays_smooth(pose, complete, countryside):
     codes = countryside((80, 80), smoothness=5) + 100
-    members = complete(pose(codes, disc(80, 25), legend=Legend.from_codes(np.unique(codes)), members=10))
+    members = complete(
+        pose(
+            codes, disc(80, 25), legend=Legend("Unnamed classes", ()).including(np.unique(codes)), members=10
+        )
+    )
     assert edges(members) < 1.3 * edges(codes[None])
 
 

@@ -67,7 +67,7 @@ def test_torch_draws_the_compiled_members(case, complete, in_torch, device):
 
 def test_probabilities_of_all_tiles_sum_to_one(model):
     """The order depends on what is drawn, so this would fail if it ever looked ahead."""
-    legend = Legend.from_codes([1, 2, 3]).with_groups(developed=[1])
+    legend = Legend("Unnamed classes", ()).including([1, 2, 3]).with_groups(developed=[1])
     tiles = np.array(list(product(range(3), repeat=6)), np.uint8).reshape(-1, 3, 2)
     assert np.exp(model.log_prob(tiles, legend, 30.0)).sum() == pytest.approx(1, abs=1e-4)
 

@@ -7,7 +7,8 @@ import torch
 from lulc_explorer.legend import NLCD, UNKNOWN
 from lulc_explorer.models import Problem
 from lulc_explorer.models.pixelcnn import PixelCNN
-from lulc_explorer.models.pixelcnn.network import Architecture, PixelConstrainedCNN
+from lulc_explorer.models.pixelcnn.config import PixelCNNConfig
+from lulc_explorer.models.pixelcnn.network import PixelConstrainedCNN
 
 
 @pytest.fixture(scope="session")
@@ -20,7 +21,8 @@ def random_network():
     def build(filters, kernel, dilations, classes=20):
         with torch.random.fork_rng():
             torch.manual_seed(0)
-            return PixelConstrainedCNN(Architecture(filters, kernel, dilations, classes)).eval()
+            config = PixelCNNConfig(filters, kernel, dilations, NLCD.only([41, 82]), 90.0, classes)
+            return PixelConstrainedCNN(config).eval()
 
     return build
 

@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 from threading import Event
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 
 from lulc_explorer.errors import FormatError, ModelError
 from lulc_explorer.legend import NLCD, UNKNOWN
-from lulc_explorer.models import Scorer, Trained, load_model
+from lulc_explorer.models import Problem, Scorer, Trained, load_model
 from lulc_explorer.models.pixelcnn import PixelCNN
 from lulc_explorer.models.weights import Weights
 
@@ -110,7 +111,7 @@ def test_an_interrupt_stops_the_members_under_way(complete, monkeypatch):
         fillers.append((filler, filler._stopped()))
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("lulc_explorer.models.pixelcnn.model._Filler.complete", interrupted)
+    monkeypatch.setattr("lulc_explorer.models.pixelcnn.windows.Filler.complete", interrupted)
     with pytest.raises(KeyboardInterrupt):
         complete(*scene())
     filler, stopped_before = fillers[0]
@@ -137,6 +138,19 @@ def test_classes_absent_from_training_are_never_guessed_at(complete):
     codes[:5] = 51
     with pytest.raises(ModelError, match="Dwarf Scrub"):
         complete(codes, fill)
+
+
+@pytest.mark.parametrize("change", [{"tile": 30}, {"core": 10}, {"grounded": 0.0}])
+def test_the_stored_config_shapes_the_members(model, tmp_path, change):
+    replace(model.config, **change).weights(model.network).write(tmp_path / "changed")
+    codes, fill = scene(50, 50, np.s_[:20, 10:30])
+    problem = Problem(np.where(fill, UNKNOWN, NLCD.index(codes)), fill, NLCD, np.ones(20, bool), 90.0, 4)
+    usual, changed = (
+        next(each.sample(problem, 0, 1.2, Event())).members
+        for each in (model, PixelCNN(tmp_path / "changed"))
+    )
+    assert (usual != changed).any()
+    assert UNKNOWN not in changed
 
 
 def test_probabilities_of_all_tiles_sum_to_one(model):

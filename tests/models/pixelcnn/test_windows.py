@@ -3,18 +3,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lulc_explorer.legend import NLCD
+from lulc_explorer.models.pixelcnn.config import PixelCNNConfig
 from lulc_explorer.models.pixelcnn.windows import grounded_flips, plan_windows
+
+CONFIG = PixelCNNConfig(8, 3, (1,), NLCD, 90.0)
 
 
 @given(st.integers(40, 130), st.integers(40, 130), st.sampled_from([0, 0.001, 0.3, 1]), st.integers(0, 99))
 def test_each_pixel_is_drawn_once_with_context_around_it(height, width, share, seed):
     fill = np.random.default_rng(seed).random((height, width)) < share
     drawn = np.zeros(fill.shape, int)
-    for window in plan_windows(fill, ~fill):
-        drawn[window.rows, window.columns] += window.fill
-        for inside, span, length in zip(
-            window.fill.nonzero(), (window.rows, window.columns), fill.shape, strict=True
-        ):
+    for window, core in plan_windows(CONFIG, fill, ~fill):
+        drawn[window] += core
+        for inside, span, length in zip(core.nonzero(), window, fill.shape, strict=True):
             assert inside.min() >= 8 or span.start == 0
             assert inside.max() < 32 or span.stop == length
     assert (drawn == fill).all()
@@ -22,13 +24,13 @@ def test_each_pixel_is_drawn_once_with_context_around_it(height, width, share, s
 
 def test_a_map_of_one_tile_is_one_window():
     fill = np.ones((40, 40), bool)
-    assert len(plan_windows(fill, ~fill)) == 1
+    assert len(plan_windows(CONFIG, fill, ~fill)) == 1
 
 
 def test_windows_work_away_from_the_visible_land():
     fill = np.zeros((140, 40), bool)
     fill[:120] = True
-    tops = [window.rows.start for window in plan_windows(fill, ~fill)]
+    tops = [window.rows.start for window, _ in plan_windows(CONFIG, fill, ~fill)]
     assert len(tops) == 5
     assert tops == sorted(tops, reverse=True)
 
@@ -49,4 +51,4 @@ def test_reading_starts_from_known_land(hole, flips):
     fill[hole] = True
     known = ~fill
     known[9, 12] = False
-    assert grounded_flips(fill, known).tolist() == flips
+    assert grounded_flips(CONFIG, fill, known).tolist() == flips

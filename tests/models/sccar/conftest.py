@@ -23,7 +23,9 @@ def problem():
 
     def make(classes, hidden, *, members=6, forbid=()):
         classes, fill = np.array(classes, np.uint8), np.zeros(np.shape(classes), bool)
-        legend = Legend.from_codes(range(100, 102 + int(classes[classes != UNKNOWN].max())))
+        legend = Legend("Unnamed classes", ()).including(
+            range(100, 102 + int(classes[classes != UNKNOWN].max()))
+        )
         fill[hidden], classes[hidden] = True, UNKNOWN
         return Problem(classes, fill, legend, ~np.isin(range(len(legend)), forbid), None, members)
 

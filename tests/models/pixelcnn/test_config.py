@@ -4,14 +4,19 @@ from hypothesis import strategies as st
 
 from lulc_explorer.errors import ModelError
 from lulc_explorer.legend import NLCD, LandClass, Legend
-from lulc_explorer.models.pixelcnn.domain import Domain
-
-DOMAIN = Domain(NLCD, 90.0)
+from lulc_explorer.models.pixelcnn.config import PixelCNNConfig
 
 
-def refusal(legend, pixel_size, domain=DOMAIN):
+def trained_on(legend):
+    return PixelCNNConfig(8, 3, (1,), legend, 90.0)
+
+
+CONFIG = trained_on(NLCD)
+
+
+def refusal(legend, pixel_size, config=CONFIG):
     with pytest.raises(ModelError) as caught:
-        domain.check(legend, pixel_size)
+        config.check(legend, pixel_size)
     return caught.value
 
 
@@ -23,7 +28,7 @@ def test_a_30_m_map_is_told_to_coarsen_by_3():
 
 @given(st.floats(0.5, 63.5))
 def test_the_suggested_coarsening_is_accepted(pixel_size):
-    DOMAIN.check(NLCD, pixel_size * refusal(NLCD, pixel_size).coarsen)
+    CONFIG.check(NLCD, pixel_size * refusal(NLCD, pixel_size).coarsen)
 
 
 @pytest.mark.parametrize(
@@ -31,7 +36,7 @@ def test_the_suggested_coarsening_is_accepted(pixel_size):
     [
         (NLCD, 300.0, "300 m"),
         (NLCD, None, "no CRS"),
-        (Legend.from_codes([1, 2, 11]), 30.0, "Unnamed classes"),
+        (Legend("Unnamed classes", ()).including([1, 2, 11]), 30.0, "Unnamed classes"),
         (NLCD.including([85]), 30.0, "class 85"),
     ],
 )
@@ -44,5 +49,5 @@ def test_no_coarsening_is_offered_where_it_would_not_help(legend, pixel_size, ca
 
 def test_the_same_code_with_another_meaning_is_refused():
     forest, town = (Legend("Mine", (LandClass(1, name, "#000000"),)) for name in ("Forest", "Town"))
-    Domain(forest, 90.0).check(forest, 90.0)
-    assert "Town" in str(refusal(town, 90.0, Domain(forest, 90.0)))
+    trained_on(forest).check(forest, 90.0)
+    assert "Town" in str(refusal(town, 90.0, trained_on(forest)))

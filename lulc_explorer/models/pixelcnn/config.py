@@ -1,17 +1,14 @@
-"""The kind of map that a set of weights has learned, and what to do with any other."""
+"""What is stored with pixelcnn weights: their sizes, their constants and the kind of map that they know."""
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lulc_explorer.errors import FormatError, ModelError
+from lulc_explorer.errors import ModelError
 from lulc_explorer.legend import UNKNOWN, Legend
-
-TOLERANCE = math.sqrt(2)
-"""How far pixel sizes may differ. It is the least ratio that lets every finer map be coarsened to fit."""
+from lulc_explorer.models.weights import ModelConfig
 
 OTHER_WAYS = "use the neighborhood model, or train weights on such maps with `lulc train --model pixelcnn`"
 
@@ -32,21 +29,47 @@ def require_size(pixel_size: float | None) -> float:
 
 
 @dataclass(frozen=True)
-class Domain:
-    """The network's classes are those of `legend`, in order. `pixel_size` is in metres."""
+class PixelCNNConfig(ModelConfig):
+    """The defaults are what weights of format 1 get."""
 
+    model = "pixelcnn"
+
+    filters: int
+    kernel: int
+    dilations: tuple[int, ...]
+    """Both networks have one block for each."""
     legend: Legend
+    """The networks' classes, in order."""
     pixel_size: float
+    """In metres."""
+    classes: int = 20
+    """The most classes that the networks have room for."""
+    squeezed: int = 16
+    """The width of squeeze-and-excite."""
+    tile: int = 40
+    """The side, in pixels, of the tiles that the networks learn from and fill."""
+    core: int = 24
+    """The most that one window fills along a side. The rest of its tile is context."""
+    grounded: float = 0.9
+    """A flip is used if it enters the hole from known land this often, as a share of the best flip."""
+    most_unseen: float = 0.02
+    """The share of visible pixels that may be of classes absent from training. They count as unknown."""
+    tolerance: float = math.sqrt(2)
+    """How far pixel sizes may differ. The root of 2 lets every finer map be coarsened to fit."""
+    preset: str = "small"
+    """The recipe that further training follows."""
 
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        size = config.get("pixel_size")
-        if not isinstance(size, int | float) or not 0 < size < math.inf:
-            raise FormatError("The pixel size stored with these pixelcnn weights is damaged.")
-        return cls(Legend.from_json(config.get("legend", "")), float(size))
-
-    def to_config(self) -> dict[str, Any]:
-        return {"legend": self.legend.to_json(), "pixel_size": self.pixel_size}
+    def __post_init__(self) -> None:
+        # The compiled sampler checks no index, and some of these show in no tensor's shape.
+        self.require(1 <= self.core <= self.tile <= 512, "core must be from 1 to tile, and tile at most 512")
+        self.require(
+            len(self.dilations) > 0 and all(1 <= step <= self.tile for step in self.dilations),
+            f"dilations must be from 1 to {self.tile}",
+        )
+        self.require(self.kernel % 2 == 1, "kernel must be odd")
+        self.require(len(self.legend) <= self.classes <= UNKNOWN, "classes must hold the legend")
+        self.require(0 <= self.grounded <= 1 and self.most_unseen >= 0, "shares must be from 0 to 1")
+        self.require(self.pixel_size > 0 and self.tolerance >= 1, "pixel_size or tolerance is too small")
 
     def check(self, legend: Legend, pixel_size: float | None) -> None:
         """Raise `ModelError`, with the remedy, unless such a map is of this kind."""
@@ -67,7 +90,7 @@ class Domain:
             raise ModelError(
                 f"{fault}, so coarsen it with --coarsen {factor} or coarsen={factor}.", coarsen=factor
             )
-        if size > self.pixel_size * TOLERANCE:
+        if size > self.pixel_size * self.tolerance:
             raise ModelError(f"{fault}, so coarsen it less if you can, {OTHER_WAYS}.")
 
     def translate(self, classes: NDArray[np.uint8], legend: Legend) -> NDArray[np.uint8]:
