@@ -35,17 +35,21 @@ def serve(
             help="A name under which other machines reach the page. May be repeated.",
         ),
     ] = None,
+    device: Annotated[
+        str, Option("--device", metavar="DEVICE", help="Where models run: auto, cpu, cuda or cuda:N.")
+    ] = "auto",
     show: Annotated[bool, Option("--show", help="Open the page in a browser.")] = False,
     **opening: Any,
 ) -> None:
     """Serve the dashboard until Ctrl-C."""
     from lulc_explorer.dashboard import App, run_server, start_server
     from lulc_explorer.errors import SettingError
-    from lulc_explorer.models import load_model, model_names, register_model
+    from lulc_explorer.models import check_device, load_model, model_names, register_model
     from lulc_explorer.store import open_landcover, open_mask
 
     if source is None and (mask or any((opening | {"coarsen": opening["coarsen"] != 1}).values())):
         raise SettingError("Options that describe a map or a mask need a MAP to apply to.")
+    check_device(device)
     cover = None if source is None else open_landcover(source, **opening)
     area = None if mask is None or cover is None else open_mask(mask, like=cover)
     for path in map(Path, weights or ()):
@@ -53,7 +57,9 @@ def serve(
             raise SettingError(f"Another model is already called {name}, so rename {path}.")
         register_model(name, partial(load_model, load_model(path)))
 
-    server = start_server(partial(App, cover, area), host=host, port=port, origins=origin or ())
+    server = start_server(
+        partial(App, cover, area, device=device), host=host, port=port, origins=origin or ()
+    )
     if host not in ("localhost", "127.0.0.1", "::1"):
         show_warning(f"The page has no login, so anyone who can reach {host} can use it.")
     name = "localhost" if host in ("127.0.0.1", "0.0.0.0") else f"[{host}]" if ":" in host else host

@@ -1,6 +1,6 @@
 """The served application: a header, and one page at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import panel as pn
@@ -8,8 +8,10 @@ import xarray as xr
 from panel.io.resources import get_dist_path
 
 from lulc_explorer.dashboard.explorer import Explorer
-from lulc_explorer.dashboard.parts import FULL, Tabs, View, column, html, row, text
-from lulc_explorer.dashboard.style import LINE
+from lulc_explorer.dashboard.explorer.runs import OPENING_MODELS
+from lulc_explorer.dashboard.parts.layout import Tabs, column, row
+from lulc_explorer.dashboard.parts.view import FULL, LINE, View, html, text
+from lulc_explorer.ensemble import Temperature
 
 TITLE = "LULC Explorer"
 
@@ -25,35 +27,41 @@ _BRAND = """<div class="brand">
 class App(View):
     """One visitor's pages. The arguments are those of `Explorer`."""
 
-    def __init__(self, cover: xr.DataArray | None = None, mask: Any = None, **settings: Any) -> None:
+    def __init__(
+        self,
+        cover: xr.DataArray | None = None,
+        mask: Any = None,
+        *,
+        models: str | Sequence[str] = OPENING_MODELS,
+        samples: int = 100,
+        temperature: Temperature = 1.0,
+        seed: int | None = None,
+        device: str = "auto",
+    ) -> None:
         if document := pn.state.curdoc:  # else a session that reconnects takes Panel's styles from a CDN
             document.template_variables.setdefault("dist_url", get_dist_path())
-        self.explorer = Explorer(cover, mask, **settings)
+        self.explorer = Explorer(
+            cover, mask, models=models, samples=samples, temperature=temperature, seed=seed, device=device
+        )
         super().__init__(self.explorer.state)
 
     def layout(self) -> pn.Column:
-        state = self.state
         pages = Tabs({"Explore": self.explorer.__panel__, **PAGES})
         pages.bar.param.update(height=47, visible=bool(PAGES))
-        source = html(self._source, state.param.native, align="center")
+        source = html(self._source, self.state.map.param.native, align="center")
         pages.bar.param.watch(lambda event: source.param.update(visible=event.new == "Explore"), "value")
-        header = row(
-            html(text(_BRAND, TITLE), width=264, sizing_mode=None, align="center"),
-            pages.bar,
-            source,
-            gap=12,
-            height=48,
-            styles={
-                "background": "#fff",
-                "border-bottom": f"1px solid {LINE}",
-                "padding": "0 16px",
-                "flex": "none",
-            },
-        )
+        brand = html(text(_BRAND, TITLE), width=264, sizing_mode=None, align="center")
+        styles = {
+            "background": "#fff",
+            "border-bottom": f"1px solid {LINE}",
+            "padding": "0 16px",
+            "flex": "none",
+        }
+        header = row(brand, pages.bar, source, gap=12, height=48, styles=styles)
         return column(header, pages.body, gap=0, styles={"height": "100vh"}, **FULL)
 
     def _source(self) -> str:
-        native = self.state.native
-        facts = f"{native.shape[1]:,} x {native.shape[0]:,} pixels · {self.state.legend.name}"
+        native = self.state.map.native
+        facts = f"{native.shape[1]:,} x {native.shape[0]:,} pixels · {self.state.map.legend.name}"
         name = native.attrs.get("source", "Your map")
         return text('<p id="source" style="text-align:right"><b>{}</b> <small>· {}</small></p>', name, facts)

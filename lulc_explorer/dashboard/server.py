@@ -15,8 +15,8 @@ from panel.io.server import Server, get_server
 from tornado.websocket import WebSocketClosedError
 
 from lulc_explorer.dashboard.app import TITLE, App
-from lulc_explorer.dashboard.jobs import stop_all
 from lulc_explorer.dashboard.parts import html
+from lulc_explorer.dashboard.state.jobs import stop_all
 from lulc_explorer.errors import SettingError
 
 

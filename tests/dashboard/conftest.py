@@ -12,8 +12,7 @@ import pytest
 from tornado.ioloop import IOLoop
 
 import lulc_explorer as lx
-from lulc_explorer.dashboard import start_server
-from lulc_explorer.dashboard.state import ExplorerState
+from lulc_explorer.dashboard import ExplorerState, start_server
 from lulc_explorer.legend import UNKNOWN
 from lulc_explorer.models import Batch, batches, registry
 from lulc_explorer.store import Grid, as_landcover, sample_mask
@@ -76,7 +75,7 @@ def state(add_model):
 @pytest.fixture
 def ran(state):
     """`state` after a run on the sample's outline."""
-    state.set_area(sample_mask())
+    state.area.select(sample_mask())
     return state.wait(PATIENCE)
 
 

@@ -4,7 +4,8 @@ import shapely
 from playwright.sync_api import expect
 
 import lulc_explorer as lx
-from lulc_explorer.dashboard.assessment import SiteState, WhatIfState
+from lulc_explorer.dashboard.explorer.sites import SiteState
+from lulc_explorer.dashboard.explorer.whatif import WhatIfState
 from lulc_explorer.store import sample_mask
 
 PATIENCE = 180
@@ -21,17 +22,17 @@ def parks(tmp_path):
 
 
 def test_a_click_picks_the_smallest_outline_and_the_rest_is_hidden(state, parks, tmp_path):
-    tool = SiteState(state)
+    tool = SiteState(state.run)
     tool.upload(parks)
     state.wait(PATIENCE)
     state.tapped = CENTRE.x + 140, CENTRE.y
     assert tool.site_name == "Around"
     state.tapped = CENTRE.x, CENTRE.y
     assert tool.site_name == HOSTILE
-    tool.drawing = True
-    state.draw(shapely.Point(CENTRE.x, CENTRE.y + 900).buffer(200))
+    tool.pen.drawing = True
+    state.area.draw(shapely.Point(CENTRE.x, CENTRE.y + 900).buffer(200))
     state.wait(PATIENCE)
-    assert len(state.shapes) == 1 and len(state.options["hide"]) == 3
+    assert len(state.area.shapes) == 1 and len(state.options["hide"]) == 3
 
     name, write = tool.export_area()
     write(tmp_path / name)
@@ -43,35 +44,35 @@ def test_a_click_picks_the_smallest_outline_and_the_rest_is_hidden(state, parks,
 
 
 def test_an_assessment_outlasts_the_arrival_of_the_mask_but_not_a_new_area(state):
-    tool = SiteState(state)
+    tool = SiteState(state.run)
     state.samples = 2
-    state.set_area(CENTRE.buffer(30))
+    state.area.select(CENTRE.buffer(30))
     state.wait(PATIENCE)
     tool.assess()
-    state.param.trigger("mask")
+    state.area.param.trigger("mask")
     state.wait(PATIENCE)
-    assert tool.result.sites["area_ha"][0] == pytest.approx(0.283, abs=0.002)
-    state.set_area(CENTRE.buffer(60))
-    assert tool.result is None
+    assert tool.assessment.sites["area_ha"][0] == pytest.approx(0.283, abs=0.002)
+    state.area.select(CENTRE.buffer(60))
+    assert tool.assessment is None
 
 
 def test_later_paint_covers_earlier_and_a_thin_stroke_is_a_road(ran):
-    tool = WhatIfState(ran)
-    tool.param.update(drawing=True, code=6)
-    ran.draw(CENTRE.buffer(150))
+    tool = WhatIfState(ran.layers)
+    tool.pen.drawing, tool.code = True, 6
+    ran.area.draw(CENTRE.buffer(150))
     tool.code = 1
-    ran.draw(shapely.box(CENTRE.x - 300, CENTRE.y, CENTRE.x + 300, CENTRE.y + 1))
+    ran.area.draw(shapely.box(CENTRE.x - 300, CENTRE.y, CENTRE.x + 300, CENTRE.y + 1))
     tool.forbidden = [5]
-    members = ran.wait(PATIENCE).ensemble["landcover"]
+    members = ran.wait(PATIENCE).layers.ensemble["landcover"]
     assert (members.sel(x=CENTRE.x, y=CENTRE.y, method="nearest") == 1).all()
     assert (members.sel(x=CENTRE.x, y=CENTRE.y + 90, method="nearest") == 6).all()
     assert tool.comparison.loc["Forest", "scenario_ha"] == 0 < tool.comparison.loc["Forest", "baseline_ha"]
 
-    ran.draw(shapely.Point(CENTRE.x + 3000, CENTRE.y).buffer(100))
+    ran.area.draw(shapely.Point(CENTRE.x + 3000, CENTRE.y).buffer(100))
     assert "inside the area" in ran.error
     tool.clear()
     ran.wait(PATIENCE)
-    assert (tool.comparison, ran.options, ran.overlays) == (None, {}, {})
+    assert (tool.comparison, ran.options, ran.overlays) == (None, {}, {"paint": []})
 
 
 @pytest.mark.browser

@@ -4,6 +4,7 @@ from threading import Event
 
 import geopandas as gpd
 import numpy as np
+import panel as pn
 import pytest
 import rasterio
 import shapely
@@ -13,7 +14,7 @@ import lulc_explorer as lx
 from lulc_explorer import change
 from lulc_explorer.dashboard import App
 from lulc_explorer.dashboard.change import ChangePage
-from lulc_explorer.dashboard.change.page import ChangeMap, Controls
+from lulc_explorer.dashboard.change.page import ChangeMap, ChangeSidebar
 from lulc_explorer.figures.change import network_svg
 from lulc_explorer.store import open_sample_drivers
 
@@ -41,15 +42,19 @@ def corner():
     page.state.close()
 
 
+def markup(view):
+    return " ".join(pane.object for pane in pn.panel(view).select(pn.pane.HTML))
+
+
 def test_a_cycle_is_refused_in_a_sentence_and_taken_back(corner):
     fit = corner.fit
-    corner.constrain("required", ("change", "old"))
+    corner.run.constrain("required", ("change", "old"))
     assert "form a cycle" in corner.wait(PATIENCE).error
     assert (corner.fit, corner.required, corner.outdated) == (fit, [], False)
 
 
 def test_results_of_earlier_settings_say_so(corner):
-    made = Controls(corner)._made
+    made = ChangeSidebar(corner)._made
     corner.hectares = 1e9
     assert "does not fit" in corner.wait(PATIENCE).error
     assert "earlier settings" in made()
@@ -64,9 +69,9 @@ def test_the_ramp_of_a_rare_change_does_not_end_at_zero(corner):
     corner.hectares = 0.5
     top = float(corner.wait(PATIENCE).shown.array.max())
     assert 0.005 < top < 0.5
-    assert f"</i>{round(top, 2):g}<" in ChangeMap(corner)._key()
+    assert f"</i>{round(top, 2):g}<" in markup(ChangeMap(corner))
     corner.hectares = 1e-4
-    assert "No gain is expected." in ChangeMap(corner.wait(PATIENCE))._key()
+    assert "No gain is expected." in markup(ChangeMap(corner.wait(PATIENCE)))
     assert corner.shown.array.long_name == "Percent chance of gain"
 
 
@@ -80,7 +85,7 @@ def test_a_burst_of_settings_fits_once(corner, monkeypatch):
         return learn(*maps, **options)
 
     monkeypatch.setattr(change, "learn", slowly)
-    corner.run()
+    corner.run.start()
     entered.wait(PATIENCE)
     for steps in (4, 3, 2):
         corner.steps = steps
@@ -91,13 +96,13 @@ def test_a_burst_of_settings_fits_once(corner, monkeypatch):
 def test_an_uploaded_raster_is_a_covariate(corner):
     slope = open_sample_drivers()["slope"]
     lx.save_geotiff(slope, path := corner.new_path("slope.tif"))
-    corner.upload_raster(path)
+    corner.covariates.upload_raster(path)
     assert corner.wait(PATIENCE).fit.model.covariates == ("slope",)
-    np.testing.assert_array_equal(corner.covariates["slope"], slope[150:240, 150:240])
+    np.testing.assert_array_equal(corner.covariates.available["slope"], slope[150:240, 150:240])
 
 
 def test_bands_are_asked_for_and_a_guessed_target_is_not_called_developed(corner, monkeypatch):
-    profile = {"crs": corner.grid.crs, "transform": corner.grid.transform, "dtype": "uint8"}
+    profile = {"crs": corner.map.grid.crs, "transform": corner.map.grid.transform, "dtype": "uint8"}
     profile["nodata"] = corner.cover.rio.nodata
     with rasterio.open(path := corner.new_path("both.tif"), "w", "GTiff", 90, 90, 2, **profile) as file:
         file.write(np.stack([corner.maps["before"], corner.maps["after"]]))
@@ -109,18 +114,18 @@ def test_bands_are_asked_for_and_a_guessed_target_is_not_called_developed(corner
         corner.wait(PATIENCE)
     assert (corner.error, corner.cover.source) == ("", "both.tif, band 2")
     assert scored == [corner.fit.model.target]
-    assert next(iter(Controls(corner)._targets())) == "The class that grew most"
+    assert next(iter(ChangeSidebar(corner)._targets())) == "The class that grew most"
 
 
 def test_drawn_land_is_excluded_and_every_layer_shows(corner):
-    corner.draw(shapely.box(*corner.grid[:, :45].bounds))
+    corner.area.draw(shapely.box(*corner.map.grid[:, :45].bounds))
     chance = corner.wait(PATIENCE).shown.array
     assert chance[:, :45].max() == 0 < chance[:, 45:].max()
     corner.layer = "Hits and misses"
     assert (corner.shown.array == 4).sum() == corner.report.scores.hits["ranked"]
     corner.layer = "Best guess"
     assert (corner.shown.array == corner.fit.projection.best_guess).all()
-    corner.measure_strength()
+    corner.run.measure_strength()
     assert corner.wait(PATIENCE).strength.strength["old", "change"] == 1
 
 
@@ -131,9 +136,9 @@ def test_uploaded_maps_and_features_replace_the_sample(corner):
         )
         corner.upload_map(date, path)
         corner.wait(PATIENCE)
-    road = gpd.GeoSeries([shapely.box(*corner.grid[:2, :].bounds)], crs=corner.grid.crs)
+    road = gpd.GeoSeries([shapely.box(*corner.map.grid[:2, :].bounds)], crs=corner.map.grid.crs)
     road.to_file(path := corner.new_path("roads.gpkg"))
-    corner.upload_features(path)
+    corner.covariates.upload_features(path)
     fit = corner.wait(PATIENCE).fit
     assert (corner.error, fit.model.covariates, fit.projection.observed.shape) == (
         "",
@@ -170,19 +175,21 @@ def test_a_legend_names_the_uploads_and_notes_reach_the_page(corner):
 
 def test_categories_columns_and_joined_tables_are_covariates(corner):
     (table := corner.new_path("census.csv")).write_text("geo;income\n1;10,5\n2;30\n")
-    corner.upload_table(table)
+    corner.covariates.upload_table(table)
     assert "add those first" in corner.error
-    strips = [shapely.box(*corner.grid[:, start : start + 30].bounds) for start in (0, 30, 60)]
+    strips = [shapely.box(*corner.map.grid[:, start : start + 30].bounds) for start in (0, 30, 60)]
     columns = {"id": ["01", "02", "03"], "zone": ["Unknown", "farm", "farm"]}
-    gpd.GeoDataFrame(columns, geometry=strips, crs=corner.grid.crs).to_file(path := corner.new_path("t.gpkg"))
-    corner.upload_features(path)
-    answer(corner, "Its column zone").upload_table(table)
+    gpd.GeoDataFrame(columns, geometry=strips, crs=corner.map.grid.crs).to_file(
+        path := corner.new_path("t.gpkg")
+    )
+    corner.covariates.upload_features(path)
+    answer(corner, "Its column zone").covariates.upload_table(table)
     assert "1 of the 3 shapes" in answer(corner, "income", "geo", "id").note
-    np.testing.assert_array_equal(corner.covariates["income"][0, ::30], [10.5, 30, np.nan])
-    corner.grid.wrap(np.resize(np.uint8([7, 30]), (90, 90))).rio.to_raster(
+    np.testing.assert_array_equal(corner.covariates.available["income"][0, ::30], [10.5, 30, np.nan])
+    corner.map.grid.wrap(np.resize(np.uint8([7, 30]), (90, 90))).rio.to_raster(
         path := corner.new_path("soil.tif")
     )
-    corner.upload_raster(path, categorical=True)
+    corner.covariates.upload_raster(path, categorical=True)
     states = corner.wait(PATIENCE).fit.model.network.states
     assert (states["zone"], states["soil"]) == (("Unknown", "farm"), ("7", "30"))
 

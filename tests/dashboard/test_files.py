@@ -72,15 +72,15 @@ def test_other_text_is_no_place(typed):
 
 
 def test_nlcd_by_place_and_year(state, nlcd_service):
-    state.fetch("42.321, -85.318", year=2019, size_km=3)
-    assert state.wait().legend.is_nlcd
-    assert (state.cover.values == nlcd_service.truth(state.grid.x, state.grid.y, 2019)).all()
-    place = gpd.GeoSeries([shapely.Point(-85.318, 42.321)], crs=4326).to_crs(state.grid.crs)[0]
-    assert shapely.box(*state.grid.bounds).centroid.distance(place) < 50
+    state.map.fetch("42.321, -85.318", year=2019, size_km=3)
+    assert state.wait().map.legend.is_nlcd
+    assert (state.cover.values == nlcd_service.truth(state.map.grid.x, state.map.grid.y, 2019)).all()
+    place = gpd.GeoSeries([shapely.Point(-85.318, 42.321)], crs=4326).to_crs(state.map.grid.crs)[0]
+    assert shapely.box(*state.map.grid.bounds).centroid.distance(place) < 50
 
 
 def test_a_failed_download_leaves_the_page_working(ran, nlcd_service):
-    ran.fetch("48.85, 2.35", year=2019, size_km=3)
+    ran.map.fetch("48.85, 2.35", year=2019, size_km=3)
     assert ran.wait().error
     assert ran.runs["quick"].status == "done"
 
@@ -90,29 +90,29 @@ def test_the_page_asks_for_a_band_then_for_the_classes(state):
     state.upload_map(write_map(state.new_path("two.tif"), [codes, codes + 1]))
     assert str(state.folder) not in state.wait().question.text
     answer(state, list(state.question.choices.values())[1])
-    assert state.legend.codes.tolist() == [2, 3, 4]
+    assert state.map.legend.codes.tolist() == [2, 3, 4]
     assert "developed" in state.question.text
     answer(answer(state, [3]), [])
-    assert state.legend.groups == {"developed": (3,), "water": ()}
+    assert state.map.legend.groups == {"developed": (3,), "water": ()}
 
 
 def test_the_page_asks_for_a_missing_crs(state):
     state.upload_map(write_map(state.new_path("bare.tif"), [np.full((50, 50), 41)], crs=None))
-    state.wait().draw(shapely.box(*state.grid[10:20, 10:20].bounds))
+    state.wait().area.draw(shapely.box(*state.map.grid[10:20, 10:20].bounds))
     assert (state.wait().pixels, state.hectares) == (100, None)
-    state.ask_crs()
+    state.map.ask_crs()
     assert "by its code" in answer(state, "/some/file.prj").error
-    state.ask_crs()
-    assert answer(state, "EPSG:5070").grid.pixel_size == 30
+    state.map.ask_crs()
+    assert answer(state, "EPSG:5070").map.grid.pixel_size == 30
     assert (state.wait().pixels, state.hectares) == (100, pytest.approx(9))
 
 
 def test_an_outline_file_asks_for_its_layer_and_tells_of_what_is_lost(state):
-    path, (left, bottom, *_) = state.new_path("parks.gpkg"), state.grid.bounds
+    path, (left, bottom, *_) = state.new_path("parks.gpkg"), state.map.grid.bounds
     half_off = shapely.box(left - 570, bottom + 2850, left + 570, bottom + 3420)
     for layer, shape in (("whole", sample_mask()), ("half", half_off)):
-        gpd.GeoSeries([shape], crs=state.grid.crs).to_crs(4326).to_file(path, layer=layer)
-    state.upload_outline(path)
+        gpd.GeoSeries([shape], crs=state.map.grid.crs).to_crs(4326).to_file(path, layer=layer)
+    state.area.upload(path)
     assert set(state.wait().question.choices) == {"whole", "half"}
     assert answer(state, "half").pixels == 400
     assert "50.0%" in state.note
@@ -121,10 +121,10 @@ def test_an_outline_file_asks_for_its_layer_and_tells_of_what_is_lost(state):
 def test_an_outline_on_a_map_with_no_crs_asks_about_the_map(state):
     state.upload_map(write_map(state.new_path("bare.tif"), [np.full((50, 50), 41)], crs=None))
     state.wait().dismiss()
-    gpd.GeoSeries([shapely.box(*state.grid[:9, :9].bounds)], crs=5070).to_file(
+    gpd.GeoSeries([shapely.box(*state.map.grid[:9, :9].bounds)], crs=5070).to_file(
         path := state.new_path("a.gpkg")
     )
-    state.upload_outline(path)
+    state.area.upload(path)
     assert state.wait().question.text.startswith("This map has no coordinate system")
 
 
@@ -133,9 +133,9 @@ def test_a_legend_file_renames_the_classes_and_keeps_the_area(ran):
     path.write_text(
         "code,name,color\n" + "".join(f"{code},Kind {code},#11223{code}\n" for code in range(1, 8))
     )
-    ran.upload_legend(path)
-    assert ran.wait().legend[5].name == "Kind 5"
-    assert "Kind 5" in ran.ensemble.attrs["legend"]
+    ran.map.upload_legend(path)
+    assert ran.wait().map.legend[5].name == "Kind 5"
+    assert "Kind 5" in ran.layers.ensemble.attrs["legend"]
 
 
 @pytest.mark.parametrize("name", ["junk.tif", "junk.nc", "junk.zip", "../../junk.csv"])
@@ -143,7 +143,7 @@ def test_a_legend_file_renames_the_classes_and_keeps_the_area(ran):
 def test_junk_gets_a_sentence_and_loses_nothing(ran, name, kind):
     path = ran.new_path(name)
     path.write_bytes(b"\x89HDF\r\n\x1a\n nothing more")
-    getattr(ran, f"upload_{kind}")(path)
+    {"map": ran.upload_map, "outline": ran.area.upload, "legend": ran.map.upload_legend}[kind](path)
     assert path.parent.parent == ran.folder
     assert "junk" in ran.wait().error
     assert str(ran.folder) not in ran.error
@@ -163,13 +163,13 @@ def test_an_upload_cannot_read_another_file(state, tmp_path):
 
 
 def test_an_export_reopens_with_its_mask_and_settings(ran, fresh, tmp_path):
-    ran.param.update(temperature=0.8, options={"forbid": [6]})
+    ran.run.param.update(temperature=0.8, options={"forbid": [6]})
     fresh.upload_map(upload(fresh, export(ran.wait().export_ensembles(), tmp_path)))
-    xr.testing.assert_equal(fresh.wait().ensemble, ran.ensemble)
+    xr.testing.assert_equal(fresh.wait().layers.ensemble, ran.layers.ensemble)
     assert (fresh.models, fresh.samples, fresh.temperature, fresh.seed) == (["quick"], 20, 0.8, 1)
     assert (fresh.hectares, fresh.outline.equals(ran.outline)) == (ran.hectares, True)
-    fresh.run()
-    assert fresh.wait().ensemble["landcover"].equals(ran.ensemble["landcover"])
+    fresh.run.start()
+    assert fresh.wait().layers.ensemble["landcover"].equals(ran.layers.ensemble["landcover"])
 
 
 def test_several_models_export_as_a_zip_that_reopens(ran, fresh, add_model, tmp_path):
@@ -187,28 +187,30 @@ def test_other_weights_keep_their_own_name(ran, fresh, add_model, tmp_path):
     fresh.upload_map(upload(fresh, export(ran.wait().export_ensembles(), tmp_path)))
     assert list(fresh.wait().runs) == ["quick", "mine"]
 
-    lx.save_ensemble(ran.ensemble.assign_attrs(weights_file="a.safetensors"), path := fresh.new_path("a.nc"))
+    lx.save_ensemble(
+        ran.layers.ensemble.assign_attrs(weights_file="a.safetensors"), path := fresh.new_path("a.nc")
+    )
     fresh.upload_map(path)
     assert (list(fresh.wait().runs), fresh.models) == (["a.safetensors"], [])
 
 
 @pytest.mark.parametrize("differs", [{"seed": 2}, {"temperature": 0.5}, {"forbid": "6"}])
 def test_results_with_unlike_settings_are_not_shown_as_one_run(ran, fresh, differs):
-    other = ran.ensemble.assign_attrs(model="other", **differs)
-    save_ensembles({"quick": ran.ensemble, "other": other}, path := fresh.new_path("mixed.zip"))
+    other = ran.layers.ensemble.assign_attrs(model="other", **differs)
+    save_ensembles({"quick": ran.layers.ensemble, "other": other}, path := fresh.new_path("mixed.zip"))
     fresh.upload_map(path)
     assert "same area and settings" in fresh.wait().error
 
 
 def test_a_question_about_the_last_map_goes_with_it(state, nlcd_service):
-    state.fetch("42.321, -85.318", year=2019, size_km=3)
-    state.ask_groups()
-    assert (state.wait().legend.is_nlcd, state.question) == (True, None)
+    state.map.fetch("42.321, -85.318", year=2019, size_km=3)
+    state.map.ask_groups()
+    assert (state.wait().map.legend.is_nlcd, state.question) == (True, None)
 
 
 def test_saved_results_cannot_name_a_file_to_load_or_to_read(ran, fresh, tmp_path):
     path = fresh.new_path("saved.nc")
-    lx.save_ensemble(ran.ensemble.assign_attrs(model=str(tmp_path / "weights.safetensors")), path)
+    lx.save_ensemble(ran.layers.ensemble.assign_attrs(model=str(tmp_path / "weights.safetensors")), path)
     fresh.upload_map(path)
     assert (len(fresh.wait().runs), fresh.models) == (1, [])
 
@@ -220,11 +222,11 @@ def test_saved_results_cannot_name_a_file_to_load_or_to_read(ran, fresh, tmp_pat
 
 
 def test_the_layer_exports_as_a_geotiff_over_the_map(ran, tmp_path):
-    ran.param.update(layer="Completion", member=3)
+    ran.layers.param.update(layer="Completion", member=3)
     with rasterio.open(export(ran.wait().export_layer(), tmp_path)) as file:
-        assert (file.read(1) == ran.ensemble["landcover"][3]).all()
+        assert (file.read(1) == ran.layers.ensemble["landcover"][3]).all()
         assert file.xy(0, 0) == pytest.approx(
-            (ran.ensemble["x"].values[0], ran.ensemble["y"].values[0]), abs=1e-6
+            (ran.layers.ensemble["x"].values[0], ran.layers.ensemble["y"].values[0]), abs=1e-6
         )
 
 
@@ -247,11 +249,11 @@ def test_real_files_upload_and_run(state, test_data, name, classes, valid, told)
     land = state.wait().cover.values != state.cover.rio.nodata
     assert (state.error, state.cover.attrs["source"]) == ("", name)
     assert told in state.note + (state.question.text if state.question else "")
-    assert state.legend.is_nlcd == (classes == "NLCD")
+    assert state.map.legend.is_nlcd == (classes == "NLCD")
     assert classes in (None, "NLCD", len(np.unique(state.cover.values[land])))
     assert valid in (None, land.sum())
     row, column = np.argwhere(land)[land.sum() // 2]
-    state.draw(shapely.box(*state.grid[row : row + 8, column : column + 8].bounds))
+    state.area.draw(shapely.box(*state.map.grid[row : row + 8, column : column + 8].bounds))
     assert state.wait().runs["quick"].status == "done"
 
 

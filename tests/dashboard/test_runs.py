@@ -14,7 +14,7 @@ import xarray as xr
 
 import lulc_explorer as lx
 from lulc_explorer.dashboard import ExplorerState
-from lulc_explorer.dashboard.jobs import Job, Jobs
+from lulc_explorer.dashboard.state.jobs import Job, Jobs
 from lulc_explorer.errors import ModelError
 from lulc_explorer.store import coarsen, sample_mask
 
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Dataset has no geotransform")  #
 
 
 def pixels(state, top, left, height, width):
-    return shapely.box(*state.grid[top : top + height, left : left + width].bounds)
+    return shapely.box(*state.map.grid[top : top + height, left : left + width].bounds)
 
 
 def until(state, condition):
@@ -39,31 +39,31 @@ def until(state, condition):
 
 def test_the_page_gives_what_python_gives(ran):
     expected = lx.inpaint(lx.open_sample(), sample_mask(), model="quick", samples=20, seed=1)
-    xr.testing.assert_identical(ran.ensemble, expected)
+    xr.testing.assert_identical(ran.layers.ensemble, expected)
 
 
 def test_shapes_add_up_and_each_edit_can_be_undone(state):
-    state.draw(pixels(state, 100, 100, 10, 10))
-    state.draw(pixels(state, 105, 100, 10, 10))
+    state.area.draw(pixels(state, 100, 100, 10, 10))
+    state.area.draw(pixels(state, 105, 100, 10, 10))
     assert state.wait().pixels == 150
     assert state.hectares == pytest.approx(150 * 28.5**2 / 1e4)
-    state.clear()
+    state.area.clear()
     assert (state.wait().mask, state.runs, state.outline) == (None, {}, None)
-    state.undo()
-    state.undo()
-    assert state.wait().ensemble["mask"].sum() == 100
+    state.area.undo()
+    state.area.undo()
+    assert state.wait().layers.ensemble["mask"].sum() == 100
 
 
 def test_the_first_shape_replaces_the_example(state):
     state.sample = "plum_island"
-    assert state.wait().ensemble.attrs["source"].startswith("Plum Island")
-    state.draw(pixels(state, 200, 200, 5, 5))
+    assert state.wait().layers.ensemble.attrs["source"].startswith("Plum Island")
+    state.area.draw(pixels(state, 200, 200, 5, 5))
     assert state.wait().pixels == 25
 
 
 def test_a_crossed_lasso_keeps_both_loops(state):
     left, bottom, right, top = pixels(state, 100, 100, 20, 21).bounds
-    state.draw(shapely.Polygon([(left, bottom), (right, top), (right, bottom), (left, top)]))
+    state.area.draw(shapely.Polygon([(left, bottom), (right, top), (right, bottom), (left, top)]))
     flags = state.wait().mask.values[100:120, 100:121]
     assert flags[10, 1]
     assert flags[10, -2]
@@ -73,9 +73,9 @@ def test_a_crossed_lasso_keeps_both_loops(state):
 @pytest.mark.parametrize(("offset", "cause"), [(-1e6, "off the map"), (0, "pixel")])
 def test_a_useless_shape_gets_a_sentence_and_is_dropped(state, offset, cause):
     left, bottom, *_ = pixels(state, 100, 100, 1, 1).bounds
-    state.draw(shapely.box(left + offset, bottom, left + offset + 2, bottom + 2))
+    state.area.draw(shapely.box(left + offset, bottom, left + offset + 2, bottom + 2))
     assert cause in state.wait().error
-    assert not state.shapes
+    assert not state.area.shapes
 
 
 def test_the_area_survives_a_change_of_pixel_size(ran):
@@ -90,7 +90,7 @@ def test_the_area_survives_a_change_of_pixel_size(ran):
 def test_results_at_the_old_pixel_size_go_at_once(ran):
     ran.coarsen = 3  # nothing is delivered before `wait`, so the map is still the fine one
     assert (ran.runs, ran.hectares) == ({}, None)
-    ran.draw(pixels(ran, 99, 99, 9, 9))
+    ran.area.draw(pixels(ran, 99, 99, 9, 9))
     assert list(ran.jobs.active) == ["coarsen"]
     ran.coarsen = 1
     assert (ran.wait().pixels, ran.runs["quick"].pixels) == (801 + 81, "28.5 m")
@@ -99,27 +99,27 @@ def test_results_at_the_old_pixel_size_go_at_once(ran):
 def test_hasty_edits_never_leave_a_stale_result(state):
     rng = np.random.default_rng(0)
     edits = [
-        lambda: state.draw(pixels(state, *rng.integers(30, 60, 2), 6, 6)),
-        lambda: state.draw(pixels(state, *rng.integers(30, 60, 2), 6, 6)),
-        lambda: state.param.update(seed=int(rng.integers(99))),
-        lambda: state.param.update(temperature=float(rng.choice([0.5, 1.5]))),
-        lambda: state.param.update(coarsen=int(rng.choice([1, 3]))),
-        state.undo,
-        state.cancel,
-        state.run,
+        lambda: state.area.draw(pixels(state, *rng.integers(30, 60, 2), 6, 6)),
+        lambda: state.area.draw(pixels(state, *rng.integers(30, 60, 2), 6, 6)),
+        lambda: state.run.param.update(seed=int(rng.integers(99))),
+        lambda: state.run.param.update(temperature=float(rng.choice([0.5, 1.5]))),
+        lambda: state.map.param.update(coarsen=int(rng.choice([1, 3]))),
+        state.area.undo,
+        state.run.cancel,
+        state.run.start,
     ]
     compared = 0
     for step in range(40):
         rng.choice(edits)()
         with suppress(TimeoutError):
             state.wait(60 if step % 2 else rng.choice([0, 0.02]))
-        if state.ensemble is not None:
-            area = gpd.GeoSeries(state.shapes, crs=state.grid.crs)
+        if state.layers.ensemble is not None:
+            area = gpd.GeoSeries(state.area.shapes, crs=state.map.grid.crs)
             settings = {"samples": state.runs["quick"].members, "temperature": state.temperature}
             cover = coarsen(state.native, state.coarsen)
             expected = lx.inpaint(cover, area, model="quick", seed=state.seed, **settings)
-            xr.testing.assert_equal(state.ensemble, expected)
-            assert state.ensemble.attrs["temperature"] == state.temperature
+            xr.testing.assert_equal(state.layers.ensemble, expected)
+            assert state.layers.ensemble.attrs["temperature"] == state.temperature
             compared += 1
     assert compared > 5
 
@@ -134,7 +134,7 @@ def test_a_quick_producer_queues_one_redraw_and_it_shows_the_newest():
     async def stream():
         jobs = Jobs(lambda: None, pytest.fail)
         jobs._document = SimpleNamespace(add_next_tick_callback=ticks.append)
-        jobs.start(Job("run", "", shown.append, lambda _: None), produce)
+        jobs.start(Job("run", "", shown.append, pytest.fail), produce)
         produced.wait(60)
         while not ticks:
             await asyncio.sleep(0)
@@ -151,9 +151,9 @@ def test_a_slow_or_failing_model_holds_up_no_other(state, add_model, caplog):
     add_model("slow", stalls=True)
     add_model("broken", refusal=lambda _: KeyError("/secret/path"))
     state.models = ["slow", "broken", "quick"]
-    state.set_area(sample_mask())
+    state.area.select(sample_mask())
     until(state, lambda: [run.status for run in state.runs.values()] == ["running", "failed", "done"])
-    assert list(state.finished) == ["quick"]
+    assert list(state.run.finished) == ["quick"]
     assert "secret" not in str(state.runs["broken"].error)
     assert "secret" in caplog.text
 
@@ -161,19 +161,19 @@ def test_a_slow_or_failing_model_holds_up_no_other(state, add_model, caplog):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda state: state.cancel(),
+        lambda state: state.run.cancel(),
         lambda state: state.close(),
-        lambda state: state.clear(),
-        lambda state: state.param.update(temperature=0.5),
-        lambda state: state.param.update(models=["quick"]),
+        lambda state: state.area.clear(),
+        lambda state: state.run.param.update(temperature=0.5),
+        lambda state: state.run.param.update(models=["quick"]),
         lambda state: state.param.update(sample="plum_island"),
     ],
 )
 def test_a_stale_run_is_cancelled(state, add_model, change):
     slow = add_model("slow", stalls=True)
     state.models = ["slow"]
-    state.set_area(sample_mask())
-    until(state, lambda: state.ensembles)
+    state.area.select(sample_mask())
+    until(state, lambda: state.run.ensembles)
     change(state)
     assert slow.cancelled.wait(60)
 
@@ -181,10 +181,13 @@ def test_a_stale_run_is_cancelled(state, add_model, change):
 def test_cancel_keeps_what_was_drawn(state, add_model):
     add_model("slow", stalls=True)
     state.models = ["slow"]
-    state.set_area(sample_mask())
-    until(state, lambda: state.ensembles)
-    state.cancel()
-    assert (state.wait().runs["slow"].status, state.finished["slow"].sizes["realization"]) == ("cancelled", 4)
+    state.area.select(sample_mask())
+    until(state, lambda: state.run.ensembles)
+    state.run.cancel()
+    assert (state.wait().runs["slow"].status, state.run.finished["slow"].sizes["realization"]) == (
+        "cancelled",
+        4,
+    )
 
 
 def test_ticking_a_model_leaves_the_others_and_shares_their_seed(ran, add_model):
@@ -193,16 +196,16 @@ def test_ticking_a_model_leaves_the_others_and_shares_their_seed(ran, add_model)
     first = ran.wait().runs["quick"]
     ran.models = ["quick", "other"]
     assert ran.wait().runs["quick"] is first
-    assert ran.ensembles["other"].attrs["seed"] == first.ensemble.attrs["seed"]
-    ran.run()
-    assert ran.wait().ensemble.attrs["seed"] != first.ensemble.attrs["seed"]
+    assert ran.run.ensembles["other"].attrs["seed"] == first.ensemble.attrs["seed"]
+    ran.run.start()
+    assert ran.wait().layers.ensemble.attrs["seed"] != first.ensemble.attrs["seed"]
 
 
 def test_one_click_coarsens_the_map_for_a_model(state, add_model):
     add_model("coarse", refusal=lambda size: size < 80 and ModelError("Too fine.", coarsen=3))
     state.models = ["coarse"]
-    state.set_area(sample_mask())
-    remedy = state.wait().remedy(state.runs["coarse"])
+    state.area.select(sample_mask())
+    remedy = state.wait().run.remedy(state.runs["coarse"])
     assert remedy.label == "Use 85.5 m pixels"
     remedy.apply()
     assert state.wait().runs["coarse"].status == "done"
@@ -211,34 +214,34 @@ def test_one_click_coarsens_the_map_for_a_model(state, add_model):
 def test_one_click_switches_from_a_model_that_cannot_serve_the_map(state, add_model):
     add_model("fussy", refusal=lambda _: ModelError("Wrong legend."))
     state.models = ["quick", "fussy"]
-    state.set_area(sample_mask())
-    remedy = state.wait().remedy(state.runs["fussy"])
-    state.clear()
+    state.area.select(sample_mask())
+    remedy = state.wait().run.remedy(state.runs["fussy"])
+    state.area.clear()
     remedy.apply()
     assert state.models == ["quick", "neighborhood"]
 
 
 def test_layers_follow_the_choice_of_member_and_class(ran):
-    members = ran.ensemble["landcover"].values
-    ran.param.update(layer="Completion", member=7)
+    members = ran.layers.ensemble["landcover"].values
+    ran.layers.param.update(layer="Completion", member=7)
     assert (ran.wait().shown.array.values == members[7]).all()
     ran.layer = "Probability"
     np.testing.assert_allclose(ran.wait().shown.array, (members == 1).mean(0), rtol=1e-6)
     ran.classes = 5
     np.testing.assert_allclose(ran.wait().shown.array, (members == 5).mean(0), rtol=1e-6)
     assert "Forest" in ran.shown.title
-    ran.clear()
+    ran.area.clear()
     assert ran.wait().shown is None
 
 
 def test_automatic_temperature_is_recorded(ran):
     ran.automatic_temperature = True
-    assert ran.wait().ensemble.attrs["practice_holes"] > 0
+    assert ran.wait().layers.ensemble.attrs["practice_holes"] > 0
 
 
 def test_visitors_share_nothing(ran):
     other = ExplorerState(ran.cover)
-    assert (other.shapes, other.runs, other.models) == ([], {}, ["neighborhood", "sccar"])
+    assert (other.area.shapes, other.runs, other.models) == ([], {}, ["neighborhood", "sccar"])
     assert other.folder != ran.folder
     folder = other.folder
     other.close()
@@ -246,19 +249,19 @@ def test_visitors_share_nothing(ran):
 
 
 def test_the_calibration_check_flags_a_model_that_ignores_pattern(state):
-    state.param.update(checked_model="quick", holes=30)
-    state.check_calibration()
+    state.checks.param.update(checked_model="quick", holes=30)
+    state.checks.check_calibration()
     assert any(finding.startswith("Patch count") for finding in state.wait().evaluation.findings)
-    state.map_likelihood()
+    state.checks.map_likelihood()
     assert "gives no likelihood" in str(state.wait().check_error)
-    state.check_remedy.apply()
+    state.checks.remedy.apply()
     assert (state.checked_model, state.evaluation) == ("neighborhood", None)
 
 
-@pytest.mark.parametrize("setting", [{"temperature": 0.5}, {"protocol": "sites"}])
-def test_a_new_setting_clears_the_calibration_check(state, setting):
-    state.param.update(checked_model="quick", holes=2)
-    state.check_calibration()
+@pytest.mark.parametrize(("setting", "value"), [("temperature", 0.5), ("protocol", "sites")])
+def test_a_new_setting_clears_the_calibration_check(state, setting, value):
+    state.checks.param.update(checked_model="quick", holes=2)
+    state.checks.check_calibration()
     assert state.wait(180).evaluation is not None
-    state.param.update(setting)
+    setattr(state, setting, value)
     assert state.evaluation is None

@@ -14,8 +14,12 @@ from bokeh.document import Document
 from bokeh.models import ColumnDataSource, LassoSelectTool, Span
 
 import lulc_explorer as lx
-from lulc_explorer.dashboard import views
-from lulc_explorer.dashboard.parts import Picker
+from lulc_explorer.dashboard.explorer.checks import ModelCheck
+from lulc_explorer.dashboard.explorer.layers import MapView
+from lulc_explorer.dashboard.explorer.results import Completions, Hectares, Histograms, Results
+from lulc_explorer.dashboard.explorer.sidebar import MapSource, ModelSettings, RunControls, Sidebar
+from lulc_explorer.dashboard.explorer.whatif import WhatIfPanel
+from lulc_explorer.dashboard.parts.view import Picker
 from lulc_explorer.ensemble import STATISTICS, summarize
 from lulc_explorer.store import sample_mask
 
@@ -31,11 +35,37 @@ def control(view, label):
     return next(widget for widget in view.select(pn.widgets.Widget) if widget.label == label)
 
 
-@pytest.mark.parametrize("name", views.__all__)
-def test_a_view_renders_alone_and_follows_a_run(state, name):
+def alone(view, state):
+    """A view of only that part of the state which it needs."""
+    parts = {
+        Hectares: state.run,
+        Histograms: state.run,
+        ModelSettings: state.run,
+        Completions: state.layers,
+        MapView: state.layers,
+    }
+    return pn.panel(view(parts.get(view, state)))
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        Completions,
+        Hectares,
+        Histograms,
+        MapSource,
+        MapView,
+        ModelCheck,
+        ModelSettings,
+        Results,
+        RunControls,
+        Sidebar,
+    ],
+)
+def test_a_view_renders_alone_and_follows_a_run(state, view):
     document = Document()
-    document.add_root(pn.panel(getattr(views, name)(state)).get_root(document))
-    state.set_area(sample_mask())
+    document.add_root(alone(view, state).get_root(document))
+    state.area.select(sample_mask())
     state.layer = "Probability"
     assert state.wait().shown.label == "Probability"
     assert not state.error
@@ -43,8 +73,8 @@ def test_a_view_renders_alone_and_follows_a_run(state, name):
 
 
 def test_the_hectares_are_those_of_the_summary(ran):
-    row = summarize(ran.ensemble).loc["developed_ha"]
-    words = re.sub("<[^>]+>", " ", markup(pn.panel(views.Hectares(ran))))
+    row = summarize(ran.layers.ensemble).loc["developed_ha"]
+    words = re.sub("<[^>]+>", " ", markup(pn.panel(Hectares(ran.run))))
     figures = [f"{row[column]:.1f}" for column in ("truth", "mean", "low", "high")]
     assert re.findall(r"\d+\.\d", words)[:4] == figures
     assert "20 samples · temperature 1 · seed 1 · 28.5 m pixels" in words
@@ -52,7 +82,7 @@ def test_the_hectares_are_those_of_the_summary(ran):
 
 def test_a_short_run_claims_no_interval(ran):
     ran.samples = 5
-    shown = markup(pn.panel(views.Results(ran.wait())))
+    shown = markup(pn.panel(Results(ran.wait())))
     assert "range of 5" in shown
     assert "90%:" not in shown
     assert shown.count("quick: undecided") == 4
@@ -68,9 +98,9 @@ def test_a_gap_in_the_area_is_told_of_and_given_its_own_figure(ran):
 
 
 def test_histograms_show_the_members_and_the_truth(ran):
-    view = pn.panel(views.Histograms(ran))
+    view = pn.panel(Histograms(ran.run))
     plot = view.select(pn.pane.Bokeh)[2].object
-    bars, counts = plot.select_one({"type": ColumnDataSource}).data, ran.ensemble["patch_count"].values
+    bars, counts = plot.select_one({"type": ColumnDataSource}).data, ran.layers.ensemble["patch_count"].values
     held = np.array(
         [
             ((left <= counts) & (counts < right)).sum()
@@ -79,40 +109,50 @@ def test_histograms_show_the_members_and_the_truth(ran):
     )
     assert held.sum() == 20
     np.testing.assert_allclose(bars["count"] / bars["count"].max(), held / held.max())
-    assert plot.select_one({"type": Span}).location == ran.ensemble["observed_patch_count"]
+    assert plot.select_one({"type": Span}).location == ran.layers.ensemble["observed_patch_count"]
 
 
 def test_a_warning_shows_wherever_the_results_do(ran, add_model):
     add_model("shaky", warning=f"Not converged {HOSTILE}")
-    ran.param.update(models=["shaky"], layer="Uncertainty")
-    for view in (views.Hectares, views.Completions, views.Histograms, views.MapView):
-        shown = markup(pn.panel(view(ran.wait())))
+    ran.models, ran.layer = ["shaky"], "Uncertainty"
+    for view in (Hectares, Completions, Histograms, MapView):
+        shown = markup(alone(view, ran.wait()))
         assert "Not converged &lt;img" in shown, view
         assert HOSTILE not in shown
 
 
 def test_a_click_puts_a_completion_on_the_map(ran):
-    (picker,) = pn.panel(views.Completions(ran)).select(Picker)
+    (picker,) = pn.panel(Completions(ran.layers)).select(Picker)
     picker.clicks = [[1, "page 5"]]
     picker.clicks = [*picker.clicks, [2, re.findall('data-pick="(member[^"]+)"', picker.markup[0])[1]]]
-    assert ran.wait().shown.array.equals(ran.ensemble["landcover"][6])
+    assert ran.wait().shown.array.equals(ran.layers.ensemble["landcover"][6])
 
 
 def test_the_chosen_tool_outlasts_a_redraw(ran):
-    view = views.MapView(ran)
+    view = MapView(ran.layers)
     pn.panel(view).get_root(Document())
     ran.tool = "Lasso"
-    ran.draw(sample_mask().buffer(100))
+    ran.area.draw(sample_mask().buffer(100))
     assert ran.wait().pixels > 801
     assert isinstance(view.canvas.plot.toolbar.active_drag, LassoSelectTool)
 
 
+def test_the_paint_menu_takes_the_names_of_a_new_legend(state):
+    (menu,) = pn.panel(WhatIfPanel(state)).select(pn.widgets.Select)
+    (path := state.new_path("legend.csv")).write_text(
+        "code,name\n" + "".join(f"{n},Kind {n}\n" for n in range(1, 8))
+    )
+    state.map.upload_legend(path)
+    state.wait()
+    assert menu.options["Kind 5 (5)"] == 5
+
+
 def test_a_disabled_control_says_why(state):
-    view = pn.panel(views.RunControls(state))
+    view = pn.panel(RunControls(state))
     assert "Draw a box" in control(view, "Run").description
     assert control(view, "Export NetCDF").disabled
     assert "waits for a finished run" in control(view, "Export NetCDF").description
-    state.set_area(sample_mask())
+    state.area.select(sample_mask())
     state.wait()
     assert not control(view, "Run").disabled
     assert not control(view, "Export NetCDF").disabled
@@ -122,11 +162,11 @@ def test_a_full_disk_gets_a_sentence_and_loses_nothing(ran, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "full")
 
-    view = pn.panel(views.Sidebar(ran))
+    view = pn.panel(Sidebar(ran))
     monkeypatch.setattr(Path, "write_bytes", full)
     view.select(pn.widgets.FileDropper)[0].value = {"map.tif": b"pixels"}
     assert ran.error == f"Cannot write map.tif: {os.strerror(errno.ENOSPC)}."
-    monkeypatch.setattr("lulc_explorer.dashboard.page.mkdtemp", lambda **_: full())
+    monkeypatch.setattr("lulc_explorer.dashboard.state.page.mkdtemp", lambda **_: full())
     ran.dismiss()
     control(view, "Export NetCDF").clicks += 1
     assert os.strerror(errno.ENOSPC) in ran.wait().error
@@ -134,21 +174,36 @@ def test_a_full_disk_gets_a_sentence_and_loses_nothing(ran, monkeypatch):
 
 
 def test_an_export_past_the_limit_gets_a_sentence_and_leaves_no_file(ran, monkeypatch):
-    monkeypatch.setattr("lulc_explorer.dashboard.parts.transfer.MAX_DOWNLOAD_BYTES", 100)
-    control(pn.panel(views.RunControls(ran)), "Export NetCDF").clicks += 1
+    monkeypatch.setattr("lulc_explorer.dashboard.parts.controls.MAX_DOWNLOAD_BYTES", 100)
+    control(pn.panel(RunControls(ran)), "Export NetCDF").clicks += 1
     assert ran.wait().error.startswith("quick.nc would be")
     assert not list(ran.folder.iterdir())
 
 
 def test_a_statistic_that_the_results_lack_gets_an_empty_histogram(ran, monkeypatch):
     monkeypatch.setitem(STATISTICS, "later", STATISTICS["entropy"])
-    histograms = views.Histograms(ran)
+    histograms = Histograms(ran.run)
     pn.panel(histograms)
     assert [bool(len(plot.bars.data["count"])) for plot in histograms.plots.values()] == [True] * 4 + [False]
 
 
+def test_a_registered_statistic_gets_a_histogram_and_a_verdict(state, monkeypatch):
+    monkeypatch.setitem(STATISTICS, "forest", None)  # so that it is removed afterwards
+    lx.register_statistic(
+        "forest", "Forest share", lambda maps, legend: (maps == legend.index(5)).mean((1, 2))
+    )
+    histograms = Histograms(state.run)
+    view = pn.panel(histograms)
+    state.area.select(sample_mask())
+    truth = float(state.wait().layers.ensemble["observed_forest"])
+    assert 0 < histograms.plots["forest"].truth.location == truth < 1
+    assert re.search(
+        'Forest share.{0,40}data-statistic="forest"><span>.{0,60}quick: (<b>out|in)side', markup(view)
+    )
+
+
 def test_an_emptied_or_wrong_setting_gets_a_sentence(ran):
-    view = pn.panel(views.Settings(ran))
+    view = pn.panel(ModelSettings(ran.run))
     for label, value in (("Samples", None), ("Samples", 0), ("Samples", 10**6), ("Seed", -1)):
         ran.dismiss()
         control(view, label).value = value
@@ -165,11 +220,25 @@ def test_the_explorer_hands_its_ensemble_to_python(add_model):
 def test_the_explorer_takes_settings_as_inpaint_does_or_refuses_them():
     state = lx.Explorer(lx.open_sample(), models="sccar", temperature="auto").state
     assert (state.models, state.automatic_temperature) == (["sccar"], True)
-    for wrong in ({"samples": 0}, {"samples": 10**6}, {"temperature": -1}, {"seed": 1.5}):
+    for wrong in ({"samples": 0}, {"samples": 10**6}, {"temperature": -1}, {"seed": 1.5}, {"device": "gpu"}):
         with pytest.raises(lx.LulcError):
             lx.Explorer(lx.open_sample(), **wrong)
     with pytest.raises(TypeError, match="model"):
         lx.Explorer(lx.open_sample(), model="sccar")
+
+
+def test_every_setting_is_read_and_set_on_the_pages_state(ran):
+    ran.temperature, ran.coarsen, ran.layer, ran.holes = 0.8, 3, "Uncertainty", 30
+    assert (ran.run.temperature, ran.map.coarsen, ran.layers.layer, ran.checks.holes) == (
+        0.8,
+        3,
+        "Uncertainty",
+        30,
+    )
+    assert (ran.wait().runs["quick"].ensemble.temperature, ran.shown.label) == (0.8, "Uncertainty")
+    with pytest.raises(ValueError, match="samples"):
+        ran.samples = 0
+    assert not hasattr(ran, "nothing")
 
 
 def test_importing_the_dashboard_restyles_nothing_and_loads_no_model():

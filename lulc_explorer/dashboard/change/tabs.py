@@ -4,11 +4,14 @@ from functools import partial
 from typing import Any
 
 import panel as pn
+import param
 from markupsafe import Markup
 
-from lulc_explorer.dashboard.change.state import ChangeState
-from lulc_explorer.dashboard.parts import WIDE, Picker, View, button, card, choice, html, join, on, row, text
-from lulc_explorer.dashboard.style import styled
+from lulc_explorer.dashboard.change.fitting import RULES
+from lulc_explorer.dashboard.change.state import NetworkState
+from lulc_explorer.dashboard.parts.controls import button, choice
+from lulc_explorer.dashboard.parts.layout import card, row
+from lulc_explorer.dashboard.parts.view import WIDE, Picker, View, html, join, on, styled, text
 from lulc_explorer.figures.change import network_svg, validation_figure
 
 _WAITING = text('<p class="empty">No network is fitted yet.</p>')
@@ -16,8 +19,10 @@ _MAX_ROWS = 200
 _UNKNOWN = "(not set)"  # a category may well be called Unknown
 
 
-def _nodes(state: ChangeState) -> dict[str, str]:
-    return {name: name for name in state.fit.model.network.states} if state.fit else {}
+def _node_menu(state: NetworkState, setting: param.Parameter) -> pn.widgets.Select:
+    return choice(
+        setting, lambda: {name: name for name in state.nodes}, state.run.param.fit, label=setting.label
+    )
 
 
 class NetworkTab(View):
@@ -26,26 +31,26 @@ class NetworkTab(View):
     def layout(self) -> pn.Column:
         state = self.state
         ends = state.param.parent, state.param.child
-        menus = (choice(end, partial(_nodes, state), state.param.fit, label=end.label) for end in ends)
+        menus = (_node_menu(state, end) for end in ends)
         rules = {"Require": "required", "Forbid": "forbidden", "Leave to the data": None}
         return card(
-            Picker(self._graph, self._pick, state.param.fit, *ends),
+            Picker(self._graph, self._pick, state.run.param.fit, *ends),
             row(*menus),
             row(*(button(label, partial(state.constrain, rule), **WIDE) for label, rule in rules.items())),
-            html(self._about, state.param.fit, state.param.strength, *ends),
-            button("Measure each arc's strength", state.measure_strength, css_classes=["quiet"]),
+            html(self._about, state.run.param.fit, state.run.param.strength, *ends),
+            button("Measure each arc's strength", state.run.measure_strength, css_classes=["quiet"]),
         )
 
     def _graph(self) -> Markup:
-        if not (fit := self.state.fit):
+        if not (fit := self.state.run.fit):
             return _WAITING
-        network, rules = fit.model.network, {rule: fit.options[rule] for rule in ("required", "forbidden")}
+        network, rules = fit.model.network, {rule: fit.options[rule] for rule in RULES}
         arc = self.state.parent, self.state.child
         return network_svg(network.states, network.arcs, picked=[arc, *arc], **rules)
 
     def _pick(self, picked: str) -> None:
         """A click on a node makes it the child, and the last child its parent."""
-        state, names = self.state, list(_nodes(self.state))
+        state, names = self.state, list(self.state.nodes)
         ends = [names[int(at)] for at in picked.split()[1:] if at.isdecimal() and int(at) < len(names)]
         if ends and ends != [state.child]:
             parent, child = [state.child, *ends][-2:]
@@ -53,15 +58,15 @@ class NetworkTab(View):
 
     def _about(self) -> str:
         state = self.state
-        if not state.fit:
+        if not (fit := state.run.fit):
             return ""
         arc = state.parent, state.child
-        facts = {rule: state.fit.options[rule] for rule in ("required", "forbidden")}
-        facts["in the network"] = state.fit.model.network.arcs
+        facts = {rule: fit.options[rule] for rule in RULES}
+        facts["in the network"] = fit.model.network.arcs
         status = next((fact for fact, arcs in facts.items() if arc in arcs), "not in the network")
         strength = ""
-        if state.strength is not None and {*arc} <= {*state.fit.model.sample}:
-            share = max(state.strength["strength"].get(way, 0) for way in (arc, arc[::-1]))
+        if state.run.strength is not None and {*arc} <= {*fit.model.sample}:
+            share = max(state.run.strength["strength"].get(way, 0) for way in (arc, arc[::-1]))
             strength = f" The two are joined in {share:.0%} of the graphs learned from resampled data."
         return text('<p id="arc"><b>{} → {}</b> is {}.{}</p>', *arc, status, strength)
 
@@ -72,18 +77,15 @@ class TablesTab(View):
     def layout(self) -> pn.Column:
         state = self.state
         return card(
-            choice(state.param.node, partial(_nodes, state), state.param.fit, label="Node"),
-            html(self._table, state.param.fit, state.param.node, state.param.evidence),
+            _node_menu(state, state.param.node),
+            html(self._table, state.run.param.fit, state.param.node, state.param.evidence),
         )
 
     def _table(self) -> Markup:
         state = self.state
-        if not state.fit:
+        if not (fit := state.run.fit):
             return _WAITING
-        table, parents = (
-            state.fit.model.network.table(state.node),
-            state.fit.model.network.parents[state.node],
-        )
+        table, parents = fit.model.network.table(state.node), fit.model.network.parents[state.node]
         for parent in state.evidence.keys() & {*parents}:
             table = table[table.index.get_level_values(parent) == state.evidence[parent]]
         rows = (
@@ -111,12 +113,12 @@ class EvidenceTab(View):
     def layout(self) -> pn.Column:
         state = self.state
         menus = pn.GridBox(ncols=2, styles={"gap": "8px"}, **WIDE)
-        on(lambda: menus.param.update(objects=self._menus()), state.param.fit)
-        return card(html(self._posterior, state.param.fit, state.param.evidence), menus)
+        on(lambda: menus.param.update(objects=self._menus()), state.run.param.fit)
+        return card(html(self._posterior, state.run.param.fit, state.param.evidence), menus)
 
     def _menus(self) -> list[pn.widgets.Select]:
         state, menus = self.state, []
-        for node, states in state.fit.model.network.states.items() if state.fit else ():
+        for node, states in state.nodes.items():
             if node not in ("change", "new"):
                 shown = {_UNKNOWN: -1} | {name: position for position, name in enumerate(states)}
                 menu = pn.widgets.Select(
@@ -131,7 +133,7 @@ class EvidenceTab(View):
         self.state.evidence = others | ({node: states[event.new]} if event.new >= 0 else {})
 
     def _posterior(self) -> Markup:
-        if not (fit := self.state.fit):
+        if not (fit := self.state.run.fit):
             return _WAITING
         line = '<p class="line">{0}<b class="end" data-state="{0}">{1:.2%}</b></p>'
         line += '<div class="track"><i style="width:{1:.2%};background:var(--accent)"></i></div>'
@@ -145,21 +147,21 @@ class EvidenceTab(View):
 
 class ValidationTab(View):
     def layout(self) -> pn.Column:
-        state = self.state
+        run = self.state.run
         plot = pn.pane.Matplotlib(format="svg", width=340, align="center")
 
         def draw() -> None:
-            figure = state.report and validation_figure(state.report.reliability)
+            figure = run.report and validation_figure(run.report.reliability)
             plot.param.update(object=figure, visible=bool(figure))
 
-        on(draw, state.param.report)
-        return card(html(self._scores, state.param.report), plot)
+        on(draw, run.param.report)
+        return card(html(self._scores, run.param.report), plot)
 
     def _scores(self) -> Markup:
-        state = self.state
-        if not state.report or not state.fit:
+        run = self.state.run
+        if not run.report or not run.fit:
             return text('<p class="empty">Nothing is scored yet.</p>')
-        scores, later = state.report.printed(), state.fit.maps.get("later")
+        scores, later = run.report.printed(), run.fit.maps.get("later")
         against = (
             "held-out blocks of the later map" if later is None else later.attrs.get("source", "the last map")
         )
@@ -168,4 +170,4 @@ class ValidationTab(View):
             text("<tr>{}</tr>", join(text("<td>{}</td>", c) for c in cells)) for cells in scores.itertuples()
         )
         frame = '<h3>{}, against {}</h3><table id="scores" class="ruled"><tr>{}</tr>{}</table>'
-        return text(frame, state.transition.capitalize(), against, head, join(rows))
+        return text(frame, run.transition.capitalize(), against, head, join(rows))

@@ -6,9 +6,7 @@ from typing import Any
 
 import panel as pn
 
-from lulc_explorer.dashboard.parts.markup import html, text
-from lulc_explorer.dashboard.parts.view import FULL, WIDE, on
-from lulc_explorer.dashboard.style import LINE, styled
+from lulc_explorer.dashboard.parts.view import FULL, LINE, PAPER, WIDE, html, on, styled, text
 
 SHRINKS = {"min-height": "0", "overflow": "hidden"}  # a plot otherwise holds on to its last height
 CARD = {"background": "#fff", "border": f"1px solid {LINE}", "border-radius": "10px"}
@@ -36,21 +34,22 @@ def card(*parts: Any, **options: Any) -> pn.Column:
 
 def fold(title: str, *parts: Any) -> pn.Card:
     """Rare options, closed until they are wanted."""
-    return pn.Card(
-        *parts,
-        header=html(title, styles={"text-align": "left"}),
-        collapsed=True,
-        css_classes=["fold"],
-        **WIDE,
-    )
+    header = html(title, styles={"text-align": "left"})
+    return pn.Card(*parts, header=header, collapsed=True, css_classes=["fold"], **WIDE)
 
 
-def sidebar(*parts: Any, footer: Iterable[Any] = ()) -> pn.Column:
+def sidebar(*parts: Any, footer: Iterable[Any]) -> pn.Column:
     """Controls that scroll if they must, above a `footer` that stays in view."""
     body = column(*parts, gap=16, styles={"padding": "14px 16px", "overflow": "hidden auto"}, **FULL)
     foot = column(*footer, styles={"padding": "12px 16px", "border-top": f"1px solid {LINE}"})
     frame = {"background": "#fff", "border-right": f"1px solid {LINE}", "flex": "none"}
-    return pn.Column(body, *[foot] * len(foot[:1]), width=280, sizing_mode="stretch_height", styles=frame)
+    return pn.Column(body, foot, width=280, sizing_mode="stretch_height", styles=frame)
+
+
+def page_frame(controls: Any, work: Any) -> pn.Row:
+    """A whole page: a side bar, and the work beside it."""
+    styles = {"background": PAPER, "overflow": "auto hidden", "min-height": "0"}
+    return row(controls, work, gap=0, styles=styles, **FULL)
 
 
 class Tabs:
@@ -65,6 +64,11 @@ class Tabs:
         self.bar = pn.widgets.RadioButtonGroup(options=list(tabs), css_classes=["tabs"])
         self.body = pn.Column(styles={"min-height": "0"}, **FULL)
         on(self._open, self.bar.param.value)
+
+    def panel(self, styles: Mapping[str, str]) -> pn.Column:
+        """The bar over a body that scrolls."""
+        self.body.styles |= {"overflow": "hidden auto"}
+        return column(self.bar, self.body, styles={"min-width": "0", **styles}, **FULL)
 
     def _open(self) -> None:
         title = self.bar.value

@@ -1,44 +1,62 @@
-"""Which map is open, at what pixel size, and with which legend."""
+"""Which map is open, at what pixel size and with which legend, and what lies over it."""
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Any
 
 import param
+import shapely
 import xarray as xr
 
-from lulc_explorer import store
-from lulc_explorer.dashboard.page import EXAMPLES, PageState, Question, answered
-from lulc_explorer.errors import Cancelled, LulcError, SettingError
+from lulc_explorer.core.runs import Progress, stop_if_cancelled
+from lulc_explorer.dashboard.state.uploads import EXAMPLES, Uploads
+from lulc_explorer.errors import LulcError, SettingError
 from lulc_explorer.legend import Legend
-from lulc_explorer.store import (
-    Grid,
-    as_landcover,
-    coarsen,
-    fetch_nlcd,
-    legend_of,
-    open_landcover,
-    open_upload,
-)
+from lulc_explorer.store import Grid, coarsen, fetch_nlcd, legend_of, open_landcover, open_upload
 
 
-class MapState(PageState):
+@dataclass(frozen=True, eq=False)
+class MapLayer:
+    """A map to lay over the land cover. It holds class codes when it has a `legend`."""
+
+    label: str
+    title: str
+    array: xr.DataArray
+    within: xr.DataArray | None = None
+    legend: Legend | None = None
+    warning: str = ""
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """Lines to draw on the map, in its coordinates."""
+
+    shapes: list[shapely.Geometry]
+    color: str
+
+
+class MapState(param.Parameterized):
     native = param.ClassSelector(class_=xr.DataArray, doc="The map as it was opened.")
     cover = param.ClassSelector(class_=xr.DataArray, doc="The map that is shown and completed.")
     coarsen = param.Integer(1, bounds=(1, None), doc="How many native pixels make the side of one.")
     resampling = param.Boolean(False, doc="Whether `cover` has yet to catch up with `native` and `coarsen`.")
     focus = param.NumericTuple((0.0, 0.0, 1.0, 1.0), doc="The bounds that the map is asked to show.")
+    replaced = param.Event(doc="Another map has opened, so whatever was about the last one should go.")
+    shown = param.ClassSelector(class_=MapLayer)
+    overlays = param.Dict({}, doc="A list of `Overlay`s by the name of each tool that has some.")
+    tapped = param.NumericTuple(None, length=2, doc="Where the map was last clicked.")
 
-    def __init__(self, cover: xr.DataArray, **params: Any) -> None:
-        super().__init__(**params)
-        self._show(as_landcover(cover))
+    def __init__(self, uploads: Uploads) -> None:
+        super().__init__()
+        self.page, self.uploads = uploads.page, uploads
 
     @property
     def legend(self) -> Legend:
-        return legend_of(self.cover)
+        return legend_of(self.native)
 
     @property
     def grid(self) -> Grid:
@@ -56,104 +74,95 @@ class MapState(PageState):
             self.focus = (left - reach, bottom - reach, right + reach, top + reach)
         self.param.trigger("focus")  # the user may have moved since the same bounds were last asked for
 
-    def open_map(self, read: Callable[..., xr.DataArray], *, label: str = "Opening the map") -> None:
-        """Show the map that `read` gives, asking for any option that it turns out to need."""
-        self.attempt("map", read, self._show, label=label)
-
-    def fetch(self, place: str, *, year: int, size_km: float) -> None:
-        """Download NLCD around a latitude and longitude."""
-
-        def read(cancel: Event, progress: Callable[[int, int], object]) -> xr.DataArray:
-            def advance(done: int, total: int) -> None:
-                if cancel.is_set():
-                    raise Cancelled
-                progress(done, total)
-
-            lat, lon = parse_place(place)
-            return fetch_nlcd(lon=lon, lat=lat, size_km=size_km, year=year, progress=advance)
-
-        self.dismiss()
-        self.track("map", read, self._show, label=f"Downloading NLCD {year}")
-
-    def upload_legend(self, path: Path) -> None:
-        native = self.native
-        self.attempt(
-            "map",
-            lambda: as_landcover(native, legend=open_upload(path, kind="legend")),
-            lambda cover, _: self._relabel(cover),
-            label="Reading the legend",
-        )
-
-    def _ask(self, key: str, error: store.Question, answer: Callable[[str], object]) -> None:
-        if key != "map" and isinstance(error, store.MapQuestion):  # about the open map, not this file
-            self.ask_crs()
-        else:
-            super()._ask(key, error, answer)
-
-    def ask_crs(self) -> None:
-        def placed(cover: xr.DataArray, read: Callable[..., xr.DataArray]) -> None:
-            if Grid.from_array(cover).transform == Grid.from_array(self.native).transform:
-                self._relabel(cover)
-                self.look_at(self.focus)
-            else:
-                self._show(cover, read)
-
-        def answer(crs: str) -> None:
-            read = partial(answered, self._read_again, "crs", crs, legend=legend_of(self.native))
-            self.attempt("map", read, placed, label="Placing the map")
-
-        text = "This map has no coordinate system, which hectares and outline files need. Which one is it in?"
-        self.question = Question(text, answer, example=EXAMPLES["crs"])
-
-    def ask_groups(self) -> None:
-        """Ask which classes are developed, and then which are water."""
-        native, legend = self.native, legend_of(self.native)
-        choices = class_labels(legend)
-
-        def ask(group: str, text: str, answer: Callable[[list[int]], object]) -> None:
-            self.question = Question(text, answer, choices, ticked=legend.groups.get(group, ()))
-
-        def finish(developed: list[int], water: list[int]) -> None:
-            grouped = legend.with_groups(developed=developed, water=water)
-            self._relabel(native.assign_attrs(legend=grouped.to_json()))
-
-        ask(
-            "developed",
-            "Which of this map's classes are developed land?",
-            lambda developed: ask("water", "And which are water?", partial(finish, developed)),
-        )
-
-    def _show(self, cover: xr.DataArray, again: Callable[..., xr.DataArray] | None = None) -> None:
+    def show(self, cover: xr.DataArray) -> None:
         """Put another map in place of the open one."""
-        self._read_again = again or partial(open_landcover, cover)
-        self.jobs.cancel("coarsen")
-        with param.parameterized.batch_call_watchers(self):
-            self.param.update(native=cover, cover=cover, coarsen=1, resampling=False)
-            # A question that is still open was about the last map.
-            self.param.update(note=self.public(cover.attrs.get("note", "")), question=None)
-            self.focus = self.grid.bounds
+        self.page.jobs.cancel("coarsen")
+        fresh = {"coarsen": 1, "resampling": False, "overlays": {}, "focus": Grid.from_array(cover).bounds}
+        self.param.update({"replaced": True, "native": cover, "cover": cover, **fresh})
         self.look_at(self.grid.bounds)
+
+    def relabel(self, native: xr.DataArray) -> None:
+        """Take the same pixels with another legend or coordinate system."""
+        self.native = native
+        self._resample()
+
+    def open(self, cover: xr.DataArray, again: Callable[..., xr.DataArray] | None = None) -> None:
+        """Show a map, and ask for what it lacks. `again` reads it anew, with further options."""
+        self._read_again = again or partial(open_landcover, cover)
+        self.show(cover)
+        self.page.tell(cover.attrs.get("note", ""))
+        self.page.question = None  # one that is still open was about the last map
         if self.grid.crs is None:
             self.ask_crs()
         else:
             self._ask_for_groups_if_unsaid()
 
-    def _relabel(self, native: xr.DataArray) -> None:
-        self.native = native
-        self._resample()
+    def upload(self, path: Path) -> None:
+        read = partial(_repeatable, partial(open_upload, path, kind="map"))
+        self.uploads.open("map", read, lambda opened: self.open(*opened), label="Opening the map")
+
+    def fetch(self, place: str, *, year: int, size_km: float) -> None:
+        """Download NLCD around a latitude and longitude."""
+
+        def read(cancel: Event, progress: Progress) -> xr.DataArray:
+            def advance(done: int, total: int) -> None:
+                stop_if_cancelled(cancel)
+                progress(done, total)
+
+            lat, lon = parse_place(place)
+            return fetch_nlcd(lon=lon, lat=lat, size_km=size_km, year=year, progress=advance)
+
+        self.page.dismiss()
+        self.page.track("map", read, self.open, label=f"Downloading NLCD {year}")
+
+    def upload_legend(self, path: Path) -> None:
+        self.uploads.apply_legend(path, {"native": self.native}, lambda named: self._revise(**named))
+
+    def ask_crs(self) -> None:
+        def placed(cover: xr.DataArray, again: Callable[..., xr.DataArray]) -> None:
+            if Grid.from_array(cover).transform == Grid.from_array(self.native).transform:
+                self._revise(cover)
+                self.look_at(self.focus)
+            else:
+                self.open(cover, again)
+
+        def answer(crs: str) -> None:
+            read = partial(_repeatable, self._read_again, legend=self.legend)
+            self.uploads.open(
+                "map", read, lambda got: placed(*got), label="Placing the map", answers={"crs": crs}
+            )
+
+        text = "This map has no coordinate system, which hectares and outline files need. Which one is it in?"
+        self.page.ask(text, answer, example=EXAMPLES["crs"])
+
+    def ask_groups(self) -> None:
+        """Ask which classes are developed, and then which are water."""
+        native, legend, ask = self.native, self.legend, self.uploads.ask_group
+
+        def ask_water(developed: list[int]) -> None:
+            ask("And which are water?", legend, "water", partial(finish, developed))
+
+        def finish(developed: list[int], water: list[int]) -> None:
+            grouped = legend.with_groups(developed=developed, water=water)
+            self._revise(native.assign_attrs(legend=grouped.to_json()))
+
+        ask("Which of this map's classes are developed land?", legend, "developed", ask_water)
+
+    def _revise(self, native: xr.DataArray) -> None:
+        self.relabel(native)
         self._ask_for_groups_if_unsaid()
 
     def _ask_for_groups_if_unsaid(self) -> None:
-        if not {"developed", "water"} <= set(legend_of(self.native).groups):
+        if not {"developed", "water"} <= set(self.legend.groups):
             self.ask_groups()
 
     @param.depends("coarsen", watch=True)
     def _resample(self) -> None:
         native, factor = self.native, self.coarsen
-        self.jobs.cancel("coarsen")
+        self.page.jobs.cancel("coarsen")
         if factor > 1:
             self.resampling = True
-            self.work(
+            self.page.work(
                 "coarsen",
                 lambda: coarsen(native, factor),
                 lambda cover: self.param.update(cover=cover, resampling=False),
@@ -164,15 +173,12 @@ class MapState(PageState):
 
     def _stay_native(self, error: LulcError) -> None:
         self.coarsen = 1
-        self.fail(error)
+        self.page.fail(error)
 
 
-def class_labels(legend: Legend) -> dict[str, int]:
-    """Each code by a label that no other class has."""
-    return {
-        entry.name if entry.name == f"Class {entry.code}" else f"{entry.name} ({entry.code})": entry.code
-        for entry in legend.classes
-    }
+def _repeatable(read: Callable[..., xr.DataArray], **options: Any) -> tuple[xr.DataArray, partial]:
+    """What `read` gives, and a function that reads it again with the same options."""
+    return read(**options), partial(read, **options)
 
 
 def parse_place(text: str) -> tuple[float, float]:

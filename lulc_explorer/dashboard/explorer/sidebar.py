@@ -5,27 +5,11 @@ from typing import Any
 import panel as pn
 from markupsafe import Markup
 
-from lulc_explorer.dashboard.parts import (
-    WIDE,
-    Upload,
-    View,
-    button,
-    choice,
-    column,
-    disable,
-    dot,
-    download,
-    fold,
-    html,
-    join,
-    on,
-    row,
-    section,
-    sidebar,
-    text,
-)
-from lulc_explorer.dashboard.state import Run
-from lulc_explorer.dashboard.views.labels import hectares
+from lulc_explorer.dashboard.explorer.results import hectares
+from lulc_explorer.dashboard.explorer.runs import ModelRun, RunState
+from lulc_explorer.dashboard.parts.controls import button, choice, disable, download, drop_zone
+from lulc_explorer.dashboard.parts.layout import column, fold, row, section, sidebar
+from lulc_explorer.dashboard.parts.view import WIDE, View, dot, hint, html, join, on, text
 from lulc_explorer.store import NAMED_PLACES, NLCD_YEARS, SAMPLES
 
 _FACTORS = (1, 2, 3, 4, 6, 10)
@@ -36,67 +20,55 @@ class Sidebar(View):
 
     def layout(self) -> pn.Column:
         state = self.state
-        outline = Upload(
-            state,
-            state.upload_outline,
-            name="upload-outline",
-            hint="GeoPackage, GeoJSON, KML, KMZ, a zipped shapefile or a raster",
-        )
-        area = section("Area", html(self._area, state.param.pixels), fold("From a file", outline))
-        return sidebar(MapSource(state), area, Settings(state), footer=[RunControls(state)])
+        formats = "GeoPackage, GeoJSON, KML, KMZ, a zipped shapefile or a raster"
+        outline = drop_zone(state.uploads, state.area.upload, "upload-outline", formats)
+        area = section("Area", html(self._area, state.area.param.pixels), fold("From a file", outline))
+        return sidebar(MapSource(state), area, ModelSettings(state.run), footer=[RunControls(state)])
 
     def _area(self) -> Markup:
-        state = self.state
-        if not state.pixels:
-            return text('<p class="hint">Drag a box or a lasso on the map.</p>')
-        size = "" if state.hectares is None else f"{hectares(state.hectares, scale=state.hectares)} ha"
-        return text('<p class="line" id="area"><b>{}</b><small>{:,} pixels</small></p>', size, state.pixels)
+        area = self.state.area
+        if not area.pixels:
+            return hint("Drag a box or a lasso on the map.")
+        size = "" if area.hectares is None else f"{hectares(area.hectares, scale=area.hectares)} ha"
+        return text('<p class="line" id="area"><b>{}</b><small>{:,} pixels</small></p>', size, area.pixels)
 
 
 class MapSource(View):
     """Open a sample, a place in NLCD or a file, and choose its pixel size and legend."""
 
     def layout(self) -> pn.Column:
-        state = self.state
-        hint = "GeoTIFF, NetCDF, ERDAS, ASCII grid, a zip of one, or results that you exported"
+        map, uploads = self.state.map, self.state.uploads
+        formats = "GeoTIFF, NetCDF, ERDAS, ASCII grid, a zip of one, or results that you exported"
         sources = {
-            "Sample": column(self._samples()),
+            "Sample": column(choice(self.state.param.sample, self._samples)),
             "NLCD": self._nlcd(),
-            "File": column(Upload(state, state.upload_map, name="upload-map", hint=hint)),
+            "File": column(drop_zone(uploads, self.state.upload_map, "upload-map", formats)),
         }
         kind = pn.widgets.RadioButtonGroup(options=list(sources), **WIDE)
-
-        def switch() -> None:
-            for name, controls in sources.items():
-                controls.visible = name == kind.value
-
-        def sizes() -> dict[str, int]:
-            factors = sorted({*_FACTORS, state.coarsen})
-            return {f"{state.pixel_label(n)} pixels{' (native)' * (n == 1)}": n for n in factors}
-
-        on(switch, kind.param.value)
+        on(
+            lambda: [sources[name].param.update(visible=name == kind.value) for name in sources],
+            kind.param.value,
+        )
+        tables = "A CSV of codes, names and colours, or a QGIS style"
         legend = fold(
             "Legend",
-            button("Choose developed and water", state.ask_groups, **WIDE),
-            Upload(
-                state,
-                state.upload_legend,
-                name="upload-legend",
-                hint="A CSV of codes, names and colours, or a QGIS style",
-            ),
+            button("Choose developed and water", map.ask_groups, **WIDE),
+            drop_zone(uploads, map.upload_legend, "upload-legend", tables),
         )
         return section(
-            "Map", kind, *sources.values(), choice(state.param.coarsen, sizes, state.param.native), legend
+            "Map", kind, *sources.values(), choice(map.param.coarsen, self._sizes, map.param.native), legend
         )
 
-    def _samples(self) -> pn.widgets.Select:
-        state = self.state
+    def _samples(self) -> dict[str, str]:
+        titles = {title: name for name, title in SAMPLES.items()}
+        return titles if self.state.sample else {"Choose a sample…": "", **titles}
 
-        def offer() -> dict[str, str]:
-            titles = {title: name for name, title in SAMPLES.items()}
-            return titles if state.sample else {"Choose a sample…": "", **titles}
-
-        return choice(state.param.sample, offer)
+    def _sizes(self) -> dict[str, int]:
+        map = self.state.map
+        return {
+            f"{map.pixel_label(n)} pixels{' (native)' * (n == 1)}": n
+            for n in sorted({*_FACTORS, map.coarsen})
+        }
 
     def _nlcd(self) -> pn.Column:
         places = {name: f"{lat}, {lon}" for name, (lon, lat) in NAMED_PLACES.items()}
@@ -113,13 +85,17 @@ class MapSource(View):
             label="Width", options={f"{km} km": km for km in (10, 20, 50, 100)}, value=20, **WIDE
         )
         fetch = button(
-            "Fetch", lambda: self.state.fetch(typed.value, year=year.value, size_km=size.value), align="end"
+            "Fetch",
+            lambda: self.state.map.fetch(typed.value, year=year.value, size_km=size.value),
+            align="end",
         )
         return column(named, typed, row(year, size, fetch, gap=6), gap=6)
 
 
-class Settings(View):
+class ModelSettings(View):
     """Which models run, and how."""
+
+    state: RunState
 
     def layout(self) -> pn.Column:
         state, widgets = self.state, pn.widgets
@@ -157,7 +133,7 @@ class Settings(View):
                 setattr(state, name, event.new)
             except ValueError:
                 typed = "blank" if event.new is None else event.new
-                state.fail(f"{box.label} must be a whole number {allowed}, not {typed}.")
+                state.page.fail(f"{box.label} must be a whole number {allowed}, not {typed}.")
                 follow()
 
         on(follow, state.param[name])
@@ -169,32 +145,27 @@ class RunControls(View):
     """Run and Cancel, each model's progress, and the exports."""
 
     def layout(self) -> pn.Column:
-        state = self.state
-        run, cancel = (
-            button("Run", state.run, color="primary", **WIDE),
-            button("Cancel", state.cancel, **WIDE),
+        state, run, map = self.state, self.state.run, self.state.map
+        changes = run.param.runs, run.param.models, run.area.param.mask
+        start, cancel = (
+            button("Run", run.start, color="primary", **WIDE),
+            button("Cancel", run.cancel, **WIDE),
         )
+        disable(start, lambda: run.obstacle, *changes)
+        disable(cancel, lambda: "Nothing is running." * (not run.running), *changes)
         ensembles = download(state, "Export NetCDF", state.export_ensembles)
+        disable(ensembles, lambda: "Export waits for a finished run." * (not run.finished), *changes)
+        on(
+            lambda: ensembles.param.update(label=f"Export {'zip' if len(run.finished) > 1 else 'NetCDF'}"),
+            *changes,
+        )
         layer = download(state, "Layer GeoTIFF", state.export_layer)
-
-        def enable() -> None:
-            disable(run, state.obstacle)
-            disable(cancel, "Nothing is running." * (not state.running))
-            disable(ensembles, "Export waits for a finished run." * (not state.finished))
-            disable(layer, "No result is on the map." * (state.shown is None))
-            ensembles.label = f"Export {'zip' if len(state.finished) > 1 else 'NetCDF'}"
-
-        changes = state.param.runs, state.param.mask, state.param.models, state.param.shown
-        on(enable, *changes)
-        return column(row(run, cancel), html(self._progress, *changes), row(ensembles, layer))
-
-    def _progress(self) -> Markup:
-        if self.state.runs:
-            return join(map(_bar, self.state.runs.values()))
-        return text('<p class="hint">{}</p>', self.state.obstacle)
+        disable(layer, lambda: "No result is on the map." * (map.shown is None), map.param.shown)
+        progress = html(lambda: join(_bar(one) for one in run.runs.values()) or hint(run.obstacle), *changes)
+        return column(row(start, cancel), progress, row(ensembles, layer))
 
 
-def _bar(run: Run) -> Markup:
+def _bar(run: ModelRun) -> Markup:
     wanted = run.settings["samples"]
     words = {
         "running": f"{run.members:,} of {wanted:,}" if run.members else "starting",

@@ -1,47 +1,70 @@
-"""Exporting results, and opening what visitors upload, their own exports included."""
+"""The Explore page's state, and what concerns several of its parts: samples, exports, and reopening one."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
+import param
 import xarray as xr
 
-from lulc_explorer.dashboard.state.area import describe_area
-from lulc_explorer.dashboard.state.layers import LayerState
-from lulc_explorer.dashboard.state.runs import MAX_SAMPLES, Run
+from lulc_explorer.dashboard.explorer.checks import CheckState
+from lulc_explorer.dashboard.explorer.layers import LayerState
+from lulc_explorer.dashboard.explorer.runs import MAX_SAMPLES, ModelRun, RunState
+from lulc_explorer.dashboard.state.area import AreaState, describe_area
+from lulc_explorer.dashboard.state.maps import MapState
+from lulc_explorer.dashboard.state.page import Export, PageState, watch
+from lulc_explorer.dashboard.state.uploads import Uploads
 from lulc_explorer.ensemble import open_ensemble, save_ensemble, save_ensembles, save_geotiff, settings_of
 from lulc_explorer.errors import FormatError, LulcError
-from lulc_explorer.store import as_landcover, as_mask, open_upload, unpack_upload
-
-Export = tuple[str, Callable[[Path], object]]
-"""A file name, and a function that writes that file."""
+from lulc_explorer.store import SAMPLES, as_landcover, as_mask, open_sample, sample_mask, unpack_upload
 
 _OPTIONS = ("keep", "paint", "forbid", "hide", "unconditional", "connectivity")
 _SHARED_ATTRS = ("seed", "legend", "keep", "forbid", "unconditional", "connectivity")
 
 
-class ExplorerState(LayerState):
-    """Everything on one visitor's Explorer page. The views only read and set it.
+class _Saved(NamedTuple):
+    cover: xr.DataArray
+    area: dict[str, Any]
+    ensembles: dict[str, xr.Dataset]
+    settings: dict[str, Any]
 
-    Parameters
-    ----------
-    cover
-        The map to open with.
-    **params
-        Settings such as ``models``, ``samples``, ``temperature`` and ``seed``.
-    """
 
-    @property
-    def finished(self) -> dict[str, xr.Dataset]:
-        """The ensembles that have stopped growing."""
-        return {name: one for name, one in self.ensembles.items() if self.runs[name].status != "running"}
+class ExplorerState(PageState):
+    """Everything on one visitor's Explore page. It opens with `cover`, and `settings` are the run's."""
+
+    sample = param.Selector(
+        objects=["", *SAMPLES], doc="The embedded map that is open. Setting it opens one."
+    )
+
+    def __init__(self, cover: xr.DataArray, *, sample: str = "", **settings: Any) -> None:
+        super().__init__(sample=sample)
+        self.uploads = Uploads(self)
+        self.map = MapState(self.uploads)
+        self.area = AreaState(self.map)
+        self.run = RunState(self.area, **settings)
+        self.checks = CheckState(self.run)
+        self.layers = LayerState(self.run, self.checks)
+        watch(self._follow_map, self.map.param.replaced)
+        self.map.open(as_landcover(cover))
+
+    @param.depends("sample", watch=True)
+    def _open_sample(self) -> None:
+        if name := self.sample:
+            self.dismiss()
+            self.jobs.cancel("map")
+            self.map.open(open_sample(name))
+            self.area.select(sample_mask(name), example=True)
+
+    def _follow_map(self) -> None:
+        cover = self.map.cover
+        self.area.tool = "Pan" if cover.chunks else "Box"
+        if not str(cover.attrs.get("source")).startswith(SAMPLES.get(self.sample, "")):
+            self.sample = ""
 
     def export_ensembles(self) -> Export:
         """NetCDF for one model, and a zip of one such file each for several."""
-        finished = self.finished
+        finished = self.run.finished
         if not finished:
             raise LulcError("No model has finished, so there is nothing to export.")
         if len(finished) > 1:
@@ -51,59 +74,50 @@ class ExplorerState(LayerState):
 
     def export_layer(self) -> Export:
         """The layer on the map as a GeoTIFF."""
-        if self.shown is None:
+        if (shown := self.map.shown) is None:
             raise LulcError("No result is on the map, so there is nothing to export.")
-        return f"{self.shown.title}.tif", partial(save_geotiff, self.shown.array)
+        return f"{shown.title}.tif", partial(save_geotiff, shown.array)
 
     def upload_map(self, path: Path) -> None:
         """Open a file as saved results if this package exported it, and as a map otherwise."""
 
-        def done(saved: dict[str, Any] | None) -> None:
+        def done(saved: _Saved | None) -> None:
             if saved is None:
-                self.open_map(partial(open_upload, path, kind="map"))
+                self.map.upload(path)
             else:
-                self._restore(**saved)
+                self._restore(saved)
 
         self.dismiss()
         self.work("map", partial(_read_saved, path), done, label="Opening the file")
 
-    def _restore(
-        self,
-        cover: xr.DataArray,
-        area: dict[str, Any],
-        ensembles: dict[str, xr.Dataset],
-        settings: dict[str, Any],
-    ) -> None:
+    def _restore(self, saved: _Saved) -> None:
+        run, (cover, area, ensembles, settings) = self.run, saved
         options = {name: value for name, value in settings.items() if name in _OPTIONS and value is not None}
         shared = {name: settings[name] for name in ("samples", "temperature", "seed")}
         self.sample = ""
-        self._show(cover)
-        self._restoring = True
-        try:
-            # A file may name any model, such as a path on this machine. Only those on offer can run again.
-            models = [name for name in ensembles if name in self.param.models.objects]
-            self.param.update(shared, samples=min(shared["samples"], MAX_SAMPLES))
-            self.param.update(models=models, options=options, automatic_temperature=False, tool="Pan")
-            self.param.update(history=[[area["outline"]]], **area)
-        finally:
-            self._restoring = False
+        self.sample = ""
+        self.map.open(cover)
+        # A file may name any model, such as a path on this machine. Only those on offer can run again.
+        models = [name for name in ensembles if name in run.param.models.objects]
+        run.param.update(shared, samples=min(shared["samples"], MAX_SAMPLES))
+        run.param.update(models=models, options=options, automatic_temperature=False)
+        with run.rerun.paused():
+            self.area.param.update(area, history=[[area["outline"]]], tool="Pan")
         chosen = "practice_holes" in next(iter(ensembles.values())).attrs
         made_with = {**shared, **options, **({"temperature": "auto"} if chosen else {})}
-        runs = (
-            Run(name, self.color_of(name), self.pixel_label(1), made_with, "done", ensemble)
-            for name, ensemble in ensembles.items()
-        )
-        self.runs = {
-            run.model: replace(run, status="cancelled") if run.members < settings["samples"] else run
-            for run in runs
-        }
+
+        def restored(name: str, ensemble: xr.Dataset) -> ModelRun:
+            status: Any = "cancelled" if ensemble.sizes["realization"] < settings["samples"] else "done"
+            return ModelRun(name, run.color_of(name), self.map.pixel_label(1), made_with, status, ensemble)
+
+        run.runs = {name: restored(name, ensemble) for name, ensemble in ensembles.items()}
         self.note = (
             f"These results were made on {cover.attrs['source']}. The file holds only the land near the "
             "area, so a new run from it sees less and may differ."
         )
 
 
-def _read_saved(path: Path) -> dict[str, Any] | None:
+def _read_saved(path: Path) -> _Saved | None:
     parts = unpack_upload(path) if path.suffix.lower() in (".nc", ".zip") else []
     if not parts or not all(map(_is_ensemble, parts)):
         return None
@@ -118,7 +132,7 @@ def _read_saved(path: Path) -> dict[str, Any] | None:
     cover = as_landcover(first["observed"].assign_attrs(source=first.attrs["source"]))
     settings = settings_of(max(opened, key=lambda one: one.sizes["realization"]))
     area = describe_area(as_mask(first["mask"], like=cover))
-    return {"cover": cover, "area": area, "ensembles": ensembles, "settings": settings}
+    return _Saved(cover, area, ensembles, settings)
 
 
 def _model_of(ensemble: xr.Dataset) -> str:

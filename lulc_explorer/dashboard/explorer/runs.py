@@ -11,9 +11,10 @@ import param
 import xarray as xr
 
 from lulc_explorer.core.runs import check_seed
-from lulc_explorer.dashboard.jobs import Job
 from lulc_explorer.dashboard.state.area import AreaState
-from lulc_explorer.ensemble import stream, summarize
+from lulc_explorer.dashboard.state.jobs import Job
+from lulc_explorer.dashboard.state.page import Rerun, watch
+from lulc_explorer.ensemble import Temperature, stream, summarize
 from lulc_explorer.errors import LulcError, ModelError
 from lulc_explorer.figures import model_color
 from lulc_explorer.models import DEFAULT_MODEL, Inpainter, load_model, model_names
@@ -21,6 +22,7 @@ from lulc_explorer.models import DEFAULT_MODEL, Inpainter, load_model, model_nam
 MAX_SAMPLES = 10_000
 OPENING_MODELS: tuple[str, ...] = DEFAULT_MODEL, "sccar"
 
+_SETTINGS = ("samples", "temperature", "automatic_temperature", "seed", "device", "options")
 _loading = Lock()
 
 
@@ -30,7 +32,7 @@ def load(name: str) -> Inpainter:
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class ModelRun:
     """One model's results so far, with the settings that made them."""
 
     model: str
@@ -60,7 +62,7 @@ class Remedy:
     apply: Callable[[], object]
 
 
-class RunState(AreaState):
+class RunState(param.Parameterized):
     """A new mask or setting cancels the stale runs and starts fresh ones."""
 
     models = param.ListSelector(list(OPENING_MODELS), objects=[], check_on_set=False)
@@ -68,20 +70,28 @@ class RunState(AreaState):
     temperature = param.Number(1.0, bounds=(0, None), inclusive_bounds=(False, True), softbounds=(0.25, 2))
     automatic_temperature = param.Boolean(False, doc="Choose it on practice holes near the mask.")
     seed = param.Integer(None, bounds=(0, None), doc="With none, each click on Run draws a new one.")
+    device = param.String("auto", doc="Where the models run.")
     options = param.Dict({}, doc="Further options of `stream`, such as keep, paint, forbid and hide.")
-    runs = param.Dict({}, doc="A `Run` by the name of each model.")
+    runs = param.Dict({}, doc="A `ModelRun` by the name of each model.")
 
-    _restoring = False
-
-    def __init__(self, cover: xr.DataArray, **params: Any) -> None:
-        super().__init__(cover, **params)
+    def __init__(self, area: AreaState, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.page, self.map, self.area = area.page, area.map, area
         self._drawn_seed = check_seed(None)
         self.param.models.objects = list(dict.fromkeys([*OPENING_MODELS, *model_names(), *self.models]))
+        self.rerun = Rerun(self._restart, area.param.mask, *(self.param[name] for name in _SETTINGS))
+        # Options name places and classes of one map.
+        watch(lambda: self.param.update(options={}), self.map.param.replaced)
 
     @property
     def ensembles(self) -> dict[str, xr.Dataset]:
         """Each model's members so far."""
         return {name: run.ensemble for name, run in self.runs.items() if run.ensemble is not None}
+
+    @property
+    def finished(self) -> dict[str, xr.Dataset]:
+        """The ensembles that have stopped growing."""
+        return {name: one for name, one in self.ensembles.items() if self.runs[name].status != "running"}
 
     @property
     def running(self) -> bool:
@@ -90,47 +100,53 @@ class RunState(AreaState):
     @property
     def obstacle(self) -> str:
         """Why nothing can run, if so."""
-        if self.mask is None:
+        if self.area.mask is None:
             return "Draw a box or a lasso on the map to run."
         return "" if self.models else "Tick a model to run."
 
-    def run(self) -> None:
+    @property
+    def given_temperature(self) -> Temperature:
+        return "auto" if self.automatic_temperature else self.temperature
+
+    def start(self) -> None:
         """Start every ticked model afresh."""
         self._drawn_seed = check_seed(None)
         self._restart()
 
     def cancel(self) -> None:
         """Stop all runs, and keep the members that they have drawn."""
-        self.jobs.cancel(*map(_key, self.runs))
+        self.page.jobs.cancel(*map(_key, self.runs))
         self.runs = {
             name: replace(run, status="cancelled") if run.status == "running" else run
             for name, run in self.runs.items()
         }
 
+    def set_options(self, **options: Any) -> None:
+        """Change some of `options`. None removes one."""
+        self.options = {name: value for name, value in (self.options | options).items() if value is not None}
+
     def color_of(self, model: str) -> str:
         names = self.param.models.objects
         return model_color(names.index(model) if model in names else len(names))
 
-    def remedy(self, run: Run) -> Remedy | None:
-        """The one click that gets past a model's refusal of this map."""
+    def remedy(self, run: ModelRun) -> Remedy | None:
         models = list(dict.fromkeys(DEFAULT_MODEL if name == run.model else name for name in self.models))
-        return self._remedy(run.model, run.error, {"models": models})
+        return self.remedy_for(run.model, run.error, lambda: self.param.update(models=models))
 
-    def _remedy(self, model: str, error: LulcError | None, switch: dict[str, Any]) -> Remedy | None:
+    def remedy_for(
+        self, model: str, error: LulcError | None, use_default: Callable[[], object]
+    ) -> Remedy | None:
+        """The one click that gets past a model's refusal of this map."""
         if not isinstance(error, ModelError):
             return None
         if error.coarsen:
-            factor = self.coarsen * error.coarsen
-            return Remedy(f"Use {self.pixel_label(factor)} pixels", lambda: self.param.update(coarsen=factor))
+            factor = self.map.coarsen * error.coarsen
+            label = f"Use {self.map.pixel_label(factor)} pixels"
+            return Remedy(label, lambda: self.map.param.update(coarsen=factor))
         if model == DEFAULT_MODEL:  # it takes any legend and pixel size, so no other would do better
             return None
-        return Remedy(f"Use {DEFAULT_MODEL} instead", lambda: self.param.update(switch))
+        return Remedy(f"Use {DEFAULT_MODEL} instead", use_default)
 
-    def _show(self, cover: xr.DataArray, again: Callable[..., xr.DataArray] | None = None) -> None:
-        super()._show(cover, again)
-        self.options = {}  # they name places and classes of the last map
-
-    @param.depends("mask", "samples", "temperature", "automatic_temperature", "seed", "options", watch=True)
     def _restart(self) -> None:
         self._keep_only({})
 
@@ -138,17 +154,16 @@ class RunState(AreaState):
     def _retick(self) -> None:
         self._keep_only({name: run for name, run in self.runs.items() if name in self.models})
 
-    def _keep_only(self, kept: dict[str, Run]) -> None:
-        self.jobs.cancel(*(_key(name) for name in self.runs if name not in kept))
-        if not self._restoring:
-            wanted = [] if self.obstacle else self.models
-            self.runs = {name: kept.get(name) or self._start(name) for name in wanted}
+    def _keep_only(self, kept: dict[str, ModelRun]) -> None:
+        self.page.jobs.cancel(*(_key(name) for name in self.runs if name not in kept))
+        wanted = [] if self.obstacle else self.models
+        self.runs = {name: kept.get(name) or self._start(name) for name in wanted}
 
-    def _start(self, name: str) -> Run:
-        cover, mask = self.cover, self.mask
+    def _start(self, name: str) -> ModelRun:
+        cover, mask = self.map.cover, self.area.mask
         settings = {
             "samples": self.samples,
-            "temperature": "auto" if self.automatic_temperature else self.temperature,
+            "temperature": self.given_temperature,
             "seed": self._drawn_seed if self.seed is None else self.seed,
             **self.options,
         }
@@ -160,11 +175,15 @@ class RunState(AreaState):
         def revise(**changes: Any) -> None:
             self.runs = {**self.runs, name: replace(self.runs[name], **changes)}
 
-        def ended(error: LulcError | None) -> None:
-            revise(status="failed" if error else "done", error=error)
-
-        self.jobs.start(Job(_key(name), "", lambda ensemble: revise(ensemble=ensemble), ended), produce)
-        return Run(name, self.color_of(name), self.pixel_label(self.coarsen), settings)
+        job = Job(
+            _key(name),
+            "",
+            each=lambda ensemble: revise(ensemble=ensemble),
+            failed=lambda error: revise(status="failed", error=error),
+            ended=lambda: revise(status="done"),
+        )
+        self.page.jobs.start(job, produce)
+        return ModelRun(name, self.color_of(name), self.map.pixel_label(self.map.coarsen), settings)
 
 
 def _key(model: str) -> str:

@@ -33,26 +33,16 @@ warnings.filterwarnings("ignore", "All-NaN slice", module=r"holoviews\.")
 
 @dataclass(eq=False)
 class Job:
-    """`each` gets what the work yields. `ended` gets the error that stopped it, or None."""
+    """`each` gets what the work yields. Then `ended` is called, or `failed` with the error."""
 
     key: str
     label: str
     each: Callable[[Any], object]
-    ended: Callable[[LulcError | None], object]
+    failed: Callable[[LulcError], object]
+    ended: Callable[[], object] = lambda: None
     cancel: Event = field(default_factory=Event)
     progress: str = ""
     wake: Callable[[], object] = lambda: None
-
-
-@dataclass
-class _Progress:
-    done: int
-    total: int
-
-
-@dataclass
-class _End:
-    error: LulcError | None
 
 
 class Jobs:
@@ -66,7 +56,7 @@ class Jobs:
         self.active: dict[str, Job] = {}
         self._changed, self._crashed = changed, crashed
         self._delivering = RLock()  # Jupyter may run cells and clicks on different threads
-        self._inbox: SimpleQueue[tuple[Job, Any]] = SimpleQueue()
+        self._inbox: SimpleQueue[tuple[Job, Callable, Any]] = SimpleQueue()
         self._document = pn.state.curdoc
         self._due, self._rested = False, 0.0
 
@@ -103,10 +93,10 @@ class Jobs:
 
     def report(self, job: Job, done: int, total: int) -> None:
         """Say, from the job's thread, how far it has come."""
-        self._post(job, _Progress(done, total))
+        self._post(job, self._advance, f" ({done:,} of {total:,})")
 
-    def _post(self, job: Job, message: Any) -> None:
-        self._inbox.put((job, message))
+    def _post(self, job: Job, receive: Callable[[Job, Any], None], message: Any) -> None:
+        self._inbox.put((job, receive, message))
         with suppress(RuntimeError):  # the loop has closed
             job.wake()
 
@@ -126,40 +116,43 @@ class Jobs:
             for result in produce(job.cancel):
                 if job.cancel.is_set():
                     return
-                self._post(job, result)
+                self._post(job, self._hand_over, result)
         except Exception as error:
             if not job.cancel.is_set():
-                self._post(job, _End(explain(error)))
+                self._post(job, self._end, explain(error))
         else:
-            self._post(job, _End(None))
+            self._post(job, self._end, None)
 
     def _deliver(self) -> None:
         self._due, began = False, time.monotonic()
         with self._delivering, pn.io.hold(self._document) if self.active else nullcontext():  # it may be gone
             messages = [self._inbox.get() for _ in range(self._inbox.qsize())]
             # A page that has fallen behind skips to each job's newest result.
-            newest = {(job, type(message)): message for job, message in messages}
-            for (job, _), message in newest.items():
+            newest = {(job, receive): message for job, receive, message in messages}
+            for (job, receive), message in newest.items():
                 try:
-                    self._hand_over(job, message)
+                    if self.active.get(job.key) is job:
+                        receive(job, message)
                 except Exception as error:  # the other jobs' results must still arrive
                     self._crashed(explain(error))
         # All visitors share one event loop, which a quick model would otherwise fill with redraws.
         now = time.monotonic()
         self._rested = now + min(2 * (now - began), _LONGEST_REST)
 
-    def _hand_over(self, job: Job, message: Any) -> None:
-        if self.active.get(job.key) is not job:
-            return
-        if isinstance(message, _End):
-            del self.active[job.key]
-            self._changed()
-            job.ended(message.error)
-        elif isinstance(message, _Progress):
-            job.progress = f" ({message.done:,} of {message.total:,})"
-            self._changed()
+    def _hand_over(self, job: Job, result: Any) -> None:
+        job.each(result)
+
+    def _advance(self, job: Job, progress: str) -> None:
+        job.progress = progress
+        self._changed()
+
+    def _end(self, job: Job, error: LulcError | None) -> None:
+        del self.active[job.key]
+        self._changed()
+        if error:
+            job.failed(error)
         else:
-            job.each(message)
+            job.ended()
 
 
 def explain(error: Exception) -> LulcError:

@@ -1,36 +1,32 @@
-"""The Explorer page: side bar, map, and a panel of results and tools."""
+"""The Explore page: side bar, map, and a panel of results and tools."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import panel as pn
 import xarray as xr
 
 from lulc_explorer.core.runs import check_count, check_seed
-from lulc_explorer.dashboard.parts import FULL, Tabs, View, column, row
-from lulc_explorer.dashboard.state import ExplorerState
-from lulc_explorer.dashboard.state.runs import MAX_SAMPLES, OPENING_MODELS
-from lulc_explorer.dashboard.style import PAPER
-from lulc_explorer.dashboard.views import (
-    Completions,
-    Hectares,
-    Histograms,
-    MapView,
-    ModelCheck,
-    Results,
-    Sidebar,
-)
-from lulc_explorer.ensemble import check_temperature
+from lulc_explorer.dashboard.explorer.checks import ModelCheck
+from lulc_explorer.dashboard.explorer.layers import MapView
+from lulc_explorer.dashboard.explorer.results import Completions, Hectares, Histograms, Results
+from lulc_explorer.dashboard.explorer.runs import MAX_SAMPLES, OPENING_MODELS
+from lulc_explorer.dashboard.explorer.sidebar import Sidebar
+from lulc_explorer.dashboard.explorer.state import ExplorerState
+from lulc_explorer.dashboard.parts.layout import Tabs, column, page_frame, row
+from lulc_explorer.dashboard.parts.view import FULL, View
+from lulc_explorer.ensemble import Temperature, check_temperature
 from lulc_explorer.errors import TooLargeError
+from lulc_explorer.models import check_device
 from lulc_explorer.store import open_mask, open_sample, sample_mask
 
 _SAMPLE = "raleigh"
 
 TOOLS: dict[str, str | Callable[[ExplorerState], Any]] = {
     "Results": Results,
-    "Sites": "lulc_explorer.dashboard.assessment:SitePanel",
-    "What if": "lulc_explorer.dashboard.assessment:WhatIfPanel",
+    "Sites": "lulc_explorer.dashboard.explorer.sites:SitePanel",
+    "What if": "lulc_explorer.dashboard.explorer.whatif:WhatIfPanel",
     "Model check": ModelCheck,
 }
 """The tabs beside the map. Each is a view of the page's state, or the ``module:name`` of one."""
@@ -47,13 +43,13 @@ class Explorer(View):
         An area to start with: anything that `open_mask` reads.
     models
         The names of the models to tick.
-    samples, temperature, seed
+    samples, temperature, seed, device
         As for `inpaint`.
 
     Attributes
     ----------
     state
-        The `ExplorerState`, whose parameters can be read and set from Python.
+        The `ExplorerState`, on which every setting of the page can be read and set.
     map, hectares, completions, histograms, checks
         Single views of the same state, each of which shows alone.
     """
@@ -67,13 +63,15 @@ class Explorer(View):
         *,
         models: str | Sequence[str] = OPENING_MODELS,
         samples: int = 100,
-        temperature: float | Literal["auto"] = 1.0,
+        temperature: Temperature = 1.0,
         seed: int | None = None,
+        device: str = "auto",
     ) -> None:
         if check_count(samples, "sample count") > MAX_SAMPLES:
             raise TooLargeError(
                 f"The page draws up to {MAX_SAMPLES:,} samples, so use inpaint for {samples:,}."
             )
+        check_device(device)
         automatic = check_temperature(temperature) == "auto"
         state = ExplorerState(
             open_sample(_SAMPLE) if cover is None else cover,
@@ -83,26 +81,28 @@ class Explorer(View):
             temperature=1.0 if automatic else temperature,
             automatic_temperature=automatic,
             seed=None if seed is None else check_seed(seed),
+            device=device,
         )
         super().__init__(state)
-        self.map, self.hectares, self.completions = MapView(state), Hectares(state), Completions(state)
-        self.histograms, self.checks = Histograms(state), ModelCheck(state)
+        self.map, self.completions = MapView(state.layers), Completions(state.layers)
+        self.hectares, self.histograms = Hectares(state.run), Histograms(state.run)
+        self.checks = ModelCheck(state)
         # A served page paints first, and loads its models afterwards.
         if mask is not None:
-            pn.state.onload(partial(state.open_area, partial(open_mask, mask)))
+            pn.state.onload(partial(state.area.open, partial(open_mask, mask)))
         elif state.sample:
-            state.look_at(sample_mask(_SAMPLE).bounds, margin=1.5)
-            pn.state.onload(partial(state.show_example, _SAMPLE))
+            state.map.look_at(sample_mask(_SAMPLE).bounds, margin=1.5)
+            pn.state.onload(partial(state.area.select, sample_mask(_SAMPLE), example=True))
 
     @property
     def ensemble(self) -> xr.Dataset | None:
         """The last run's members so far: those of the model chosen under the map, or else of the first."""
-        return self.state.ensemble
+        return self.state.layers.ensemble
 
     @property
     def ensembles(self) -> dict[str, xr.Dataset]:
         """The last run's members so far, by model."""
-        return self.state.ensembles
+        return self.state.run.ensembles
 
     def wait(self, timeout: float | None = None) -> Self:
         """Block until every model has finished. After `timeout` seconds, raise TimeoutError."""
@@ -110,25 +110,8 @@ class Explorer(View):
         return self
 
     def layout(self) -> pn.Row:
-        tools = Tabs(TOOLS, self.state)
-        tools.body.styles |= {"overflow": "hidden auto"}
+        tools = Tabs(TOOLS, self.state).panel({"flex": "38 1 360px", "max-width": "752px", "height": "100%"})
+        map = column(self.map, styles={"flex": "62 1 380px", "min-width": "0", "height": "100%"}, **FULL)
         # Where the two do not fit side by side, the results move under the map.
-        work = row(
-            column(self.map, styles={"flex": "62 1 380px", "min-width": "0", "height": "100%"}, **FULL),
-            column(
-                tools.bar,
-                tools.body,
-                styles={"flex": "38 1 360px", "max-width": "752px", "min-width": "0", "height": "100%"},
-                **FULL,
-            ),
-            gap=12,
-            styles={"padding": "12px", "min-width": "384px", "flex-wrap": "wrap", "overflow": "hidden auto"},
-            **FULL,
-        )
-        return row(
-            Sidebar(self.state),
-            work,
-            gap=0,
-            styles={"background": PAPER, "overflow": "auto hidden", "min-height": "0"},
-            **FULL,
-        )
+        styles = {"padding": "12px", "min-width": "384px", "flex-wrap": "wrap", "overflow": "hidden auto"}
+        return page_frame(Sidebar(self.state), row(map, tools, gap=12, styles=styles, **FULL))

@@ -1,0 +1,103 @@
+"""A visitor's files: storing them, opening them, and asking for what they leave unsaid."""
+
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from lulc_explorer.core.files import replacing
+from lulc_explorer.dashboard.state.jobs import explain
+from lulc_explorer.dashboard.state.page import PageState, Prompt, Receiver
+from lulc_explorer.errors import LulcError, SettingError
+from lulc_explorer.legend import Legend
+from lulc_explorer.store import MapQuestion, Question, as_landcover, open_upload
+
+EXAMPLES = {"crs": "EPSG:4326 for longitude and latitude", "buffer": "Metres, such as 30"}
+
+
+class Uploads:
+    """The way by which a file gets into a page."""
+
+    def __init__(self, page: PageState) -> None:
+        self.page = page
+
+    def receive(self, name: str, content: bytes, received: Callable[[Path], object]) -> None:
+        """Store a file in the page's folder, and call `received` with its path."""
+        try:
+            path = self.page.new_path(name)
+            with replacing(path) as scratch:
+                scratch.write_bytes(content)
+        except (OSError, LulcError) as error:
+            self.page.fail(explain(error))
+        else:
+            received(path)
+
+    def open(
+        self,
+        key: str,
+        read: Callable[..., Any],
+        done: Receiver,
+        *,
+        label: str,
+        answers: Mapping[str, str] = {},
+        ask_about_map: Callable[[], object] | None = None,
+    ) -> None:
+        """Call ``read(**answers)`` in a thread, then `done` with its result.
+
+        An error that names a missing option becomes a question, and its answer a further attempt. If the
+        file is laid on the open map, and the option is that map's, `ask_about_map` asks instead.
+        """
+
+        def failed(error: LulcError) -> None:
+            if ask_about_map and isinstance(error, MapQuestion):
+                ask_about_map()
+            elif isinstance(error, Question):
+                option = error.option
+                self.page.ask(
+                    str(error),
+                    lambda answer: again({option: answer}),
+                    error.choices,
+                    EXAMPLES.get(option, ""),
+                )
+            else:
+                self.page.fail(error)
+
+        def again(answer: dict[str, str]) -> None:
+            self.open(
+                key, read, done, label=label, answers={**answers, **answer}, ask_about_map=ask_about_map
+            )
+
+        self.page.dismiss()
+        self.page.work(key, lambda: read(**_checked(answers)), done, label=label, failed=failed)
+
+    def apply_legend(self, path: Path, maps: Mapping[str, xr.DataArray], done: Receiver) -> None:
+        """Call `done` with `maps` under the legend in a file."""
+
+        def read() -> dict[str, xr.DataArray]:
+            legend = open_upload(path, kind="legend")
+            return {name: as_landcover(cover, legend=legend) for name, cover in maps.items()}
+
+        self.open("map", read, done, label="Reading the legend")
+
+    def ask_group(self, text: str, legend: Legend, group: str, answer: Receiver) -> None:
+        """Ask for the codes of the classes in a group."""
+        self.page.question = Prompt(text, answer, class_labels(legend), ticked=legend.groups.get(group, ()))
+
+
+def class_labels(legend: Legend) -> dict[str, int]:
+    """Each code by a label that no other class has."""
+    return {
+        entry.name if entry.name == f"Class {entry.code}" else f"{entry.name} ({entry.code})": entry.code
+        for entry in legend.classes
+    }
+
+
+def _checked(answers: Mapping[str, str]) -> Mapping[str, str]:
+    if "crs" not in answers:
+        return answers
+    # Other spellings of a CRS can name a file or an address, which a visitor may not.
+    if not re.fullmatch(r"(?i)((EPSG|ESRI):)?\d+", crs := answers["crs"].replace(" ", "")):
+        raise SettingError(f"Give the coordinate system by its code, such as EPSG:4326, and not as {crs!r}.")
+    return {**answers, "crs": crs}
