@@ -17,7 +17,7 @@ import lulc_explorer as lx
 from lulc_explorer.dashboard.explorer.checks import ModelCheck
 from lulc_explorer.dashboard.explorer.layers import MapView
 from lulc_explorer.dashboard.explorer.results import Completions, Hectares, Histograms, Results
-from lulc_explorer.dashboard.explorer.sidebar import MapSource, ModelSettings, RunControls, Sidebar
+from lulc_explorer.dashboard.explorer.sidebar import MapChooser, ModelSettings, RunControls, Sidebar
 from lulc_explorer.dashboard.explorer.whatif import WhatIfPanel
 from lulc_explorer.dashboard.parts.view import Picker
 from lulc_explorer.ensemble import STATISTICS, summarize
@@ -53,7 +53,7 @@ def alone(view, state):
         Completions,
         Hectares,
         Histograms,
-        MapSource,
+        MapChooser,
         MapView,
         ModelCheck,
         ModelSettings,

@@ -12,6 +12,7 @@ import xarray as xr
 
 from lulc_explorer import change
 from lulc_explorer.change.bayes import Arc
+from lulc_explorer.core.runs import Progress, stop_if_cancelled
 from lulc_explorer.dashboard.state.area import AreaState
 from lulc_explorer.dashboard.state.covariates import CovariateState
 from lulc_explorer.dashboard.state.page import Receiver, Rerun
@@ -99,9 +100,11 @@ class FitState(param.Parameterized):
         amounts = {"hectares": self.hectares, "steps": self.steps} if self.preset == "default" else {}
         amounts["exclude"] = settings["excluded"]
 
-        def fitted() -> FittedNetwork:
+        def fitted(progress: Progress) -> FittedNetwork:
             model = change.learn(maps["before"], maps["after"], **options)
-            projection = change.project(model, maps["after"], covariates, seed=0, **amounts)
+            projection = change.project(
+                model, maps["after"], covariates, seed=0, progress=progress, **amounts
+            )
             return FittedNetwork(maps, settings, options, model, projection)
 
         self.page.dismiss()
@@ -114,14 +117,15 @@ class FitState(param.Parameterized):
         own = {name: getattr(self, name) for name in _SETTINGS}
         return {**own, "used": self.covariates.used, "excluded": excluded}
 
-    def _in_turn(self, key: str, function: Callable[[], Any], done: Receiver, **options: Any) -> None:
+    def _in_turn(self, key: str, function: Callable[[Progress], Any], done: Receiver, **options: Any) -> None:
         """A fit cannot be interrupted, so the next waits for it, and is skipped if it is stale by then."""
 
-        def produce(cancel: Event) -> list[Any]:
+        def work(cancel: Event, progress: Progress) -> Any:
             with self._turns[key]:
-                return [] if cancel.is_set() else [function()]
+                stop_if_cancelled(cancel)
+                return function(progress)
 
-        self.page.follow(key, produce, done, **options)
+        self.page.track(key, work, done, **options)
 
     def measure_strength(self) -> None:
         if fit := self.fit:
@@ -162,4 +166,4 @@ class FitState(param.Parameterized):
         self.page.forget(self.param.report)
         if self.fit:
             score = partial(self.fit.score, self.transition)
-            self._in_turn("report", score, partial(setattr, self, "report"), label="Validating")
+            self._in_turn("report", lambda _: score(), partial(setattr, self, "report"), label="Validating")

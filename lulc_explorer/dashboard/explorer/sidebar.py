@@ -23,7 +23,7 @@ class Sidebar(View):
         formats = "GeoPackage, GeoJSON, KML, KMZ, a zipped shapefile or a raster"
         outline = drop_zone(state.uploads, state.area.upload, "upload-outline", formats)
         area = section("Area", html(self._area, state.area.param.pixels), fold("From a file", outline))
-        return sidebar(MapSource(state), area, ModelSettings(state.run), footer=[RunControls(state)])
+        return sidebar(MapChooser(state), area, ModelSettings(state.run), footer=[RunControls(state)])
 
     def _area(self) -> Markup:
         area = self.state.area
@@ -33,7 +33,7 @@ class Sidebar(View):
         return text('<p class="line" id="area"><b>{}</b><small>{:,} pixels</small></p>', size, area.pixels)
 
 
-class MapSource(View):
+class MapChooser(View):
     """Open a sample, a place in NLCD or a file, and choose its pixel size and legend."""
 
     def layout(self) -> pn.Column:

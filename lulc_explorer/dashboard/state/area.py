@@ -151,7 +151,7 @@ def describe_area(mask: xr.DataArray) -> dict[str, Any]:
 
 
 def _check_span(window: Window) -> None:
-    height, width = Window(*window).shape
+    height, width = window.shape
     if height * width > MAX_AREA_PIXELS:
         raise TooLargeError(
             f"The area spans {width:,} x {height:,} pixels and the page takes {MAX_AREA_PIXELS:,} in all, "
