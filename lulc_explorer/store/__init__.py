@@ -13,13 +13,12 @@ and CSV) and `messages`.
 
 from lulc_explorer.store import cf
 from lulc_explorer.store.conventions import grid_mapping, single_layer
-from lulc_explorer.store.covariates.features import THREADS, attribute, distance_from, distance_to, neighbours
+from lulc_explorer.store.covariates.features import THREADS, attribute, distance_to
 from lulc_explorer.store.covariates.layers import (
     MAX_COVARIATES,
     Covariates,
     as_categories,
     file_and_part,
-    on_grid,
     open_bands,
     open_covariates,
     read_covariate,
@@ -33,7 +32,7 @@ from lulc_explorer.store.dates import (
     read_earlier,
     year_of,
 )
-from lulc_explorer.store.grid import Bounds, Grid
+from lulc_explorer.store.grid import Bounds, Grid, distance_from, neighbours
 from lulc_explorer.store.landcover import (
     MAX_PIXELS,
     as_landcover,
@@ -108,7 +107,6 @@ __all__ = [
     "misfit_notes",
     "name_of",
     "neighbours",
-    "on_grid",
     "open_area",
     "open_bands",
     "open_covariates",

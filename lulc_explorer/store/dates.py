@@ -12,8 +12,7 @@ from rasterio.warp import Resampling, transform_bounds
 from lulc_explorer.core.land import BEFORE, Covariate
 from lulc_explorer.errors import LegendError, MapError
 from lulc_explorer.legend import Legend
-from lulc_explorer.store.covariates.features import neighbours
-from lulc_explorer.store.grid import Grid
+from lulc_explorer.store.grid import Grid, neighbours
 from lulc_explorer.store.landcover import as_landcover, has_data, legend_of, name_of, to_land
 from lulc_explorer.store.legends.published import NLCD_1992
 from lulc_explorer.store.rasters.warp import regridded

@@ -8,6 +8,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 import pyproj
+import scipy
 import xarray as xr
 from affine import Affine
 from numpy.typing import NDArray
@@ -213,6 +214,23 @@ class Grid:
         a, _, left, _, e, top = self.transform[:6]
         across, down = ground_axes(crs, *np.meshgrid(left + (columns + 0.5) * a, top + (rows + 0.5) * e))
         return np.linalg.norm(np.cross(across, down), axis=-1) * abs(a * e) / 1e4
+
+
+def distance_from(places: NDArray[np.bool_], grid: Grid) -> NDArray[np.float32]:
+    """Metres to the nearest true pixel, and infinity when there is none."""
+    if not places.any():
+        return np.full(places.shape, np.inf, np.float32)
+    height, width = spacing = np.array(grid.ground_spacing, np.float32)
+    rows, columns = scipy.ndimage.distance_transform_edt(~places, spacing, False, True)
+    rows -= np.arange(len(rows), dtype=rows.dtype)[:, None]
+    columns -= np.arange(columns.shape[1], dtype=columns.dtype)
+    return np.hypot(rows.astype(np.float32) * height, columns.astype(np.float32) * width)
+
+
+def neighbours(values: NDArray, beyond: int) -> list[NDArray]:
+    """The map shifted by one pixel in each of eight directions."""
+    padded, (height, width) = np.pad(values, 1, constant_values=beyond), values.shape
+    return [padded[r : r + height, c : c + width] for r, c in np.ndindex(3, 3) if (r, c) != (1, 1)]
 
 
 def ground_axes(crs: CRS, x: NDArray, y: NDArray) -> tuple[NDArray, NDArray]:

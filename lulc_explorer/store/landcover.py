@@ -14,6 +14,7 @@ from lulc_explorer.core.land import Covariate, Land
 from lulc_explorer.core.window import Window
 from lulc_explorer.errors import MapError, SettingError, TooLargeError
 from lulc_explorer.legend import UNKNOWN, Legend, Selection, codes_named
+from lulc_explorer.store.cf import storage_type
 from lulc_explorer.store.conventions import earth_crs, parse_crs, single_layer
 from lulc_explorer.store.grid import Grid
 from lulc_explorer.store.legends.class_tables import stored_legend
@@ -25,7 +26,6 @@ from lulc_explorer.store.rasters.codes import (
     Merges,
     merge_classes,
     merge_pairs,
-    smallest_type,
     work_out_coding,
 )
 from lulc_explorer.store.rasters.files import MapSource, contents_of
@@ -178,7 +178,7 @@ def to_land(cover: xr.DataArray, covariates: Iterable[Covariate] = ()) -> Land:
 
 def to_cover(land: Land, grid: Grid, *, nodata: int, source: str) -> xr.DataArray:
     """`land` as land cover on its grid, with `nodata` where its class is unknown."""
-    codes = np.full(UNKNOWN + 1, nodata, smallest_type({nodata, *land.legend.codes.tolist()}))
+    codes = np.full(UNKNOWN + 1, nodata, storage_type(land.legend, nodata))
     codes[: len(land.legend)] = land.legend.codes
     attrs = {"_FillValue": codes[UNKNOWN], "legend": land.legend.to_json(), "source": source}
     return grid.wrap(codes[land.classes], name="landcover", attrs=attrs)

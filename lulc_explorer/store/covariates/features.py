@@ -5,18 +5,17 @@ from typing import Any
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import scipy
 import shapely
 import xarray as xr
 from dask.system import CPU_COUNT
 from numpy.typing import ArrayLike, NDArray
 from rasterio.features import rasterize
-from scipy import ndimage
-from scipy.spatial import KDTree
 
 from lulc_explorer.core.files import StrPath
 from lulc_explorer.errors import MapError, SettingError
 from lulc_explorer.store.covariates.joins import joined, numbers
-from lulc_explorer.store.grid import Grid
+from lulc_explorer.store.grid import Grid, distance_from
 from lulc_explorer.store.landcover import grid_of
 from lulc_explorer.store.messages import warn_notes
 from lulc_explorer.store.tables import find_column
@@ -84,7 +83,7 @@ def distance_to(shapes: Any, *, like: xr.DataArray) -> xr.DataArray:
     beyond = shapely.clip_by_rect(beyond, *frame.buffer(reach).bounds)
     x, y = shapely.get_coordinates(shapely.segmentize(beyond, grid.transform.a)).T
     if len(x):
-        tree = KDTree(
+        tree = scipy.spatial.KDTree(
             (np.column_stack((~grid.transform @ (x, y))[::-1]) - 0.5) * spacing, compact_nodes=False
         )
         # The distance from each block's corner rules out most pixels before they are asked one by one.
@@ -123,20 +122,3 @@ def factorized(values: ArrayLike) -> tuple[NDArray[np.float32], tuple[str, ...]]
     return np.where(positions < 0, np.nan, positions).astype(np.float32).reshape(np.shape(values)), tuple(
         names
     )
-
-
-def distance_from(places: NDArray[np.bool_], grid: Grid) -> NDArray[np.float32]:
-    """Metres to the nearest true pixel, and infinity when there is none."""
-    if not places.any():
-        return np.full(places.shape, np.inf, np.float32)
-    height, width = spacing = np.array(grid.ground_spacing, np.float32)
-    rows, columns = ndimage.distance_transform_edt(~places, spacing, False, True)
-    rows -= np.arange(len(rows), dtype=rows.dtype)[:, None]
-    columns -= np.arange(columns.shape[1], dtype=columns.dtype)
-    return np.hypot(rows.astype(np.float32) * height, columns.astype(np.float32) * width)
-
-
-def neighbours(values: NDArray, beyond: int) -> list[NDArray]:
-    """The map shifted by one pixel in each of eight directions."""
-    padded, (height, width) = np.pad(values, 1, constant_values=beyond), values.shape
-    return [padded[r : r + height, c : c + width] for r, c in np.ndindex(3, 3) if (r, c) != (1, 1)]

@@ -17,7 +17,7 @@ from rasterio.warp import Resampling
 from lulc_explorer.core.files import StrPath
 from lulc_explorer.core.land import Covariate
 from lulc_explorer.errors import MapError, SettingError, TooLargeError
-from lulc_explorer.store.conventions import single_layer, tagged_nodata
+from lulc_explorer.store.conventions import north_up, single_layer, tagged_nodata
 from lulc_explorer.store.covariates.features import attribute, distance_to, factorized
 from lulc_explorer.store.grid import Grid
 from lulc_explorer.store.landcover import grid_of
@@ -45,7 +45,8 @@ def read_covariate(name: str, layer: MapSource, grid: Grid, *, categorical: bool
     """
     if isinstance(layer, xr.DataArray):
         layer = single_layer(_unblended(layer) if categorical else layer, f"covariate {name}")
-        raster, attrs = Raster.from_array(layer), layer.attrs
+        attrs = layer.attrs  # its encoding's nodata is NaN already, and once scaled may be a real value
+        raster = replace(Raster.from_array(layer), nodata=tagged_nodata(attrs))
     else:
         source, layers = contents_of(layer)
         raster, attrs = pick(layers, source, band=None, year=None).open(), {}
@@ -58,11 +59,6 @@ def read_covariate(name: str, layer: MapSource, grid: Grid, *, categorical: bool
     if np.isnan(values).all():
         raise MapError(f"The covariate {name} does not overlap the map, or has no value there.")
     return Covariate(name, values, categories, units=str(attrs.get("units", "")))
-
-
-def on_grid(name: str, layer: xr.DataArray, grid: Grid) -> tuple[NDArray[np.float32], tuple[str, ...]]:
-    covariate = read_covariate(name, layer, grid)
-    return covariate.values, covariate.categories
 
 
 def _values(raster: Raster, grid: Grid, *, smooth: bool) -> NDArray[np.float32]:
@@ -86,7 +82,8 @@ def _unblended(layer: xr.DataArray) -> xr.DataArray:
     """A band from `open_bands`, or a slice of one, with its file's own value for each that was smoothed."""
     if "resampled" not in layer.encoding:
         return layer
-    smooth, nearest = (each.reindex_like(layer) for each in layer.encoding["resampled"])
+    stored, layer = layer.encoding["resampled"], north_up(layer)
+    smooth, nearest = (each.reindex_like(layer) for each in stored)
     return layer.where(layer != smooth, nearest)
 
 

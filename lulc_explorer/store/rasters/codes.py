@@ -111,7 +111,7 @@ def work_out_coding(
 
     taken = set(legend.codes.tolist())
     if dtype.kind not in "iu" or (shrink and dtype != np.uint8):
-        dtype = smallest_type(taken) if whole or dtype.kind == "b" else _safe_type(dtype)
+        dtype = _smallest_type(taken) if whole or dtype.kind == "b" else _safe_type(dtype)
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     spares = [*fills, 250 if legend.is_nlcd else high, *range(high, high - 256, -1)]
     nodata = next(int(n) for n in spares if low <= n <= high and n == int(n) and n not in taken)
@@ -243,8 +243,8 @@ def _beyond_codes(values: NDArray) -> NDArray[np.bool_]:
     return ~((values < LARGEST_CODE) & (values > -LARGEST_CODE))
 
 
-def smallest_type(codes: set[int]) -> np.dtype:
-    kinds = (np.iinfo(kind) for kind in (np.uint8, np.uint16, np.int16, np.int32, np.uint32, np.int64))
+def _smallest_type(codes: set[int]) -> np.dtype:
+    kinds = (np.iinfo(kind) for kind in (np.uint8, np.uint16, np.int16, np.int32))
     return next(kind.dtype for kind in kinds if all(kind.min <= code <= kind.max for code in codes))
 
 

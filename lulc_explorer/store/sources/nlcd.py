@@ -41,8 +41,8 @@ MAX_TILES = 1000
 _TILE = 1000  # cells a side; it divides the national grid
 _SAME_COLLECTION_DAYS = 90
 
-CELL = 30
-NOT_COVERED = "NLCD does not cover this place: it maps the land of the conterminous United States"
+_CELL = 30
+_NOT_COVERED = "NLCD does not cover this place: it maps the land of the conterminous United States"
 
 
 def fetch_nlcd(
@@ -113,7 +113,7 @@ def fetch_nlcd(
         "fetched": str(min(dates)),
     }
     attrs |= {"source": "Annual NLCD"} | warn_notes(notes)
-    first = national_grid()[window].wrap(codes[0], name="landcover", attrs=attrs)
+    first = _national_grid()[window].wrap(codes[0], name="landcover", attrs=attrs)
     if is_series:
         return first.expand_dims(year=years).copy(data=codes)
     return first.assign_attrs(source=f"Annual NLCD {years[0]}", year=years[0])
@@ -134,10 +134,10 @@ def _years(asked: Iterable[int]) -> list[int]:
 def _mosaic(
     window: Window, years: list[int], cache: TileCache, refresh: bool, progress: Progress
 ) -> tuple[np.ndarray, list[date]]:
-    nation = national_grid()
+    nation = _national_grid()
     shape = len(years), *window.shape
     corners = list(product(*(range(part.start // _TILE * _TILE, part.stop, _TILE) for part in window)))
-    km2, total = np.prod(shape, dtype=float) * CELL**2 / 1e6, len(corners) * len(years)
+    km2, total = np.prod(shape, dtype=float) * _CELL**2 / 1e6, len(corners) * len(years)
     if km2 > MAX_KM2 or total > MAX_TILES:
         raise TooLargeError(
             f"The request is for {km2:,.0f} km² in {total:,} tiles over all its years, "
@@ -158,7 +158,7 @@ def _mosaic(
             dates.append(tile.fetched)
             progress(len(dates), total)
         if (layer == nlcd_service.NODATA).all():
-            raise DownloadError(f"{NOT_COVERED}, and the service has no data here for {year}.")
+            raise DownloadError(f"{_NOT_COVERED}, and the service has no data here for {year}.")
         # Blank tiles are kept only now that the service has shown that it is giving data at all.
         for grid, tile in blank:
             cache.put(grid, year, tile)
@@ -179,18 +179,18 @@ def _tile(cache: TileCache, grid: Grid, year: int, refresh: bool) -> tuple[Tile,
         return tile, has_data
 
 
-def national_grid() -> Grid:
-    return Grid(parse_crs(5070), Affine(CELL, 0, -2_415_585, 0, -CELL, 3_314_805), (105_000, 160_000))
+def _national_grid() -> Grid:
+    return Grid(parse_crs(5070), Affine(_CELL, 0, -2_415_585, 0, -_CELL, 3_314_805), (105_000, 160_000))
 
 
 def _around_point(lon: float, lat: float, size_km: float) -> Window:
     _check_degrees(lon, lat)
     if not 0 < size_km < math.inf:
         raise SettingError(f"The size must be a positive number of kilometres, not {size_km!r}.")
-    nation = national_grid()
+    nation = _national_grid()
     x, y = transformer(parse_crs(4326), nation.crs).transform(lon, lat)
-    half = max(round(size_km * 1000 / CELL), 1) * CELL / 2
-    left, bottom = (15 + CELL * np.floor((centre - half) / CELL) for centre in (x, y))
+    half = max(round(size_km * 1000 / _CELL), 1) * _CELL / 2
+    left, bottom = (15 + _CELL * np.floor((centre - half) / _CELL) for centre in (x, y))
     return _window(
         (left, bottom, left + 2 * half, bottom + 2 * half), f" ({lon:g}, {lat:g} as longitude, latitude)"
     )
@@ -201,7 +201,7 @@ def _around_box(bbox: Bounds) -> Window:
         raise SettingError(f"The box must be west, south, east and north in that order, not {tuple(bbox)}.")
     _check_degrees(*bbox[:2])
     _check_degrees(*bbox[2:])
-    return _window(transformer(parse_crs(4326), national_grid().crs).transform_bounds(*bbox))
+    return _window(transformer(parse_crs(4326), _national_grid().crs).transform_bounds(*bbox))
 
 
 def _around_outline(outline: Any, margin_km: float) -> Window:
@@ -222,6 +222,6 @@ def _check_degrees(lon: float, lat: float) -> None:
 
 
 def _window(bounds: Bounds, detail: str = "") -> Window:
-    if np.isfinite(bounds).all() and (window := national_grid().window(bounds)).size:
+    if np.isfinite(bounds).all() and (window := _national_grid().window(bounds)).size:
         return window
-    raise DownloadError(f"{NOT_COVERED}{detail}.")
+    raise DownloadError(f"{_NOT_COVERED}{detail}.")

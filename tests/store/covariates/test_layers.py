@@ -124,3 +124,9 @@ def test_a_layer_that_cannot_be_used_gets_a_sentence(write):
         read_covariate("soil", GRID.wrap(np.full(GRID.shape, "clay")), GRID)
     with pytest.raises(MapError, match="holds 2 maps"):
         read_covariate("image", write(np.stack([SOIL, SOIL]), transform=COARSE.transform), GRID)
+
+
+def test_a_decoded_value_that_equals_the_stored_nodata_is_kept():
+    layer = GRID.wrap(np.zeros(GRID.shape))
+    layer.encoding = {"_FillValue": 0, "add_offset": -100}
+    assert (read_covariate("a", layer, GRID).values == 0).all()
