@@ -72,12 +72,6 @@ class Legend:
         object.__setattr__(self, "groups", groups)
 
     @classmethod
-    def from_codes(cls, codes: Iterable[int]) -> "Legend":
-        """NLCD when every code is a current NLCD code, and otherwise classes known only by their codes."""
-        found = {int(code) for code in codes}
-        return NLCD if found <= set(NLCD.codes.tolist()) else cls("Unnamed classes", ()).including(found)
-
-    @classmethod
     def from_json(cls, text: str) -> Self:
         try:
             stored = json.loads(text)
