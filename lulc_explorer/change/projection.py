@@ -3,6 +3,7 @@
 import math
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -80,13 +81,12 @@ def project(
         else Simulation(model, cover, covariates, exclude)
     )
 
-    nodata = int(cover.attrs["_FillValue"])
-    if nodata in model.legend.codes:  # it is a class on the other date
-        nodata = int(model.legend.codes.max()) + 1
-    kind = cf.storage_type(model.legend, nodata)
-    codes = np.full(256, nodata, kind)
-    codes[: len(model.legend)] = model.legend.codes
-    drawn = np.empty((samples, *cover.shape), kind)
+    legend, nodata = model.legend, int(cover.attrs["_FillValue"])
+    if nodata in legend.codes:  # it is a class on the other date
+        nodata = int(legend.codes.max()) + 1
+    codes = np.full(256, nodata, cf.storage_type(legend, nodata))
+    codes[: len(legend)] = legend.codes
+    drawn = np.empty((samples, *cover.shape), codes.dtype)
 
     def draw(member: int) -> None:
         drawn[member] = codes[run.draw(np.random.default_rng([seed, member]))]
@@ -96,20 +96,13 @@ def project(
             if progress:
                 progress(done, samples)
 
-    legend, plane = model.legend, ("y", "x")
+    plane, described = ("y", "x"), partial(cf.class_attrs, legend=legend, nodata=nodata)
+    chance = cf.map_attrs("Probability of the class", units="1")
     variables = {
-        "probability": (
-            ("class", *plane),
-            run.probability(),
-            cf.map_attrs("Probability of the class", units="1"),
-        ),
-        "landcover": (("realization", *plane), drawn, cf.class_attrs("Drawn land cover", legend, nodata)),
-        "best_guess": (plane, codes[run.best_guess()], cf.class_attrs("Best single guess", legend, nodata)),
-        "observed": (
-            plane,
-            codes[run.start.classes],
-            cf.class_attrs("Land cover at the start", legend, nodata),
-        ),
+        "probability": (("class", *plane), run.probability(), chance),
+        "landcover": (("realization", *plane), drawn, described("Drawn land cover")),
+        "best_guess": (plane, codes[run.best_guess()], described("Best single guess")),
+        "observed": (plane, codes[run.start.classes], described("Land cover at the start")),
     }
     coords = {
         "class": cf.class_coord(legend, nodata),

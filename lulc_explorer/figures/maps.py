@@ -18,8 +18,7 @@ from numpy.typing import NDArray
 from rasterio import features
 
 from lulc_explorer.legend import MAX_CLASSES, UNKNOWN, Legend
-from lulc_explorer.store import Grid, as_landcover, legend_of, mask_window, open_mask, read_overview
-from lulc_explorer.store.grid import Bounds
+from lulc_explorer.store import Bounds, Grid, as_landcover, legend_of, mask_window, open_mask, read_overview
 
 # By the name of the array that they colour.
 RAMPS = {
