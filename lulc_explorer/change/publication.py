@@ -63,9 +63,10 @@ def at_300_metres(cover: xr.DataArray, covariates: Covariates) -> tuple[xr.DataA
     grid = Grid.from_array(cover)
     factor = min(max(round(_METRES / (grid.pixel_size or _METRES)), 1), *grid.shape)
     centres = (slice(factor // 2, None, factor),) * 2
-    coarse = replace(grid, transform=grid.transform @ Affine.scale(factor), shape=cover[centres].shape)
+    values = cover.values[centres]
+    coarse = replace(grid, transform=grid.transform @ Affine.scale(factor), shape=values.shape)
     layers = {}
     for name in covariates:
         layer = read_covariate(name, covariates[name], grid)
         layers[name] = coarse.wrap(layer.values[centres].copy(), attrs={"categories": layer.categories})
-    return coarse.wrap(cover.values[centres], name="landcover", attrs=cover.attrs), layers
+    return coarse.wrap(values, name="landcover", attrs=cover.attrs), layers
