@@ -18,9 +18,9 @@ import lulc_explorer as lx
 from lulc_explorer.legend import UNKNOWN
 from lulc_explorer.models import Problem
 from lulc_explorer.models.sccar import SCCARNuts, reference
+from lulc_explorer.models.sccar.base import Lattice
 from lulc_explorer.models.sccar.convergence import diagnose
-from lulc_explorer.models.sccar.fast import Fit
-from lulc_explorer.models.sccar.window import Window
+from lulc_explorer.models.sccar.fast import ChainPair
 
 MASKS = {"centre": np.s_[10:30, 10:30], "top": np.s_[:20], "bottom": np.s_[20:]}
 
@@ -31,7 +31,7 @@ def central_tile(path, hidden):
     classes = lx.NLCD.index(cover[top : top + 40, left : left + 40].values)
     fill = np.zeros(classes.shape, bool)
     fill[hidden], classes[hidden] = True, UNKNOWN
-    return Window.from_problem(Problem(classes, fill, lx.NLCD, np.ones(len(lx.NLCD), bool), 90.0, 100))
+    return Lattice.from_problem(Problem(classes, fill, lx.NLCD, np.ones(len(lx.NLCD), bool), 90.0, 100))
 
 
 def probabilities(records):
@@ -46,11 +46,11 @@ def patches(records):
     return np.concatenate([np.array(record.statistics)[:, 0] for record in records])
 
 
-def nuts_records(window, settings, store):
+def nuts_records(lattice, settings, store):
     if store and store.exists():
         return pickle.loads(store.read_bytes())
     start = time.process_time()
-    records = reference.fit(window, settings, seed=0, temperature=1.0)
+    records = reference.fit(lattice, settings, seed=0, temperature=1.0)
     print(f"  NUTS took {time.process_time() - start:.0f} s of CPU")
     if store:
         store.parent.mkdir(parents=True, exist_ok=True)
@@ -72,16 +72,16 @@ def main():
 
     for sixths, (mask, hidden) in zip((1, 3, 5), MASKS.items(), strict=True):
         path = paths[len(paths) * sixths // 6]
-        window = central_tile(path, hidden)
-        print(f"{path.stem}, {mask} hidden, {len(window.classes)} classes", flush=True)
+        lattice = central_tile(path, hidden)
+        print(f"{path.stem}, {mask} hidden, {len(lattice.classes)} classes", flush=True)
         name = f"{path.stem}-{mask}-{settings.chains}-{settings.tune}-{settings.draws}.pickle"
-        nuts = nuts_records(window, settings, options.keep and options.keep / name)
+        nuts = nuts_records(lattice, settings, options.keep and options.keep / name)
         low, median, high = np.quantile(patches(nuts), [0.05, 0.5, 0.95])
         print(f"  NUTS: {diagnose(nuts, reference.arviz_mixing)}")
         print(f"  NUTS: {median:.0f} patches, 90% between {low:.0f} and {high:.0f}")
         print(f"  NUTS: total variation between its chains {total_variation(nuts[::2], nuts[1::2]):.3f}")
         for seed in range(options.seeds):
-            fit = Fit(window, seed, 1.0, Event())
+            fit = ChainPair(lattice, seed, 1.0, Event())
             *_, last = fit.batches(100)
             print(
                 f"  fast, seed {seed}: total variation from NUTS {total_variation(fit.records, nuts):.3f}, "

@@ -1,15 +1,91 @@
-"""What the two samplers have in common as models."""
+"""What both samplers share: a problem as SCCAR sees it, and the completions that a posterior draw implies."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import dataclass
 from threading import Event
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
 
-from lulc_explorer.errors import SettingError, TooLargeError
-from lulc_explorer.legend import Legend
+from lulc_explorer.core.window import Flags
+from lulc_explorer.errors import ModelError, TooLargeError
+from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models.protocol import Batch, Problem, batches
-from lulc_explorer.models.sccar.window import Window
+
+
+class Draw(NamedTuple):
+    """One state of a chain. `omega` is shaped (pixel to fill, class)."""
+
+    omega: NDArray
+    m: NDArray
+    tau: NDArray
+    rho: NDArray
+    correlation: NDArray
+    diverged: bool
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """The pixels over which the fields lie: a problem's window, cut down to its visible classes.
+
+    Attributes
+    ----------
+    labels
+        Positions in `classes`, shaped (y, x), and `UNKNOWN` where nothing is visible.
+    fill
+        The pixels to draw.
+    classes, codes, allowed
+        For each visible class: its index in the problem's legend, its code, and whether it may be drawn.
+    """
+
+    labels: NDArray[np.uint8]
+    fill: Flags
+    classes: NDArray[np.uint8]
+    codes: NDArray[np.int64]
+    allowed: Flags
+
+    @classmethod
+    def from_problem(cls, problem: Problem) -> Self:
+        visible = problem.classes != UNKNOWN
+        classes, positions = np.unique(problem.classes[visible], return_inverse=True)
+        if not len(classes):
+            raise ModelError(
+                "SCCAR learns from the land around the mask and none is visible, "
+                "so leave some unmasked or choose the neighborhood model."
+            )
+        if not problem.allowed[classes].any():
+            names = ", ".join(problem.legend.classes[index].name for index in classes)
+            raise ModelError(
+                f"SCCAR draws only classes that it sees around the mask ({names}) and all are ruled out, "
+                "so allow one or choose the neighborhood model."
+            )
+        labels = problem.classes.copy()
+        labels[visible] = positions
+        return cls(labels, problem.fill, classes, problem.legend.codes[classes], problem.allowed[classes])
+
+    @property
+    def cells(self) -> int:
+        """How many latent values the model has: pixels times classes."""
+        return self.labels.size * len(self.classes)
+
+    def probabilities(self, draw: Draw, temperature: float) -> NDArray[np.float64]:
+        """The chance of each class at each pixel to fill, given one draw."""
+        logits = np.where(self.allowed, draw.omega @ draw.correlation, -np.inf)
+        return softmax(logits / temperature, axis=1)
+
+    def complete(self, probabilities: NDArray, rng: np.random.Generator) -> NDArray[np.uint8]:
+        """A label for each pixel to fill."""
+        ladder = probabilities.cumsum(axis=1)
+        return (ladder <= rng.random((len(ladder), 1)) * ladder[:, -1:]).sum(axis=1, dtype=np.uint8)
+
+    def members(self, completions: list[NDArray[np.uint8]]) -> NDArray[np.uint8]:
+        """Completions as maps of the problem's own class indices, as a `Batch` holds them."""
+        maps = np.full((len(completions), *self.fill.shape), UNKNOWN, np.uint8)
+        maps[:, self.fill] = self.classes[np.array(completions)]
+        return maps
 
 
 class BaseSCCAR(ABC):
@@ -24,40 +100,34 @@ class BaseSCCAR(ABC):
         """Any legend and pixel size will do, since all is learned from the window itself."""
 
     def sample(self, problem: Problem, seed: int, temperature: float, cancel: Event) -> Iterator[Batch]:
-        window = Window.from_problem(problem)
-        if window.allowed.sum() == 1:
-            yield from _foregone(problem, window)
+        lattice = Lattice.from_problem(problem)
+        if lattice.allowed.sum() == 1:
+            yield from _foregone(problem, lattice)
             return
-        if window.cells > self.max_cells:
-            (height, width), classes = window.labels.shape, len(window.classes)
+        if lattice.cells > self.max_cells:
+            (height, width), classes = lattice.labels.shape, len(lattice.classes)
             raise TooLargeError(
                 f"The mask and its context span {width:,} x {height:,} pixels with {classes} classes, and "
                 f"{self.name} fits at most {self.max_cells // classes:,} pixels with that many, "
                 "so mask less, coarsen the map or choose the neighborhood model."
             )
-        yield from self._sample(window, problem.members, seed, temperature, cancel)
+        yield from self._sample(lattice, problem.members, seed, temperature, cancel)
 
     @abstractmethod
     def _sample(
-        self, window: Window, members: int, seed: int, temperature: float, cancel: Event
+        self, lattice: Lattice, members: int, seed: int, temperature: float, cancel: Event
     ) -> Iterator[Batch]: ...
 
 
-def check_count(name: str, value: int, least: int) -> int:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise SettingError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)
-
-
-def _foregone(problem: Problem, window: Window) -> Iterator[Batch]:
+def _foregone(problem: Problem, lattice: Lattice) -> Iterator[Batch]:
     """With one class on offer there is nothing to fit."""
-    label = window.allowed.argmax()
-    name = problem.legend.classes[window.classes[label]].name
+    label = lattice.allowed.argmax()
+    name = problem.legend.classes[lattice.classes[label]].name
     diagnostics = {
         "sampler": "none",
         "warning": f"SCCAR draws only classes that it sees around the mask, and {name} is the only one on "
         "offer, so its completions are all the same and say nothing of the uncertainty.",
     }
-    completion = np.full(window.fill.sum(), label, np.uint8)
+    completion = np.full(lattice.fill.sum(), label, np.uint8)
     for indices in batches(problem.members, first=100, largest=100):
-        yield Batch(window.members([completion] * len(indices)), diagnostics)
+        yield Batch(lattice.members([completion] * len(indices)), diagnostics)

@@ -6,21 +6,21 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import entr, ndtri
+from scipy.special import ndtri
 from scipy.stats import rankdata
-from skimage.measure import label
 
-from lulc_explorer.legend import UNKNOWN
-from lulc_explorer.models.sccar.window import Draw, Window
+from lulc_explorer.core.measures import adjacency, entropy, modal_share, patch_count
+from lulc_explorer.models.sccar.base import Draw, Lattice
 
 MAX_R_HAT = 1.05
 MIN_EFFECTIVE_DRAWS = 50
 MAX_DIVERGENT_SHARE = 0.02
+STATISTICS = (patch_count, adjacency, entropy, modal_share)
 COMMON_SHARE = 0.05
 """The area of a class must settle too if it covers this much of the mask."""
 
 Diagnostics = dict[str, str | int | float]
-Measure = Callable[[NDArray], tuple[float, float]]
+MixingTest = Callable[[NDArray], tuple[float, float]]
 """R-hat and the effective sample size of values shaped (chain, draw)."""
 
 
@@ -28,7 +28,7 @@ Measure = Callable[[NDArray], tuple[float, float]]
 class Record:
     """One chain's draws: the parameters and a completion's statistics of each, and `every` nth completion."""
 
-    window: Window
+    lattice: Lattice
     temperature: float
     rng: np.random.Generator
     every: int = 1
@@ -39,10 +39,10 @@ class Record:
     probability_sum: NDArray[np.float64] | float = 0.0
 
     def add(self, draw: Draw) -> None:
-        probabilities = self.window.probabilities(draw, self.temperature)
+        probabilities = self.lattice.probabilities(draw, self.temperature)
         self.probability_sum += probabilities
-        completion = self.window.complete(probabilities, self.rng)
-        self.statistics.append(_statistics(self.window, completion))
+        completion = self.lattice.complete(probabilities, self.rng)
+        self.statistics.append(_statistics(self.lattice, completion))
         if len(self.statistics) % self.every == 0:
             self.completions.append(completion)
         pairs = draw.correlation[np.triu_indices(len(draw.m), 1)]
@@ -50,11 +50,12 @@ class Record:
         self.divergences += draw.diverged
 
 
-def judge_completions(records: Sequence[Record], measure: Measure) -> Diagnostics:
+def judge_completions(records: Sequence[Record], test: MixingTest) -> Diagnostics:
     """The worst R-hat and effective sample size among the completions' statistics, and a warning if due."""
     values = np.array([record.statistics for record in records])
-    common = values[..., 4:].mean(axis=(0, 1)) >= COMMON_SHARE * records[0].window.fill.sum()
-    r_hat, effective = _worst(values[..., np.r_[[True] * 4, common]], measure)
+    watched = values.mean(axis=(0, 1)) >= COMMON_SHARE * records[0].lattice.fill.sum()
+    watched[: len(STATISTICS)] = True
+    r_hat, effective = _worst(values[..., watched], test)
     draws = sum(len(record.statistics) for record in records)
     divergences = sum(record.divergences for record in records)
     found: Diagnostics = {
@@ -78,14 +79,14 @@ def judge_completions(records: Sequence[Record], measure: Measure) -> Diagnostic
     return found
 
 
-def diagnose(records: Sequence[Record], measure: Measure) -> Diagnostics:
+def diagnose(records: Sequence[Record], test: MixingTest) -> Diagnostics:
     """All that an ensemble records of a fit. Parameters are estimated only if they too have converged."""
-    found = judge_completions(records, measure)
+    found = judge_completions(records, test)
     values = np.array([record.parameters for record in records])
-    r_hat, effective = _worst(values, measure)
+    r_hat, effective = _worst(values, test)
     found |= {"parameter_r_hat": round(r_hat, 3), "parameter_effective_sample_size": round(effective)}
     if "warning" not in found and _converged(r_hat, effective):
-        codes = records[0].window.codes.tolist()
+        codes = records[0].lattice.codes.tolist()
         names = [f"{name}_{code}" for name in ("m", "tau", "rho") for code in codes]
         names += [f"A_{codes[i]}_{codes[j]}" for i, j in zip(*np.triu_indices(len(codes), 1), strict=True)]
         quantiles = np.quantile(values, [0.5, 0.05, 0.95], axis=(0, 1)).T.tolist()
@@ -96,7 +97,7 @@ def diagnose(records: Sequence[Record], measure: Measure) -> Diagnostics:
 def mixing(values: NDArray) -> tuple[float, float]:
     """Rank-normalised split R-hat and bulk effective sample size, as ArviZ defines them.
 
-    Importing ArviZ would load Matplotlib, print a notice and write to the user's home folder.
+    Importing ArviZ would load Matplotlib and write to the home folder, and arviz-stats takes twice as long.
     """
     half = values.shape[1] // 2
     split = np.concatenate([values[:, :half], values[:, -half:]])
@@ -119,9 +120,9 @@ def _r_hat(values: NDArray) -> float:
     return float(np.sqrt((draws - 1) / draws + values.mean(axis=1).var(ddof=1) / within))
 
 
-def _worst(values: NDArray, measure: Measure) -> tuple[float, float]:
+def _worst(values: NDArray, test: MixingTest) -> tuple[float, float]:
     """Over the last axis of (chain, draw, quantity). A quantity that never varies has nothing to settle."""
-    found = [measure(series) for series in np.moveaxis(values, 2, 0) if np.ptp(series) > 0]
+    found = [test(series) for series in np.moveaxis(values, 2, 0) if np.ptp(series) > 0]
     r_hats, sizes = zip((1.0, values[..., 0].size), *found, strict=True)
     return float(np.max(r_hats)), float(np.min(sizes))
 
@@ -130,14 +131,9 @@ def _converged(r_hat: float, effective: float) -> bool:
     return r_hat <= MAX_R_HAT and effective >= MIN_EFFECTIVE_DRAWS
 
 
-def _statistics(window: Window, completion: NDArray[np.uint8]) -> NDArray[np.float64]:
-    """Patch count, like adjacencies, entropy and modal share of the window, then pixels drawn by class."""
-    labels = window.labels.copy()
-    labels[window.fill] = completion
-    known = labels != UNKNOWN
-    _, patches = label(labels, background=UNKNOWN, connectivity=1, return_num=True)
-    alike = ((labels[1:] == labels[:-1]) & known[1:]).sum()
-    alike += ((labels[:, 1:] == labels[:, :-1]) & known[:, 1:]).sum()
-    shares = np.bincount(labels[known]) / known.sum()
-    drawn = np.bincount(completion, minlength=len(window.classes))
-    return np.array([patches, alike, entr(shares).sum(), shares.max(), *drawn])
+def _statistics(lattice: Lattice, completion: NDArray[np.uint8]) -> NDArray[np.float64]:
+    """The `STATISTICS` of the completed map, then the pixels drawn of each class."""
+    labels = lattice.labels.copy()
+    labels[lattice.fill] = completion
+    overall = [statistic(labels[None])[0] for statistic in STATISTICS]
+    return np.array([*overall, *np.bincount(completion, minlength=len(lattice.classes))])

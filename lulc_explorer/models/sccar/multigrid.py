@@ -10,8 +10,7 @@ A pyramid is one flat array: the levels from fine to coarse, each shaped (y, x *
 import numpy as np
 from numpy.typing import NDArray
 
-from lulc_explorer.models.sccar.density import Observations, log_density
-from lulc_explorer.models.sccar.likelihood import f32, kernel
+from lulc_explorer.models.sccar.density import Observations, f32, kernel, log_density
 
 
 def pyramid_levels(shape: tuple[int, ...], classes: int) -> NDArray[np.int64]:

@@ -10,10 +10,10 @@ from tempfile import TemporaryDirectory
 from threading import Event
 
 from lulc_explorer.core.memory import check_memory
+from lulc_explorer.core.runs import check_count
 from lulc_explorer.errors import ModelError, SettingError
 from lulc_explorer.models.protocol import Batch
-from lulc_explorer.models.sccar.base import BaseSCCAR, check_count
-from lulc_explorer.models.sccar.window import Window
+from lulc_explorer.models.sccar.base import BaseSCCAR, Lattice
 
 _WORKER = "lulc_explorer.models.sccar.reference"
 
@@ -37,20 +37,20 @@ class SCCARNuts(BaseSCCAR):
     def __init__(
         self, *, chains: int = 4, tune: int = 2000, draws: int = 2000, target_accept: float = 0.9
     ) -> None:
-        self.chains = check_count("chains", chains, 2)
-        self.tune = check_count("tune", tune, 8)
-        self.draws = check_count("draws", draws, 8)
+        self.chains = check_count(chains, "number of chains", least=2)
+        self.tune = check_count(tune, "number of iterations to tune", least=8)
+        self.draws = check_count(draws, "number of draws", least=8)
         if not 0 < target_accept < 1:
             raise SettingError(f"target_accept must lie between 0 and 1, not {target_accept!r}.")
         self.target_accept = target_accept
 
     def _sample(
-        self, window: Window, members: int, seed: int, temperature: float, cancel: Event
+        self, lattice: Lattice, members: int, seed: int, temperature: float, cancel: Event
     ) -> Iterator[Batch]:
-        self._check_room(window, members)
+        self._check_room(lattice, members)
         with TemporaryDirectory(prefix="lulc-nuts-") as folder:
             job, result, log = (Path(folder, name) for name in ("job", "result", "log"))
-            job.write_bytes(pickle.dumps((window, self, members, seed, temperature)))
+            job.write_bytes(pickle.dumps((lattice, self, members, seed, temperature)))
             status = _run([sys.executable, "-P", "-m", _WORKER, str(job), str(result)], log, cancel)
             if cancel.is_set():
                 return
@@ -61,14 +61,14 @@ class SCCARNuts(BaseSCCAR):
             batch = pickle.loads(result.read_bytes())
         yield batch
 
-    def _check_room(self, window: Window, members: int) -> None:
+    def _check_room(self, lattice: Lattice, members: int) -> None:
         if members > self.chains * self.draws:
             raise SettingError(
                 f"{members:,} members were asked of {self.chains} chains of {self.draws:,} draws, "
                 "and each needs a draw of its own."
             )
         # nutpie keeps every iteration in double precision, and copies the kept ones for ArviZ.
-        values = window.cells + int(window.fill.sum()) * len(window.classes)
+        values = lattice.cells + int(lattice.fill.sum()) * len(lattice.classes)
         needed = 8 * values * self.chains * (self.tune + 2 * self.draws)
         check_memory(needed, "The draws of NUTS", "mask less, coarsen the map or choose the sccar model")
 

@@ -8,35 +8,41 @@ from collections.abc import Callable
 from pathlib import Path
 from threading import Thread
 
-import arviz as az
 import numpy as np
-import nutpie
-import pymc as pm
 import pytensor.tensor as pt
+from filelock import FileLock
 from numpy.typing import NDArray
+from platformdirs import user_cache_path
 from pytensor.gradient import disconnected_grad
 from scipy.fft import dct
 
 from lulc_explorer.legend import UNKNOWN
 from lulc_explorer.models.protocol import Batch
 from lulc_explorer.models.sccar import prior
+from lulc_explorer.models.sccar.base import Draw, Lattice
 from lulc_explorer.models.sccar.convergence import Record, diagnose
 from lulc_explorer.models.sccar.nuts import SCCARNuts
-from lulc_explorer.models.sccar.window import Draw, Window
+
+# On its first import of a day ArviZ rewrites a stamp file, and crashes if another process is doing the same.
+# PyMC and nutpie import it too, so all other code takes the three from here.
+with FileLock(user_cache_path("arviz", "arviz") / "import.lock"):
+    import arviz as az
+import nutpie
+import pymc as pm
 
 
-def build_model(window: Window) -> pm.Model:
+def build_model(lattice: Lattice) -> pm.Model:
     """The paper's model, with each CAR field written as scaled cosine coefficients.
 
     D - rho Q is rho * Laplacian + (1 - rho) * D. Cosines diagonalise the Laplacian, and D is 4 less a term
     for each side of the border. So the coefficients are standard normal but for that term, and NUTS is
     spared the funnel between a field and its tau and rho. The density is that of `pm.CAR`.
     """
-    (height, width), classes = window.labels.shape, len(window.classes)
+    (height, width), classes = lattice.labels.shape, len(lattice.classes)
     down, across = (dct(np.eye(length), axis=0, norm="ortho") for length in (height, width))
     laplacian = np.add.outer(*(2 - 2 * np.cos(np.pi * np.arange(n) / n) for n in (height, width)))
-    visible = np.flatnonzero(window.labels != UNKNOWN)
-    observed = (np.arange(classes)[:, None] == window.labels.ravel()[visible]).astype(float)
+    visible = np.flatnonzero(lattice.labels != UNKNOWN)
+    observed = (np.arange(classes)[:, None] == lattice.labels.ravel()[visible]).astype(float)
 
     def log_normaliser(rho: float) -> float:
         """The CAR's own, and the Jacobian of the scaling."""
@@ -65,13 +71,13 @@ def build_model(window: Window) -> pm.Model:
         logits = mixing @ omega[:, visible]
         logits -= disconnected_grad(logits.max(axis=0))
         pm.Potential("categorical", (logits * observed).sum() - pt.log(pt.exp(logits).sum(axis=0)).sum())
-        pm.Deterministic("omega", omega[:, np.flatnonzero(window.fill)].T)
+        pm.Deterministic("omega", omega[:, np.flatnonzero(lattice.fill)].T)
     return model
 
 
-def fit(window: Window, settings: SCCARNuts, seed: int, temperature: float) -> list[Record]:
+def fit(lattice: Lattice, settings: SCCARNuts, seed: int, temperature: float) -> list[Record]:
     rng = np.random.default_rng(seed)
-    compiled = nutpie.compile_pymc_model(build_model(window))
+    compiled = nutpie.compile_pymc_model(build_model(lattice))
     trace = nutpie.sample(
         compiled,
         chains=settings.chains,
@@ -84,7 +90,7 @@ def fit(window: Window, settings: SCCARNuts, seed: int, temperature: float) -> l
     )
     columns = [trace.posterior[name].values for name in ("omega", "m", "tau", "rho", "A")]
     columns.append(trace.sample_stats["diverging"].values.tolist())
-    records = [Record(window, temperature, stream) for stream in rng.spawn(settings.chains)]
+    records = [Record(lattice, temperature, stream) for stream in rng.spawn(settings.chains)]
     for record, *chain in zip(records, *columns, strict=True):
         for state in zip(*chain, strict=True):
             record.add(Draw(*state))
@@ -95,8 +101,8 @@ def arviz_mixing(values: NDArray) -> tuple[float, float]:
     return float(az.rhat(values)), float(az.ess(values))
 
 
-def sample(window: Window, settings: SCCARNuts, members: int, seed: int, temperature: float) -> Batch:
-    records = fit(window, settings, seed, temperature)
+def sample(lattice: Lattice, settings: SCCARNuts, members: int, seed: int, temperature: float) -> Batch:
+    records = fit(lattice, settings, seed, temperature)
     completions = [completion for record in records for completion in record.completions]
     order = np.random.default_rng([seed, 1]).permutation(len(completions))[:members]
     diagnostics = {
@@ -105,7 +111,7 @@ def sample(window: Window, settings: SCCARNuts, members: int, seed: int, tempera
         "target_accept": settings.target_accept,
         **diagnose(records, arviz_mixing),
     }
-    return Batch(window.members([completions[index] for index in order]), diagnostics)
+    return Batch(lattice.members([completions[index] for index in order]), diagnostics)
 
 
 def _of_rho(function: Callable[[float], float], rho: pt.TensorVariable) -> pt.TensorVariable:

@@ -4,17 +4,17 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 
-from lulc_explorer.models.sccar.chain import Chain
+from lulc_explorer.models.sccar.base import Lattice
 from lulc_explorer.models.sccar.density import observe
+from lulc_explorer.models.sccar.fast import Chain
 from lulc_explorer.models.sccar.multigrid import leapfrog
-from lulc_explorer.models.sccar.window import Window
 
 
 def new_chain(labels, classes):
     """A chain that reports every pixel's fields, though it sees them all."""
     indices = np.arange(classes, dtype=np.uint8)
-    window = Window(labels, np.ones(labels.shape, bool), indices, indices, np.ones(classes, bool))
-    return Chain(window, observe(labels, classes), np.random.default_rng(0), lambda: False)
+    lattice = Lattice(labels, np.ones(labels.shape, bool), indices, indices, np.ones(classes, bool))
+    return Chain(lattice, observe(labels, classes), np.random.default_rng(0), lambda: False)
 
 
 @given(st.integers(1, 12), st.integers(1, 12), st.integers(2, 5))
@@ -45,7 +45,7 @@ def test_redrawing_the_data_between_moves_recovers_the_prior():
     chain.step_size, draws = 0.15, []
     for _ in range(8000):
         draws.append(draw := chain.draw())
-        chain.seen.labels[:] = chain.window.complete(chain.window.probabilities(draw, 1.0), chain.rng)
+        chain.seen.labels[:] = chain.lattice.complete(chain.lattice.probabilities(draw, 1.0), chain.rng)
         chain.log_density = chain._differentiate()
 
     priors = {"m": stats.norm(0, np.sqrt(2)), "tau": stats.halfcauchy(scale=2), "rho": stats.uniform()}

@@ -5,14 +5,14 @@ import pytest
 from scipy.signal import lfilter
 
 from lulc_explorer.legend import UNKNOWN
+from lulc_explorer.models.sccar.base import Draw, Lattice
 from lulc_explorer.models.sccar.convergence import Record, diagnose, mixing
-from lulc_explorer.models.sccar.window import Draw, Window
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize(("memory", "offset", "stretch"), [(0, 0, 1), (0.9, 0, 1), (0.5, 1, 1), (0, 0, 3)])
 def test_mixing_agrees_with_arviz(memory, offset, stretch):
-    az = pytest.importorskip("arviz")
+    az = pytest.importorskip("lulc_explorer.models.sccar.reference").az
     values = lfilter([1], [1, -memory], np.random.default_rng(0).normal(size=(2, 601))).round(1)
     values[1] = stretch * values[1] + offset
     r_hat, effective = mixing(values)
@@ -23,10 +23,10 @@ def test_mixing_agrees_with_arviz(memory, offset, stretch):
 @pytest.fixture
 def records(problem, blobs):
     """Independent draws, but that the second chain's fields or tau are shifted."""
-    window, rng = Window.from_problem(problem(blobs((8, 8), 2), np.s_[2:6, 2:6])), np.random.default_rng(0)
+    lattice, rng = Lattice.from_problem(problem(blobs((8, 8), 2), np.s_[2:6, 2:6])), np.random.default_rng(0)
 
     def make(*, omega=0.0, tau=0.0, diverged=False):
-        found = [Record(window, 1.0, rng) for _ in range(2)]
+        found = [Record(lattice, 1.0, rng) for _ in range(2)]
         for chain, record in enumerate(found):
             for _ in range(200):
                 fields, (m, taus, rho) = rng.normal(size=(16, 2)), rng.random((3, 2))
@@ -57,8 +57,8 @@ def test_a_bad_fit_warns_and_withholds_parameters(records, fault, said):
 
 
 def test_statistics_of_a_completion_leave_out_unknown_pixels(problem):
-    window = Window.from_problem(problem([[0, 0, 1], [UNKNOWN, 0, 0], [UNKNOWN, 1, 0]], np.s_[1, 1]))
-    record = Record(window, 1.0, np.random.default_rng(0))
+    lattice = Lattice.from_problem(problem([[0, 0, 1], [UNKNOWN, 0, 0], [UNKNOWN, 1, 0]], np.s_[1, 1]))
+    record = Record(lattice, 1.0, np.random.default_rng(0))
     record.add(Draw(np.array([[0.0, 99.0]]), *np.ones((3, 2)), np.eye(2), False))
     entropy = -(4 / 7 * np.log(4 / 7) + 3 / 7 * np.log(3 / 7))
-    assert record.statistics[0] == pytest.approx([4, 3, entropy, 4 / 7, 0, 1])
+    assert record.statistics[0] == pytest.approx([4, 6, entropy, 4 / 7, 0, 1])

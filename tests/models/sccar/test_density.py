@@ -6,12 +6,12 @@ from scipy.fft import idctn
 from scipy.special import expit, log_softmax
 
 from lulc_explorer.legend import UNKNOWN
-from lulc_explorer.models.sccar import likelihood
-from lulc_explorer.models.sccar.density import log_density, observe
+from lulc_explorer.models.sccar.base import Lattice
+from lulc_explorer.models.sccar.density import log_density, log_likelihood, observe
 from lulc_explorer.models.sccar.prior import correlation
-from lulc_explorer.models.sccar.window import Window
 
-pm = pytest.importorskip("pymc")
+reference = pytest.importorskip("lulc_explorer.models.sccar.reference")
+pm = reference.pm
 pytestmark = pytest.mark.filterwarnings("ignore:PyTensor could not link")
 
 SHAPE, CLASSES = (4, 5), 3
@@ -26,25 +26,27 @@ def uncompiled():
 
 
 @pytest.fixture(scope="module")
-def window(problem):
-    return Window.from_problem(problem(np.random.default_rng(0).integers(CLASSES, size=SHAPE), np.s_[1, 1:4]))
+def lattice(problem):
+    return Lattice.from_problem(
+        problem(np.random.default_rng(0).integers(CLASSES, size=SHAPE), np.s_[1, 1:4])
+    )
 
 
 @pytest.fixture(scope="module")
-def paper(window, adjacency):
+def paper(lattice, adjacency):
     """The log density over omega, m, log tau, logit rho and the normals behind A."""
-    seen = np.flatnonzero(window.labels != UNKNOWN)
+    seen = np.flatnonzero(lattice.labels != UNKNOWN)
     with pm.Model() as model:
         m = pm.Normal("m", 0, tau=1 / 2, shape=CLASSES)
         tau = pm.HalfCauchy("tau", 2, shape=CLASSES)
         rho = pm.Uniform("rho", 0, 1, shape=CLASSES)
         mixing = pm.LKJCorr("A", n=CLASSES, eta=1, return_matrix=True, default_transform=None)
         omega = [
-            pm.CAR(f"omega{k}", m[k] * np.ones(window.labels.size), adjacency(SHAPE), rho[k], tau[k])
+            pm.CAR(f"omega{k}", m[k] * np.ones(lattice.labels.size), adjacency(SHAPE), rho[k], tau[k])
             for k in range(CLASSES)
         ]
         logits = pm.math.stack(omega, axis=1) @ mixing
-        pm.Categorical("x", logit_p=logits[seen], observed=window.labels.ravel()[seen])
+        pm.Categorical("x", logit_p=logits[seen], observed=lattice.labels.ravel()[seen])
     logp = model.compile_logp()
 
     def density(field, parameters):
@@ -67,18 +69,18 @@ def states(count):
         yield rng.normal(size=(SHAPE[0], SHAPE[1] * CLASSES)).astype(np.float32), parameters
 
 
-def fast(window, field, parameters):
+def fast(lattice, field, parameters):
     gradient = np.empty_like(field), np.empty_like(parameters)
-    return log_density(field, parameters, observe(window.labels, CLASSES), *gradient, True), *gradient
+    return log_density(field, parameters, observe(lattice.labels, CLASSES), *gradient, True), *gradient
 
 
-def test_fast_density_is_pymcs_up_to_a_constant(window, paper):
-    assert np.ptp([fast(window, *state)[0] - paper(*state) for state in states(8)]) < 1e-3
+def test_fast_density_is_pymcs_up_to_a_constant(lattice, paper):
+    assert np.ptp([fast(lattice, *state)[0] - paper(*state) for state in states(8)]) < 1e-3
 
 
-def test_fast_gradient_is_the_slope_of_pymcs_density(window, paper):
+def test_fast_gradient_is_the_slope_of_pymcs_density(lattice, paper):
     for state in states(2):
-        gradients, point = fast(window, *state)[1:], [part.astype(float) for part in state]
+        gradients, point = fast(lattice, *state)[1:], [part.astype(float) for part in state]
         for part, gradient in zip(point, gradients, strict=True):
             for index in np.ndindex(part.shape):
                 here = paper(*point)
@@ -86,10 +88,8 @@ def test_fast_gradient_is_the_slope_of_pymcs_density(window, paper):
                 assert gradient[index] == pytest.approx((paper(*point) - here) / 1e-6, abs=1e-3)
 
 
-def test_reference_density_is_pymcs_up_to_a_constant(window, paper):
-    from lulc_explorer.models.sccar.reference import build_model
-
-    logp, gaps = build_model(window).compile_logp(), []
+def test_reference_density_is_pymcs_up_to_a_constant(lattice, paper):
+    logp, gaps = reference.build_model(lattice).compile_logp(), []
     waves = np.add.outer(*(4 * np.sin(np.pi * np.arange(n) / (2 * n)) ** 2 for n in SHAPE))[..., None]
     for coefficients, parameters in states(8):
         m, log_tau, logit_rho = parameters.T[:3]
@@ -109,7 +109,7 @@ def test_likelihood_is_right_across_blocks_and_padding(classes, pixels):
     labels, starts = rng.integers(classes, size=pixels, dtype=np.uint8), np.arange(pixels, dtype=np.uint32)
     d_field, d_loadings = np.zeros_like(field), np.zeros(loadings.shape)
 
-    value = likelihood.log_likelihood(
+    value = log_likelihood(
         field.ravel(), loadings, starts * classes, labels, d_field.ravel(), d_loadings, True
     )
 

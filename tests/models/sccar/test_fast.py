@@ -11,8 +11,7 @@ from lulc_explorer.errors import ModelError, SettingError, TooLargeError
 from lulc_explorer.legend import UNKNOWN
 from lulc_explorer.models import load_model
 from lulc_explorer.models.sccar import SCCAR, convergence, fast
-from lulc_explorer.models.sccar.chain import Chain
-from lulc_explorer.models.sccar.window import Window
+from lulc_explorer.models.sccar.base import Lattice
 
 QUICK = SCCAR(draws=8)
 
@@ -81,7 +80,7 @@ def test_hopeless_requests_get_a_sentence(problem, drawn):
 
 @pytest.mark.parametrize("moves", [0, 5, 300])
 def test_cancel_stops_within_a_move(small, monkeypatch, moves):
-    cancel, made, move = threading.Event(), [], Chain._move
+    cancel, made, move = threading.Event(), [], fast.Chain._move
 
     def counted(chain, **options):
         made.append(cancel.is_set())
@@ -89,7 +88,7 @@ def test_cancel_stops_within_a_move(small, monkeypatch, moves):
             cancel.set()
         return move(chain, **options)
 
-    monkeypatch.setattr(Chain, "_move", counted)
+    monkeypatch.setattr(fast.Chain, "_move", counted)
     assert list(SCCAR().sample(small, 0, 1.0, cancel)) == []
     assert sum(made) <= fast.CHAINS
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("sccar")]
@@ -123,7 +122,7 @@ def test_known_parameters_are_recovered(problem):
     omega = m + np.dstack([simulate_field(72, *pair, rng) for pair in zip(tau, rho, strict=True)])
     labels = rng.multinomial(1, softmax(omega @ mixing, axis=-1)).argmax(axis=-1)
 
-    fit = fast.Fit(Window.from_problem(problem(labels, np.s_[:2, :2])), 0, 1.0, threading.Event())
+    fit = fast.ChainPair(Lattice.from_problem(problem(labels, np.s_[:2, :2])), 0, 1.0, threading.Event())
     list(fit.batches(2, draws=600))
 
     draws = np.concatenate([record.parameters for record in fit.records])
