@@ -1,6 +1,8 @@
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
+import grimp
 import pytest
 
 import lulc_explorer as lx
@@ -38,3 +40,10 @@ def test_models_and_training_load_no_gdal_or_panel():
     modules = loaded_by("import lulc_explorer.training.neighborhood, lulc_explorer.training.pixelcnn")
     assert "torch" in modules
     assert not modules & {"rasterio", "pyogrio", "panel", "pymc"}
+
+
+def test_there_is_no_import_circle_even_for_type_checking():
+    graph = grimp.build_graph("lulc_explorer", cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    order = list(TopologicalSorter(imports).static_order())  # its error lists the circle
+    assert order.index("lulc_explorer.errors") < order.index("lulc_explorer.cli")
