@@ -35,9 +35,7 @@ def serve(
             help="A name under which other machines reach the page. May be repeated.",
         ),
     ] = None,
-    device: Annotated[
-        str, Option("--device", metavar="DEVICE", help="Where models run: auto, cpu, cuda or cuda:N.")
-    ] = "auto",
+    device: options.Device = "auto",
     show: Annotated[bool, Option("--show", help="Open the page in a browser.")] = False,
     **opening: Any,
 ) -> None:
@@ -57,9 +55,8 @@ def serve(
             raise SettingError(f"Another model is already called {name}, so rename {path}.")
         register_model(name, partial(load_model, load_model(path)))
 
-    server = start_server(
-        partial(App, cover, area, device=device), host=host, port=port, origins=origin or ()
-    )
+    page = partial(App, cover, area, device=device)
+    server = start_server(page, host=host, port=port, origins=origin or ())
     if host not in ("localhost", "127.0.0.1", "::1"):
         show_warning(f"The page has no login, so anyone who can reach {host} can use it.")
     name = "localhost" if host in ("127.0.0.1", "0.0.0.0") else f"[{host}]" if ":" in host else host

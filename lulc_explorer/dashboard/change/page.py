@@ -126,15 +126,15 @@ class ChangeSidebar(View):
         used = pn.widgets.CheckBoxGroup(**WIDE)
 
         def follow() -> None:
-            used.param.update(
-                options=list(covariates.available), value=covariates.used, visible=bool(covariates.available)
-            )
+            names = list(covariates.available)
+            used.param.update(options=names, value=covariates.used, visible=bool(names))
+
+        def use() -> None:
+            if {*used.value} != {*covariates.used}:
+                covariates.used = used.value
 
         on(follow, covariates.param.available)
-        used.param.watch(
-            lambda event: {*event.new} == {*covariates.used} or covariates.param.update(used=event.new),
-            "value",
-        )
+        on(use, used.param.value)
         categories = partial(covariates.upload_raster, categorical=True)
         more = fold(
             "Add a covariate",

@@ -66,6 +66,7 @@ class CheckState(param.Parameterized):
             hectares=run.area.hectares if self.protocol == "sites" else None,
             temperatures=[run.given_temperature],
             seed=run.seed or 0,
+            device=run.device,
         )
         self._check("evaluation", check, "Filling practice holes")
 

@@ -165,6 +165,7 @@ class RunState(param.Parameterized):
             "samples": self.samples,
             "temperature": self.given_temperature,
             "seed": self._drawn_seed if self.seed is None else self.seed,
+            "device": self.device,
             **self.options,
         }
 

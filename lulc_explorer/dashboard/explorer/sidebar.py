@@ -45,30 +45,28 @@ class MapChooser(View):
             "File": column(drop_zone(uploads, self.state.upload_map, "upload-map", formats)),
         }
         kind = pn.widgets.RadioButtonGroup(options=list(sources), **WIDE)
-        on(
-            lambda: [sources[name].param.update(visible=name == kind.value) for name in sources],
-            kind.param.value,
-        )
+
+        def switch() -> None:
+            for name, controls in sources.items():
+                controls.visible = name == kind.value
+
+        on(switch, kind.param.value)
         tables = "A CSV of codes, names and colours, or a QGIS style"
         legend = fold(
             "Legend",
             button("Choose developed and water", map.ask_groups, **WIDE),
             drop_zone(uploads, map.upload_legend, "upload-legend", tables),
         )
-        return section(
-            "Map", kind, *sources.values(), choice(map.param.coarsen, self._sizes, map.param.native), legend
-        )
+        size = choice(map.param.coarsen, self._sizes, map.param.native)
+        return section("Map", kind, *sources.values(), size, legend)
 
     def _samples(self) -> dict[str, str]:
         titles = {title: name for name, title in SAMPLES.items()}
         return titles if self.state.sample else {"Choose a sample…": "", **titles}
 
     def _sizes(self) -> dict[str, int]:
-        map = self.state.map
-        return {
-            f"{map.pixel_label(n)} pixels{' (native)' * (n == 1)}": n
-            for n in sorted({*_FACTORS, map.coarsen})
-        }
+        label, factors = self.state.map.pixel_label, sorted({*_FACTORS, self.state.map.coarsen})
+        return {f"{label(n)} pixels{' (native)' * (n == 1)}": n for n in factors}
 
     def _nlcd(self) -> pn.Column:
         places = {name: f"{lat}, {lon}" for name, (lon, lat) in NAMED_PLACES.items()}
@@ -147,18 +145,14 @@ class RunControls(View):
     def layout(self) -> pn.Column:
         state, run, map = self.state, self.state.run, self.state.map
         changes = run.param.runs, run.param.models, run.area.param.mask
-        start, cancel = (
-            button("Run", run.start, color="primary", **WIDE),
-            button("Cancel", run.cancel, **WIDE),
-        )
+        start = button("Run", run.start, color="primary", **WIDE)
+        cancel = button("Cancel", run.cancel, **WIDE)
         disable(start, lambda: run.obstacle, *changes)
         disable(cancel, lambda: "Nothing is running." * (not run.running), *changes)
         ensembles = download(state, "Export NetCDF", state.export_ensembles)
         disable(ensembles, lambda: "Export waits for a finished run." * (not run.finished), *changes)
-        on(
-            lambda: ensembles.param.update(label=f"Export {'zip' if len(run.finished) > 1 else 'NetCDF'}"),
-            *changes,
-        )
+        labels = "Export NetCDF", "Export zip"
+        on(lambda: ensembles.param.update(label=labels[len(run.finished) > 1]), *changes)
         layer = download(state, "Layer GeoTIFF", state.export_layer)
         disable(layer, lambda: "No result is on the map." * (map.shown is None), map.param.shown)
         progress = html(lambda: join(_bar(one) for one in run.runs.values()) or hint(run.obstacle), *changes)

@@ -88,6 +88,7 @@ class SiteState(param.Parameterized):
         options = {
             "samples": run.samples,
             "seed": run.seed or 0,
+            "device": run.device,
             "coarsen": self.map.coarsen,
         }
 
@@ -147,10 +148,8 @@ class SitePanel(View):
         tool, area, uploads = self.tool, self.state.area, self.state.uploads
         changes = tool.param.outlines, tool.param.protected
         mark = pn.widgets.Toggle.from_param(tool.pen.param.drawing, label="Draw protected land")
-        clear, export = (
-            button("Remove all", tool.clear),
-            download(tool.page, "Export the area", tool.export_area),
-        )
+        clear = button("Remove all", tool.clear)
+        export = download(tool.page, "Export the area", tool.export_area)
         disable(clear, lambda: "Nothing is marked." * (not self._marked()), *changes)
         disable(export, lambda: "No area is drawn." * (not area.shapes), area.param.history)
         about = "Click an outline on the map to make it the area. The others count as protected."

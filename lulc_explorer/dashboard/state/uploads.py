@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -54,20 +55,14 @@ class Uploads:
             if ask_about_map and isinstance(error, MapQuestion):
                 ask_about_map()
             elif isinstance(error, Question):
-                option = error.option
-                self.page.ask(
-                    str(error),
-                    lambda answer: again({option: answer}),
-                    error.choices,
-                    EXAMPLES.get(option, ""),
-                )
+                example = EXAMPLES.get(error.option, "")
+                self.page.ask(str(error), partial(again, error.option), error.choices, example)
             else:
                 self.page.fail(error)
 
-        def again(answer: dict[str, str]) -> None:
-            self.open(
-                key, read, done, label=label, answers={**answers, **answer}, ask_about_map=ask_about_map
-            )
+        def again(option: str, answer: str) -> None:
+            more = {**answers, option: answer}
+            self.open(key, read, done, label=label, answers=more, ask_about_map=ask_about_map)
 
         self.page.dismiss()
         self.page.work(key, lambda: read(**_checked(answers)), done, label=label, failed=failed)

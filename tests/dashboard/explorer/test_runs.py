@@ -239,6 +239,14 @@ def test_automatic_temperature_is_recorded(ran):
     assert ran.wait().layers.ensemble.attrs["practice_holes"] > 0
 
 
+def test_the_device_reaches_the_runs_and_the_checks(ran, monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    ran.device, ran.checked_model = "cuda", "quick"
+    ran.checks.check_calibration()
+    assert "cannot use a GPU" in str(ran.wait().runs["quick"].error)
+    assert "cannot use a GPU" in str(ran.check_error)
+
+
 def test_visitors_share_nothing(ran):
     other = ExplorerState(ran.cover)
     assert (other.area.shapes, other.runs, other.models) == ([], {}, ["neighborhood", "sccar"])

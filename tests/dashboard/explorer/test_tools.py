@@ -56,6 +56,13 @@ def test_an_assessment_outlasts_the_arrival_of_the_mask_but_not_a_new_area(state
     assert tool.assessment is None
 
 
+def test_the_device_reaches_the_assessment(state):
+    state.area.select(CENTRE.buffer(30))
+    state.device = "abacus"
+    SiteState(state.run).assess()
+    assert "The device must be" in state.wait(PATIENCE).error
+
+
 def test_later_paint_covers_earlier_and_a_thin_stroke_is_a_road(ran):
     tool = WhatIfState(ran.layers)
     tool.pen.drawing, tool.code = True, 6
