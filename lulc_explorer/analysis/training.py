@@ -12,19 +12,20 @@ from lulc_explorer.core.land import Land
 from lulc_explorer.core.runs import Progress, check_seed
 from lulc_explorer.ensemble import offered_legend
 from lulc_explorer.errors import TooLargeError
+from lulc_explorer.legend import Selection
 from lulc_explorer.models import DEFAULT_MODEL
-from lulc_explorer.store import Grid, as_landcover, find_maps, legend_of, open_landcover
+from lulc_explorer.store import Grid, MapSource, as_landcover, find_maps, legend_of, open_landcover
 
 if TYPE_CHECKING:
+    from lulc_explorer.store.legends.files import LegendSource
+    from lulc_explorer.store.rasters.codes import Merges
     from lulc_explorer.training.loop import Outcome
 
 MAX_PIXELS = 1_000_000_000
 
-Map = StrPath | xr.DataArray
-
 
 def train(
-    maps: Map | Iterable[Map],
+    maps: MapSource | Iterable[MapSource],
     output: StrPath,
     *,
     model: str = DEFAULT_MODEL,
@@ -33,7 +34,14 @@ def train(
     steps: int | None = None,
     seed: int = 0,
     progress: Progress | None = None,
-    **opening: Any,
+    coarsen: int = 1,
+    legend: "LegendSource | None" = None,
+    band: int | str | None = None,
+    year: int | None = None,
+    crs: Any = None,
+    developed: Selection | None = None,
+    water: Selection | None = None,
+    merge: "Merges | None" = None,
 ) -> "Outcome":
     """Train a model on maps and write its weights, which any `model=` then takes by path.
 
@@ -50,8 +58,10 @@ def train(
         Weights to start from.
     steps
         The length of the run, if not the preset's.
-    **opening
-        Passed to `open_landcover` for each map, such as `legend`.
+    progress
+        Called with the steps done and the steps in all. The running loss is logged at the level INFO.
+    coarsen, legend, band, year, crs, developed, water, merge
+        How to open each map, as for `open_landcover`.
 
     Returns
     -------
@@ -63,11 +73,24 @@ def train(
     from lulc_explorer.training.task import make_task
 
     sources = find_maps(maps)
-    given = (start, opening.get("legend"), *sources)
+    given = (start, legend, *sources)
     check_output(output, inputs=[path for path in given if isinstance(path, str | PathLike)])
     seed = check_seed(seed)
     task = make_task(model, preset=preset, start=Weights.read(start) if start else None, seed=seed)
-    covers = [open_landcover(source, **opening) for source in sources]
+    covers = [
+        open_landcover(
+            source,
+            coarsen=coarsen,
+            legend=legend,
+            band=band,
+            year=year,
+            crs=crs,
+            developed=developed,
+            water=water,
+            merge=merge,
+        )
+        for source in sources
+    ]
     if (pixels := sum(cover.size for cover in covers)) > MAX_PIXELS:
         raise TooLargeError(f"The maps hold {pixels:,} pixels, and training takes up to {MAX_PIXELS:,}.")
     return fit(task, [_land(cover) for cover in covers], output, steps=steps, seed=seed, progress=progress)

@@ -48,8 +48,9 @@ class Corpus:
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
         for level in self._levels:
-            for values in (level.land.classes, *(layer.values for layer in level.land.covariates)):
-                digest.update(values.tobytes())
+            digest.update(level.land.classes.tobytes())
+            for layer in level.land.covariates:
+                digest.update(layer.values.tobytes())
         return digest.hexdigest()
 
     def _draw(self, rng: np.random.Generator, size: int, *, least_known: int) -> Land:

@@ -15,7 +15,7 @@ def _pool(tokens: Tensor, pixel: Tensor, like: Tensor, dense: bool) -> Tensor:
     return torch.zeros_like(like).index_add_(0, pixel, tokens)
 
 
-class Block(nn.Module):
+class ExchangeBlock(nn.Module):
     """The nearby classes report to the pixel's own state, and then hear back from it."""
 
     def __init__(self, width: int) -> None:
@@ -46,7 +46,7 @@ class NeighborhoodNetwork(nn.Module):
         self.character = nn.Linear(width, 2 * width + light + 1)
         self.own = nn.Linear(ROW, width, bias=False)
         self.shared = nn.Linear(SHARED, width)
-        self.blocks = nn.ModuleList(Block(width) for _ in range(config.depth))
+        self.blocks = nn.ModuleList(ExchangeBlock(width) for _ in range(config.depth))
         self.score = nn.Linear(width, 1, bias=False)
         self.light_own = nn.Linear(ROW - NEAR, light, bias=False)
         self.light_state = nn.Linear(width, light, bias=False)

@@ -19,7 +19,7 @@ STATISTICS = (patch_count, adjacency, entropy, modal_share)
 COMMON_SHARE = 0.05
 """The area of a class must settle too if it covers this much of the mask."""
 
-Diagnostics = dict[str, str | int | float]
+ConvergenceReport = dict[str, str | int | float]
 MixingTest = Callable[[NDArray], tuple[float, float]]
 """R-hat and the effective sample size of values shaped (chain, draw)."""
 
@@ -50,7 +50,7 @@ class Record:
         self.divergences += draw.diverged
 
 
-def judge_completions(records: Sequence[Record], test: MixingTest) -> Diagnostics:
+def judge_completions(records: Sequence[Record], test: MixingTest) -> ConvergenceReport:
     """The worst R-hat and effective sample size among the completions' statistics, and a warning if due."""
     values = np.array([record.statistics for record in records])
     watched = values.mean(axis=(0, 1)) >= COMMON_SHARE * records[0].lattice.fill.sum()
@@ -58,7 +58,7 @@ def judge_completions(records: Sequence[Record], test: MixingTest) -> Diagnostic
     r_hat, effective = _worst(values[..., watched], test)
     draws = sum(len(record.statistics) for record in records)
     divergences = sum(record.divergences for record in records)
-    found: Diagnostics = {
+    found: ConvergenceReport = {
         "chains": len(records),
         "draws": draws,
         "r_hat": round(r_hat, 3),
@@ -79,7 +79,7 @@ def judge_completions(records: Sequence[Record], test: MixingTest) -> Diagnostic
     return found
 
 
-def diagnose(records: Sequence[Record], test: MixingTest) -> Diagnostics:
+def diagnose(records: Sequence[Record], test: MixingTest) -> ConvergenceReport:
     """All that an ensemble records of a fit. Parameters are estimated only if they too have converged."""
     found = judge_completions(records, test)
     values = np.array([record.parameters for record in records])
