@@ -14,6 +14,8 @@ LINEAR, CUBIC, QUINTIC = 3.4445, -4.775, 2.0315
 
 
 class Muon(torch.optim.Optimizer):
+    """A convolution's kernel counts as a matrix with a row for each output."""
+
     def __init__(self, matrices: Iterable[torch.Tensor], *, lr: float, weight_decay: float) -> None:
         super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay})
 
@@ -23,9 +25,10 @@ class Muon(torch.optim.Optimizer):
             for matrix in group["params"]:
                 velocity = self.state[matrix].setdefault("velocity", torch.zeros_like(matrix))
                 velocity.lerp_(matrix.grad, 1 - MOMENTUM)
-                update = _orthogonalize(matrix.grad.lerp(velocity, MOMENTUM))
+                update = _orthogonalize(matrix.grad.lerp(velocity, MOMENTUM).flatten(1))
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                matrix.sub_(update, alpha=group["lr"] * 0.2 * max(matrix.shape) ** 0.5)  # as large as Adam's
+                rate = group["lr"] * 0.2 * max(update.shape) ** 0.5  # a step as large as Adam's
+                matrix.sub_(update.reshape(matrix.shape), alpha=rate)
 
 
 def _orthogonalize(matrix: torch.Tensor) -> torch.Tensor:

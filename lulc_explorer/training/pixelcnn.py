@@ -116,7 +116,7 @@ class PixelCNNTask:
         if preset.muon_rate is None:
             return [torch.optim.Adam(parameters.values(), lr=preset.adam_rate)]
         names = [name for name, weight in parameters.items() if ".blocks." in name and weight.ndim == 4]
-        muon = _muon([parameters.pop(name) for name in names], preset.muon_rate)
+        muon = Muon([parameters.pop(name) for name in names], lr=preset.muon_rate, weight_decay=0.05)
         return [muon, torch.optim.Adam(parameters.values(), lr=preset.adam_rate, fused=True)]
 
     def schedule(self, done: float) -> float:
@@ -124,20 +124,6 @@ class PixelCNNTask:
 
     def weights(self) -> Weights:
         return self._config.weights(self.network)
-
-
-def _muon(kernels: Sequence[torch.Tensor], rate: float) -> Muon:
-    """Muon steps matrices, so it is given each kernel as a flat view of the same memory."""
-    matrices = [kernel.detach().view(len(kernel), -1) for kernel in kernels]
-
-    def lend_gradients(*_: object) -> None:
-        for matrix, kernel in zip(matrices, kernels, strict=True):
-            assert kernel.grad is not None
-            matrix.grad = kernel.grad.flatten(1)
-
-    muon = Muon(matrices, lr=rate, weight_decay=0.05)
-    muon.register_step_pre_hook(lend_gradients)
-    return muon
 
 
 def _hole_and_unknown(rng: np.random.Generator, shape: tuple[int, int]) -> tuple[Flags, Flags]:
