@@ -66,7 +66,7 @@ class Recorder:
 
         self.coords: dict[str, Any] = cf.grid_coords(grid, y[window.rows], x[window.columns])
         if scene.hide is not None:
-            self.coords |= {"context_y": y, "context_x": x}
+            self.coords.update(context_y=y, context_x=x)
         self.coords["class"] = cf.class_coord(legend, nodata)
         self.member_attrs = cf.class_attrs("Completed land cover", legend, nodata)
         self.constants = {

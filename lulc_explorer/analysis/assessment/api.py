@@ -73,8 +73,7 @@ def assess(
     scheduler
         The address of a Dask scheduler. By default the work is done on this machine, and opens no port.
     processes
-        Whether local workers are processes, which use many cores better than threads. A script must
-        then guard its top level with ``if __name__ == "__main__"``.
+        Whether local workers are processes, which use many cores better than threads.
     inputs
         Further files that must not be overwritten.
     progress

@@ -3,20 +3,12 @@
 Work on one machine uses no Dask cluster, whose ports would let anyone logged in there run code as the user.
 """
 
-import multiprocessing
 import os
 import pickle
 import signal
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import (
-    FIRST_COMPLETED,
-    BrokenExecutor,
-    Future,
-    ProcessPoolExecutor,
-    ThreadPoolExecutor,
-    wait,
-)
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -25,6 +17,8 @@ from typing import Any
 
 import cloudpickle
 import dask
+import loky
+import psutil
 from dask.system import CPU_COUNT
 
 from lulc_explorer import __version__
@@ -41,7 +35,10 @@ _TRIES = 3  # of a job whose process dies
 _PATIENCE = 60  # seconds for a cluster's first worker to join
 _BYTES_PER_PROCESS = 2**30
 _MOST_PROCESSES = 61  # Windows allows no more
-_ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("NUMBA", "OMP", "OPENBLAS", "MKL")}
+_ENVIRONMENT = {
+    **{f"{library}_NUM_THREADS": "1" for library in ("NUMBA", "OMP", "OPENBLAS", "MKL")},
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # a large site is no leak, and a restart takes seconds
+}
 
 
 @dataclass(frozen=True)
@@ -62,11 +59,8 @@ class Workers:
                 return
             for future in wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done:
                 key, job, tries = running.pop(future)
-                if (
-                    tries < _TRIES
-                    and not future.cancelled()
-                    and isinstance(future.exception(), BrokenExecutor)
-                ):
+                died = not future.cancelled() and isinstance(future.exception(), BrokenExecutor)
+                if died and tries < _TRIES:
                     running[self.submit(job)] = key, job, tries + 1
                 else:
                     yield key, _outcome(future)
@@ -94,13 +88,14 @@ def _threads(count: int) -> Iterator[Workers]:
 
 @contextmanager
 def _processes(count: int) -> Iterator[Workers]:
-    others = set(multiprocessing.active_children())
-
-    def start() -> ProcessPoolExecutor:
-        pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _end_with_parent)
-        with _for_new_processes():
-            for _ in range(count):  # each of the first jobs starts one
-                pool.submit(int)
+    def start() -> loky.ProcessPoolExecutor:
+        pool = loky.ProcessPoolExecutor(
+            count, initializer=_end_with, initargs=[os.getpid()], env=_ENVIRONMENT
+        )
+        with ExitStack() as undo:  # the processes inherit this, and so leave Ctrl-C to their parent
+            with suppress(ValueError):  # only the main thread handles signals
+                undo.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
+            pool.submit(int)  # the first job starts them all
         return pool
 
     pool = start()
@@ -115,33 +110,16 @@ def _processes(count: int) -> Iterator[Workers]:
 
     try:
         yield Workers(submit, lambda: count)
-    except BaseException:
-        for process in set(multiprocessing.active_children()) - others:
-            process.kill()
-        raise
     finally:
-        pool.shutdown()
+        pool.shutdown(kill_workers=True)
 
 
-@contextmanager
-def _for_new_processes() -> Iterator[None]:
-    """What a process must inherit before it imports anything: one thread, and Ctrl-C left to its parent."""
-    with ExitStack() as undo:
-        undo.callback(os.environ.update, dict(os.environ))
-        for name in _ONE_THREAD:
-            undo.callback(os.environ.pop, name)
-        os.environ.update(_ONE_THREAD)
-        with suppress(ValueError):  # only the main thread handles signals
-            undo.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
-        yield
-
-
-def _end_with_parent() -> None:
+def _end_with(parent: int) -> None:
     """A pool's processes would wait for ever if their parent were killed."""
 
     def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(parent).wait()
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Windows does not pass this on

@@ -28,7 +28,7 @@ def test_a_process_that_is_killed_is_replaced_and_none_listens_or_stays(
         for child in set(multiprocessing.active_children()) - others - seen:
             assert not psutil.Process(child.pid).net_connections()
             if not seen:
-                child.kill()
+                psutil.Process(child.pid).kill()
                 child.join()
             seen.add(child)
 
