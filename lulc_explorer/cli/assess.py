@@ -47,7 +47,7 @@ def assess(
     ] = None,
     model: options.Model = "neighborhood",
     device: options.Device = "auto",
-    layer: options.Layer = None,
+    layer: options.LayerName = None,
     where: options.Where = None,
     mask_crs: options.MaskCrs = None,
     **opening: Any,

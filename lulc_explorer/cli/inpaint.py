@@ -50,7 +50,7 @@ def inpaint(
         ),
     ] = False,
     device: options.Device = "auto",
-    layer: options.Layer = None,
+    layer: options.LayerName = None,
     where: options.Where = None,
     buffer: options.Buffer = None,
     mask_crs: options.MaskCrs = None,

@@ -4,8 +4,8 @@ Those of maps and outlines are passed on as they are, to the argument of `open_l
 that each is named after.
 """
 
-import inspect
 from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from typing import Annotated, Any
 
 from typer import Option
@@ -13,39 +13,8 @@ from typer import Option
 Model = Annotated[str, Option(metavar="NAME|FILE", help="neighborhood, pixelcnn, sccar, or trained weights.")]
 Device = Annotated[str, Option(metavar="D", help="Where the model samples: auto, cpu, cuda or cuda:N.")]
 
-Coarsen = Annotated[
-    int, Option("--coarsen", metavar="F", help="Merge F by F pixels into their most common class.")
-]
-LegendFile = Annotated[
-    str | None,
-    Option(
-        "--legend",
-        metavar="NAME|FILE",
-        help="nlcd, nlcd-1992, worldcover, corine, dynamic-world, or a CSV or QGIS style file.",
-    ),
-]
-Band = Annotated[
-    str | None,
-    Option("--band", metavar="BAND", help="Which band, variable or zipped map, by number or name."),
-]
-Year = Annotated[int | None, Option("--year", metavar="YEAR", help="Which year, if the map holds several.")]
-Crs = Annotated[
-    str | None,
-    Option("--crs", metavar="CRS", help="The map's CRS, such as EPSG:4326, if its file lacks one."),
-]
-Developed = Annotated[
-    str | None,
-    Option("--developed", metavar="CLASSES", help="Which classes are developed, such as 22-24 or none."),
-]
-Water = Annotated[
-    str | None, Option("--water", metavar="CLASSES", help="Which classes are water, such as 11 or none.")
-]
-Merge = Annotated[
-    list[str] | None,
-    Option("--merge", metavar="NAME=CLASSES", help="Merge classes, as in Forest=41-43. May be repeated."),
-]
-
-Layer = Annotated[str | None, Option("--layer", metavar="NAME", help="Which layer of the outline file.")]
+LayerName = Annotated[str | None, Option("--layer", metavar="NAME", help="Which layer of the outline file.")]
+Layer = LayerName
 Where = Annotated[
     str | None,
     Option("--where", metavar="FILTER", help="Keep only some features, as in \"NAME = 'Look Park'\"."),
@@ -58,15 +27,17 @@ MaskCrs = Annotated[
     str | None, Option("--mask-crs", metavar="CRS", help="The outline's CRS, if its file lacks one.")
 ]
 
-_MAP_OPTIONS = {
-    "coarsen": (Coarsen, 1),
-    "legend": (LegendFile, None),
-    "band": (Band, None),
-    "year": (Year, None),
-    "crs": (Crs, None),
-    "developed": (Developed, None),
-    "water": (Water, None),
-    "merge": (Merge, None),
+_LEGENDS = "nlcd, nlcd-1992, worldcover, corine, dynamic-world, or a CSV or QGIS style file."
+# The type, default, placeholder and help of each.
+_MAP_OPTIONS: dict[str, tuple[Any, Any, str, str]] = {
+    "coarsen": (int, 1, "F", "Merge F by F pixels into their most common class."),
+    "legend": (str | None, None, "NAME|FILE", _LEGENDS),
+    "band": (str | None, None, "BAND", "Which band, variable or zipped map, by number or name."),
+    "year": (int | None, None, "YEAR", "Which year, if the map holds several."),
+    "crs": (str | None, None, "CRS", "The map's CRS, such as EPSG:4326, if its file lacks one."),
+    "developed": (str | None, None, "CLASSES", "Which classes are developed, such as 22-24 or none."),
+    "water": (str | None, None, "CLASSES", "Which classes are water, such as 11 or none."),
+    "merge": (list[str] | None, None, "NAME=CLASSES", "Merge classes, as in Forest=41-43. May be repeated."),
 }
 
 
@@ -74,13 +45,13 @@ def opens_maps(*, without: tuple[str, ...] = ()) -> Callable[[Callable], Callabl
     """Give a command the options of `open_landcover`. They arrive in its last parameter, ``**opening``."""
 
     def decorate(command: Any) -> Callable:
-        *own, _opening = inspect.signature(command).parameters.values()
-        shared = (
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=default)
-            for name, (kind, default) in _MAP_OPTIONS.items()
-            if name not in without
-        )
-        command.__signature__ = inspect.Signature([*own, *shared])
+        *own, _opening = signature(command).parameters.values()
+        shared = []
+        for name, (kind, default, metavar, text) in _MAP_OPTIONS.items():
+            if name not in without:
+                option: Any = Annotated[kind, Option(f"--{name}", metavar=metavar, help=text)]
+                shared.append(Parameter(name, Parameter.KEYWORD_ONLY, annotation=option, default=default))
+        command.__signature__ = Signature([*own, *shared])
         return command
 
     return decorate

@@ -12,7 +12,7 @@ from lulc_explorer.ensemble.inpainting import describe_model, inpaint, stream
 from lulc_explorer.ensemble.measures import PAPER_STATISTICS, STATISTICS, measure, register_statistic
 from lulc_explorer.ensemble.reading import Keep, Outline, read_scene
 from lulc_explorer.ensemble.sampler import offered_legend, sample
-from lulc_explorer.ensemble.scene import MARGIN, Scene, grow
+from lulc_explorer.ensemble.scene import MARGIN, Scene
 from lulc_explorer.ensemble.scores import brier, class_votes, crps, rank_range, rank_share
 from lulc_explorer.ensemble.summary import (
     MEMBERS_FOR_90,
@@ -48,7 +48,6 @@ __all__ = [
     "class_votes",
     "crps",
     "describe_model",
-    "grow",
     "inpaint",
     "interval",
     "masked_members",

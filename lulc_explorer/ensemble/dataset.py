@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lulc_explorer.core.measures import tally
 from lulc_explorer.ensemble.measures import STATISTICS, Measure, measure
-from lulc_explorer.ensemble.sampler import Diagnostics
+from lulc_explorer.ensemble.sampler import ModelDiagnostics
 from lulc_explorer.ensemble.scene import MARGIN, Scene
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.store import Grid, cf
@@ -97,7 +97,7 @@ class Recorder:
             "compared_pixels": int(known.sum()),
         }
 
-    def record(self, drawn: NDArray[np.uint8], diagnostics: Diagnostics) -> xr.Dataset:
+    def record(self, drawn: NDArray[np.uint8], diagnostics: ModelDiagnostics) -> xr.Dataset:
         """The ensemble of all the members `drawn` so far. It is a view of arrays that later calls extend."""
         count = len(drawn)
         for start in range(self.recorded, count, self.step):

@@ -16,7 +16,7 @@ from lulc_explorer.errors import MaskError, ModelError, SettingError
 from lulc_explorer.legend import ALASKA_CODES, NLCD, UNKNOWN, Legend
 from lulc_explorer.models import Inpainter, Problem, batches
 
-Diagnostics = Mapping[str, str | int | float]
+ModelDiagnostics = Mapping[str, str | int | float]
 
 # A model that is part-way through a gap holds threads and memory, so only the largest gaps can be paused.
 # The others are drawn in short runs that double in length, each with a seed of its own.
@@ -54,7 +54,7 @@ class _Gap:
     fill: Flags
     seed: int
     done: int = 0
-    diagnostics: Diagnostics = field(default_factory=dict)
+    diagnostics: ModelDiagnostics = field(default_factory=dict)
 
 
 class Sampler:
@@ -84,7 +84,7 @@ class Sampler:
         self.drawn = np.empty((samples, len(self._pixels)), np.uint8)
 
     @property
-    def diagnostics(self) -> Diagnostics:
+    def diagnostics(self) -> ModelDiagnostics:
         """Those of the largest gap, with a warning from any."""
         if not self.gaps:
             return {"warning": "Every pixel under the mask is kept or painted, so all members are alike."}

@@ -17,10 +17,6 @@ MARGIN = 20
 """Pixels around the mask's bounding box that an ensemble holds and that its statistics take in."""
 
 
-def grow(window: Window, pixels: int, shape: tuple[int, ...]) -> Window:
-    return Window(*window).padded(pixels, shape)
-
-
 def lines_near(flags: Flags, pixels: int) -> tuple[NDArray[np.intp], ...]:
     """An index that leaves out the rows and columns further than `pixels` from every flag."""
     return np.ix_(*(ndimage.maximum_filter(flags.any(axis), 2 * pixels + 1) for axis in (1, 0)))

@@ -19,7 +19,7 @@ from lulc_explorer.core.window import Window
 from lulc_explorer.ensemble import MARGIN, PAPER_STATISTICS, Scene
 from lulc_explorer.ensemble.dataset import Recorder
 from lulc_explorer.ensemble.measures import CLASS_MEASURES, ClassGroup, Measure, measure_group
-from lulc_explorer.ensemble.sampler import Diagnostics, Sampler
+from lulc_explorer.ensemble.sampler import ModelDiagnostics, Sampler
 from lulc_explorer.errors import MaskError
 from lulc_explorer.figures import data_uri, site_images
 from lulc_explorer.legend import UNKNOWN
@@ -159,7 +159,7 @@ class _Trials:
 
     def draw(
         self, scene: Scene, window: Window, samples: int, seed: int
-    ) -> tuple[NDArray[np.uint8], Diagnostics]:
+    ) -> tuple[NDArray[np.uint8], ModelDiagnostics]:
         stop_if_cancelled(self.cancel)
         if self.rules.model is None:
             return self.growth.sample(scene, window, samples=samples, seed=seed), {}
