@@ -64,7 +64,7 @@ class Recorder:
         }
         self.measures["filled_class_area"] = np.empty_like(self.measures["class_area"])
 
-        self.coords: dict[str, Any] = cf.grid_coords(grid, y[window.rows], x[window.columns])
+        self.coords: dict[str, Any] = {**cf.grid_coords(grid, y[window.rows], x[window.columns])}
         if scene.hide is not None:
             self.coords.update(context_y=y, context_x=x)
         self.coords["class"] = cf.class_coord(legend, nodata)
