@@ -1,6 +1,9 @@
+import ast
 import subprocess
 import sys
+from collections import defaultdict
 from graphlib import TopologicalSorter
+from pathlib import Path
 
 import grimp
 import pytest
@@ -40,6 +43,19 @@ def test_models_and_training_load_no_gdal_or_panel():
     modules = loaded_by("import lulc_explorer.training.neighborhood, lulc_explorer.training.pixelcnn")
     assert "torch" in modules
     assert not modules & {"rasterio", "pyogrio", "panel", "pymc"}
+
+
+def test_no_two_classes_or_type_aliases_share_a_name():
+    root, homes = Path(lx.__file__).parent, defaultdict(list)
+    for path in sorted(root.rglob("*.py")):
+        for node in ast.parse(path.read_text(encoding="utf-8")).body:
+            match node:
+                case ast.ClassDef(name):
+                    homes[name].append(str(path.relative_to(root)))
+                case ast.Assign([ast.Name(name)]) if name[0].isupper() and not name.isupper():
+                    homes[name].append(str(path.relative_to(root)))
+    assert homes["Land"] and homes["Progress"]
+    assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}
 
 
 def test_there_is_no_import_circle_even_for_type_checking():
