@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from lulc_explorer.cli.console import out, progress_bar
-from lulc_explorer.cli.options import Layer, MaskCrs, Where
+from lulc_explorer.cli.options import LayerName, MaskCrs, Where
 from lulc_explorer.core.files import check_output
 from lulc_explorer.errors import SettingError
 
@@ -23,7 +23,7 @@ def fetch(
     ] = None,
     outline: Annotated[Path | None, Option(help="Or a file of outlines.")] = None,
     margin_km: Annotated[float, Option(help="Land to add around the outline.")] = 5,
-    layer: Layer = None,
+    layer: LayerName = None,
     where: Where = None,
     mask_crs: MaskCrs = None,
     year: Annotated[list[int] | None, Option(help="May be repeated. The default is the latest.")] = None,

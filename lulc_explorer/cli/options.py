@@ -14,7 +14,6 @@ Model = Annotated[str, Option(metavar="NAME|FILE", help="neighborhood, pixelcnn,
 Device = Annotated[str, Option(metavar="D", help="Where the model samples: auto, cpu, cuda or cuda:N.")]
 
 LayerName = Annotated[str | None, Option("--layer", metavar="NAME", help="Which layer of the outline file.")]
-Layer = LayerName
 Where = Annotated[
     str | None,
     Option("--where", metavar="FILTER", help="Keep only some features, as in \"NAME = 'Look Park'\"."),

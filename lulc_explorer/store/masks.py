@@ -22,7 +22,7 @@ from lulc_explorer.store.messages import MapQuestion, OutlineQuestion, Question,
 from lulc_explorer.store.rasters.files import RASTER_SUFFIXES, contents_of
 from lulc_explorer.store.rasters.raster import Contents, Raster, pick
 from lulc_explorer.store.vectors.outlines import VectorFiles, read_outlines
-from lulc_explorer.store.vectors.rasterize import TILE, Block, SparseMask, burn
+from lulc_explorer.store.vectors.rasterize import TILE, MaskBlock, SparseMask, burn
 from lulc_explorer.store.vectors.shapes import buffered, polygons_in, reprojected, simple_parts
 
 MAX_MASK_PIXELS = 10**9
@@ -184,7 +184,7 @@ def _selected(raster: Raster, name: str) -> SparseMask:
     pixels = raster.pixels
     marks: set[float] = set()
 
-    def scanned() -> Iterator[Block]:
+    def scanned() -> Iterator[MaskBlock]:
         for tile in Window.whole(pixels.shape).tiles(TILE):
             block = pixels.read(tile)
             if block.dtype != bool:

@@ -16,7 +16,7 @@ from lulc_explorer.store.vectors.shapes import polygons_in
 
 TILE = 1024
 
-Block = tuple[tuple[int, int], Flags]
+MaskBlock = tuple[tuple[int, int], Flags]
 """The row and column of a block's first pixel, and its part of a mask."""
 
 
@@ -25,7 +25,7 @@ class SparseMask(Windowed):
 
     dtype = np.dtype(bool)
 
-    def __init__(self, shape: tuple[int, int], blocks: Iterable[Block]) -> None:
+    def __init__(self, shape: tuple[int, int], blocks: Iterable[MaskBlock]) -> None:
         self.shape = shape
         self.windows: list[Window] = []
         self._bits: list[NDArray[np.uint8]] = []
@@ -35,7 +35,7 @@ class SparseMask(Windowed):
                 self._bits.append(np.packbits(block[tight], axis=1))
         self._edges = np.reshape([(p.start, p.stop) for window in self.windows for p in window], (-1, 4)).T
 
-    def blocks(self, down: int = 0, right: int = 0) -> Iterator[Block]:
+    def blocks(self, down: int = 0, right: int = 0) -> Iterator[MaskBlock]:
         for number, window in enumerate(self.windows):
             yield window.shifted(down, right).corner, self._block(number)
 
@@ -74,7 +74,7 @@ def burn(polygons: NDArray, grid: Grid) -> SparseMask:
     return SparseMask(grid.shape, _drawn(in_pixels, *grid.window(tuple(shapely.total_bounds(polygons)))))
 
 
-def _drawn(polygons: NDArray, rows: slice, columns: slice) -> Iterator[Block]:
+def _drawn(polygons: NDArray, rows: slice, columns: slice) -> Iterator[MaskBlock]:
     """Halve the window down to tiles, cutting the shapes on the way so that no tile sees every vertex."""
     low, high = (columns.start - 1, rows.start - 1), (columns.stop + 1, rows.stop + 1)
     lows, highs = np.hsplit(shapely.bounds(polygons), 2)
