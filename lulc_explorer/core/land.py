@@ -125,7 +125,7 @@ def majority(pixels: NDArray, factor: int, nodata: int | None) -> NDArray:
     offsets = (np.arange(factor) - (factor - 1) / 2) ** 2
     voters = _cells(pixels, factor)[np.argsort(np.add.outer(offsets, offsets), axis=None, kind="stable")]
     support = np.zeros(voters.shape, np.min_scalar_type(factor**2))
-    for code in np.flatnonzero(np.bincount(voters.ravel())) if voters.dtype == "u1" else np.unique(voters):
+    for code in _distinct(voters):
         if code != nodata:
             agrees = voters == int(code)
             support += agrees * agrees.sum(axis=0, dtype=support.dtype)
@@ -134,6 +134,14 @@ def majority(pixels: NDArray, factor: int, nodata: int | None) -> NDArray:
         absent = voters == nodata
         winners[2 * absent.sum(axis=0) + absent[0] > factor**2] = nodata
     return winners
+
+
+def _distinct(pixels: NDArray) -> NDArray:
+    """Like `np.unique`. Bytes are quicker to count, in parts because `bincount` widens each to eight."""
+    if pixels.dtype != np.uint8:
+        return np.unique(pixels)
+    parts = np.array_split(pixels.ravel(), pixels.size // 2**18 + 1)
+    return np.flatnonzero(sum(np.bincount(part, minlength=256) for part in parts))
 
 
 def _cells(pixels: NDArray, factor: int) -> NDArray:
