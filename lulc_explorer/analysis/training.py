@@ -14,11 +14,18 @@ from lulc_explorer.ensemble import offered_legend
 from lulc_explorer.errors import TooLargeError
 from lulc_explorer.legend import Selection
 from lulc_explorer.models import DEFAULT_MODEL
-from lulc_explorer.store import Grid, MapSource, as_landcover, find_maps, legend_of, open_landcover
+from lulc_explorer.store import (
+    Grid,
+    LegendSource,
+    MapSource,
+    Merges,
+    as_landcover,
+    find_maps,
+    legend_of,
+    open_landcover,
+)
 
 if TYPE_CHECKING:
-    from lulc_explorer.store.legends.files import LegendSource
-    from lulc_explorer.store.rasters.codes import Merges
     from lulc_explorer.training.loop import Outcome
 
 MAX_PIXELS = 1_000_000_000
@@ -35,13 +42,13 @@ def train(
     seed: int = 0,
     progress: Progress | None = None,
     coarsen: int = 1,
-    legend: "LegendSource | None" = None,
+    legend: LegendSource | None = None,
     band: int | str | None = None,
     year: int | None = None,
     crs: Any = None,
     developed: Selection | None = None,
     water: Selection | None = None,
-    merge: "Merges | None" = None,
+    merge: Merges | None = None,
 ) -> "Outcome":
     """Train a model on maps and write its weights, which any `model=` then takes by path.
 

@@ -1,7 +1,7 @@
 """Land change with Bayesian networks: `learn` from two maps, `project` from the later one, `validate`."""
 
 from lulc_explorer.change.bayes import ALGORITHMS, Network, agreement, arc_strength, to_pyagrum
-from lulc_explorer.change.learning import PARAMETERS, PRESETS, learn
+from lulc_explorer.change.learning import PRESETS, learn
 from lulc_explorer.change.model import ChangeModel
 from lulc_explorer.change.projection import (
     classify,
@@ -19,7 +19,6 @@ from lulc_explorer.store import as_categories, attribute, distance_to, open_band
 __all__ = [
     "ALGORITHMS",
     "EXPERT_GRAPH",
-    "PARAMETERS",
     "PRESETS",
     "ChangeModel",
     "Network",

@@ -12,7 +12,7 @@ and CSV) and `messages`.
 """
 
 from lulc_explorer.store import cf
-from lulc_explorer.store.conventions import grid_mapping, single_layer
+from lulc_explorer.store.conventions import single_layer
 from lulc_explorer.store.covariates.features import THREADS, attribute, distance_to
 from lulc_explorer.store.covariates.layers import (
     MAX_COVARIATES,
@@ -37,7 +37,6 @@ from lulc_explorer.store.landcover import (
     MAX_PIXELS,
     as_landcover,
     coarsen,
-    has_data,
     legend_of,
     loaded,
     name_of,
@@ -47,13 +46,11 @@ from lulc_explorer.store.landcover import (
     to_land,
 )
 from lulc_explorer.store.legends.class_tables import stored_legend
-from lulc_explorer.store.legends.files import read_legend
-from lulc_explorer.store.legends.published import BUILT_IN_LEGENDS
-from lulc_explorer.store.masks import as_mask, mask_parts, mask_window, open_mask
+from lulc_explorer.store.legends.files import LegendSource
+from lulc_explorer.store.masks import as_mask, mask_window, open_mask
 from lulc_explorer.store.messages import MapQuestion, OutlineQuestion, Question, listed, warn_notes
-from lulc_explorer.store.rasters.codes import UNNAMED
+from lulc_explorer.store.rasters.codes import UNNAMED, Merges
 from lulc_explorer.store.rasters.files import MapSource, find_maps
-from lulc_explorer.store.rasters.warp import regridded
 from lulc_explorer.store.samples import SAMPLE_YEARS, SAMPLES, open_sample, open_sample_drivers, sample_mask
 from lulc_explorer.store.sources.nlcd import NAMED_PLACES, NLCD_YEARS, fetch_nlcd
 from lulc_explorer.store.tables import find_column, first_column, read_table
@@ -63,7 +60,6 @@ from lulc_explorer.store.vectors.rasterize import open_area
 from lulc_explorer.store.vectors.shapes import polygons_in, reprojected
 
 __all__ = [
-    "BUILT_IN_LEGENDS",
     "MAX_COVARIATES",
     "MAX_PIXELS",
     "MAX_UPLOAD_BYTES",
@@ -76,8 +72,10 @@ __all__ = [
     "Bounds",
     "Covariates",
     "Grid",
+    "LegendSource",
     "MapQuestion",
     "MapSource",
+    "Merges",
     "OutlineQuestion",
     "Question",
     "aligned",
@@ -95,14 +93,11 @@ __all__ = [
     "find_column",
     "find_maps",
     "first_column",
-    "grid_mapping",
-    "has_data",
     "joint_legend",
     "legend_of",
     "legends_differ",
     "listed",
     "loaded",
-    "mask_parts",
     "mask_window",
     "misfit_notes",
     "name_of",
@@ -118,11 +113,9 @@ __all__ = [
     "polygons_in",
     "read_covariate",
     "read_earlier",
-    "read_legend",
     "read_outlines",
     "read_overview",
     "read_table",
-    "regridded",
     "reprojected",
     "sample_mask",
     "single_layer",

@@ -6,7 +6,8 @@ import xarray as xr
 from rasterio.crs import CRS
 
 from lulc_explorer.errors import FormatError, TooLargeError
-from lulc_explorer.store import BUILT_IN_LEGENDS, Grid, cf
+from lulc_explorer.store import Grid, cf
+from lulc_explorer.store.legends.published import BUILT_IN_LEGENDS
 
 NLCD = BUILT_IN_LEGENDS["nlcd"]
 PLACE = rasterio.Affine(30, 0, 799_990, 0, -30, 2_200_020)

@@ -11,12 +11,12 @@ from lulc_explorer.store import (
     aligned,
     check_dates,
     coarsen,
-    has_data,
     misfit_notes,
     open_landcover,
     read_earlier,
     year_of,
 )
+from lulc_explorer.store.landcover import has_data
 
 
 @pytest.fixture(scope="module")

@@ -12,13 +12,13 @@ from lulc_explorer.store import (
     Grid,
     as_mask,
     coarsen,
-    mask_parts,
     mask_window,
     open_area,
     open_mask,
     open_upload,
     read_overview,
 )
+from lulc_explorer.store.masks import mask_parts
 
 LEFT, TOP = 1_500_015, 2_000_025
 WINDOW = np.s_[6:18, 9:30]

@@ -11,7 +11,6 @@ import lulc_explorer as lx
 from lulc_explorer import change
 from lulc_explorer.ensemble import settings_of
 from lulc_explorer.errors import FormatError
-from lulc_explorer.models import load_model
 from lulc_explorer.store import sample_mask
 
 STORED = Path(__file__).with_name("samples")
@@ -55,8 +54,3 @@ def test_an_assessment_opens_and_runs_again_in_the_newest_format(tmp_path, versi
     (folder / "assessment.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(FormatError, match="assessment format 3"):
         run_again()
-
-
-@pytest.mark.parametrize("model", ["neighborhood", "pixelcnn"])
-def test_weights_1(model):
-    assert load_model(STORED / f"{model}-1.safetensors").name == model

@@ -1,11 +1,10 @@
 """Discrete Bayesian networks over a table of categorical columns. Nothing here knows about maps."""
 
 from lulc_explorer.change.bayes.conditional import fit_conditional
-from lulc_explorer.change.bayes.graphs import Arc, Constraints, equivalence_class
-from lulc_explorer.change.bayes.inference import distinct_rows
+from lulc_explorer.change.bayes.graphs import Arc, Constraints
 from lulc_explorer.change.bayes.interchange import to_pyagrum
 from lulc_explorer.change.bayes.network import Network, fit_network
-from lulc_explorer.change.bayes.scores import count, independence_test, score
+from lulc_explorer.change.bayes.scores import count, score
 from lulc_explorer.change.bayes.structure import ALGORITHMS, agreement, arc_strength, learn_structure
 
 __all__ = [
@@ -16,11 +15,8 @@ __all__ = [
     "agreement",
     "arc_strength",
     "count",
-    "distinct_rows",
-    "equivalence_class",
     "fit_conditional",
     "fit_network",
-    "independence_test",
     "learn_structure",
     "score",
     "to_pyagrum",

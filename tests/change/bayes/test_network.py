@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lulc_explorer.change.bayes import Network, distinct_rows, fit_conditional, fit_network
+from lulc_explorer.change.bayes import Network, fit_conditional, fit_network
+from lulc_explorer.change.bayes.inference import distinct_rows
 from lulc_explorer.errors import SettingError
 
 

@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lulc_explorer.change.bayes import count, independence_test, score
+from lulc_explorer.change.bayes import count, score
+from lulc_explorer.change.bayes.scores import independence_test
 from lulc_explorer.errors import TooLargeError
 
 KINDS = {"loglik": ("loglik", 1), "aic": ("aic", 1), "bic": ("bic", 1), "k2": ("k2", 1)}

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from lulc_explorer.change.bayes import ALGORITHMS, agreement, arc_strength, equivalence_class, learn_structure
-from lulc_explorer.change.bayes.graphs import find_cycle
+from lulc_explorer.change.bayes import ALGORITHMS, agreement, arc_strength, learn_structure
+from lulc_explorer.change.bayes.graphs import equivalence_class, find_cycle
 from lulc_explorer.errors import SettingError
 
 
