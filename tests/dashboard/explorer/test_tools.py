@@ -101,5 +101,7 @@ def test_assessing_and_painting_with_the_mouse(serve, page, drag, add_model, par
 
     click("What if")
     click("Paint")
+    # Paint picks the lasso, and Panel drops a click on another tool that crosses that answer.
+    expect(page.get_by_role("button", name="Lasso", exact=True)).to_contain_class("bk-active")
     drag("Box", (0.47, 0.47), (0.53, 0.53))
     expect(page.locator("#comparison")).to_contain_text("Developed")
