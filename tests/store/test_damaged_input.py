@@ -22,10 +22,10 @@ from lulc_explorer.store import (
     open_landcover,
     open_mask,
     open_upload,
-    read_legend,
     read_outlines,
     read_table,
 )
+from lulc_explorer.store.legends.files import read_legend
 
 pytestmark = pytest.mark.filterwarnings("ignore::lulc_explorer.errors.LulcWarning")
 with_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

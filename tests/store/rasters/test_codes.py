@@ -11,11 +11,11 @@ from rasterio.enums import Resampling
 from lulc_explorer.errors import LegendError, MapError
 from lulc_explorer.legend import NLCD, Legend
 from lulc_explorer.store import (
-    BUILT_IN_LEGENDS,
     Grid,
     legend_of,
     open_landcover,
 )
+from lulc_explorer.store.legends.published import BUILT_IN_LEGENDS
 
 pytestmark = pytest.mark.filterwarnings("ignore::lulc_explorer.errors.LulcWarning")
 
