@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lulc_explorer.core.land import Covariate, Land
+from lulc_explorer.core.seen import not_a_sample
 from lulc_explorer.core.window import Flags
 from lulc_explorer.legend import UNKNOWN, Legend
 
@@ -32,9 +33,15 @@ class Problem:
     members
         How many completions are wanted.
     covariates
-        Layers on the same grid. Those that may not be seen under the mask are NaN there.
+        Layers on the same grid, NaN in their gaps. Those that may not be seen under the mask are NaN there.
+        ``elevation`` is in metres, and the `codes` of the earlier map, ``before``, are those of `legend`.
     given
         The pixels inside the mask whose class is kept or painted. They are visible in `classes`.
+    lines
+        Where a known road (``"developed"``) or river (``"water"``) runs, inside the mask or outside it. A line
+        is one pixel wide and connects through corners. Those pixels of `fill` take a class of that group.
+    painted
+        Those of the `given` pixels that are painted.
     """
 
     classes: NDArray[np.uint8]
@@ -45,6 +52,8 @@ class Problem:
     members: int
     covariates: tuple[Covariate, ...] = ()
     given: Flags | None = None
+    lines: Mapping[str, Flags] = field(default_factory=dict)
+    painted: Flags | None = None
 
     @property
     def land(self) -> Land:
@@ -56,6 +65,12 @@ class Problem:
         """Pixels that are neither visible nor to be drawn."""
         return (self.classes == UNKNOWN) & ~self.fill
 
+    @property
+    def fair_sample(self) -> NDArray[np.uint8]:
+        """`classes` without paint, kept areas, slivers and islands, which say little of the land around."""
+        chosen = not_a_sample(self.classes, self.fill, self.given, self.allowed, self.painted)
+        return np.where(chosen, np.uint8(UNKNOWN), self.classes)
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -63,10 +78,14 @@ class Batch:
 
     `diagnostics` become attributes of the ensemble. One named ``warning`` is a sentence that is shown
     wherever the results are.
+
+    `gains` come with the first batch. For each covariate's name, they give the bits per pixel by which it
+    improved the prediction of held-out visible land, and 0 if it was of no use and was left out.
     """
 
     members: NDArray[np.uint8]
     diagnostics: Mapping[str, str | int | float] = field(default_factory=dict)
+    gains: Mapping[str, float] = field(default_factory=dict)
 
 
 class Inpainter(Protocol):
@@ -95,6 +114,13 @@ class Trained(Protocol):
 
     @property
     def weights_hash(self) -> str: ...
+
+
+@runtime_checkable
+class Informed(Protocol):
+    """A model that uses covariates and known lines, if `informed` is true. No other is given any."""
+
+    informed: bool
 
 
 @runtime_checkable
