@@ -54,7 +54,7 @@ class PixelCNN:
             raise ModelError(f"These pixelcnn weights have met none of the classes allowed, so {OTHER_WAYS}.")
         theirs = np.full(UNKNOWN + 1, UNKNOWN, np.uint8)
         theirs[own] = np.arange(len(own))
-        classes = self._as_context(self.config.translate(problem.classes, problem.legend))
+        classes = self._as_context(self.config.translate(problem.fair_sample, problem.legend))
         over = Event()
 
         def stopped() -> bool:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import Event
 from typing import NamedTuple, Self
 
@@ -14,6 +14,11 @@ from lulc_explorer.core.window import Flags
 from lulc_explorer.errors import ModelError, TooLargeError
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models.protocol import Batch, Problem, batches
+
+_SKEWED = (
+    "SCCAR has only paint, kept areas or slivers to learn from, and takes them for a sample of the land, "
+    "so it expects too much of their classes."
+)
 
 
 class Draw(NamedTuple):
@@ -39,6 +44,8 @@ class Lattice:
         The pixels to draw.
     classes, codes, allowed
         For each visible class: its index in the problem's legend, its code, and whether it may be drawn.
+    is_skewed
+        Whether the labels are those of paint, kept areas or slivers, for want of other land.
     """
 
     labels: NDArray[np.uint8]
@@ -46,11 +53,16 @@ class Lattice:
     classes: NDArray[np.uint8]
     codes: NDArray[np.int64]
     allowed: Flags
+    is_skewed: bool = False
 
     @classmethod
     def from_problem(cls, problem: Problem) -> Self:
-        visible = problem.classes != UNKNOWN
-        classes, positions = np.unique(problem.classes[visible], return_inverse=True)
+        labels = problem.fair_sample
+        # With no other land to learn from, what was seen by choice has to serve.
+        if is_skewed := not np.isin(labels, np.flatnonzero(problem.allowed)).any():
+            labels = problem.classes.copy()
+        visible = labels != UNKNOWN
+        classes, positions = np.unique(labels[visible], return_inverse=True)
         if not len(classes):
             raise ModelError(
                 "SCCAR learns from the land around the mask and none is visible, "
@@ -62,9 +74,10 @@ class Lattice:
                 f"SCCAR draws only classes that it sees around the mask ({names}) and all are ruled out, "
                 "so allow one or choose the neighborhood model."
             )
-        labels = problem.classes.copy()
         labels[visible] = positions
-        return cls(labels, problem.fill, classes, problem.legend.codes[classes], problem.allowed[classes])
+        return cls(
+            labels, problem.fill, classes, problem.legend.codes[classes], problem.allowed[classes], is_skewed
+        )
 
     @property
     def cells(self) -> int:
@@ -101,6 +114,15 @@ class BaseSCCAR(ABC):
 
     def sample(self, problem: Problem, seed: int, temperature: float, cancel: Event) -> Iterator[Batch]:
         lattice = Lattice.from_problem(problem)
+        for batch in self._batches(problem, lattice, seed, temperature, cancel):
+            if lattice.is_skewed:
+                warning = f"{_SKEWED} {batch.diagnostics.get('warning', '')}".strip()
+                batch = replace(batch, diagnostics={**batch.diagnostics, "warning": warning})
+            yield batch
+
+    def _batches(
+        self, problem: Problem, lattice: Lattice, seed: int, temperature: float, cancel: Event
+    ) -> Iterator[Batch]:
         if lattice.allowed.sum() == 1:
             yield from _foregone(problem, lattice)
             return
