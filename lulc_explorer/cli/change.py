@@ -97,7 +97,7 @@ def change(
     from lulc_explorer.core.runs import check_count, check_seed
     from lulc_explorer.store import file_and_part, warn_notes
 
-    named = [_pairs(texts) for texts in (covariate, join, covariate_after, join_after, table)]
+    named = [options.parse_pairs(texts) for texts in (covariate, join, covariate_after, join_after, table)]
     layers, joins, later_layers, later_joins, tables = named
     sources = [before, after, validate, exclude, opening["legend"]]
     sources += [text for pairs in named for text in pairs.values()]
@@ -181,18 +181,6 @@ def change(
 
         save_figure(validation_figure(report.reliability, report.outcomes), plot)
     out.print(f"Wrote {', '.join(map(str, outputs))}", soft_wrap=True)
-
-
-def _pairs(texts: Many) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for text in texts or ():
-        name, _, value = (part.strip() for part in text.partition("="))
-        if not name or not value:
-            raise SettingError(f"{text!r} is not of the form NAME=FILE.")
-        if name in pairs:
-            raise SettingError(f"The name {name} is given twice.")
-        pairs[name] = value
-    return pairs
 
 
 def _arcs(texts: Many) -> list[tuple[str, str]]:

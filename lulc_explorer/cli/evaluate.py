@@ -38,14 +38,22 @@ def evaluate(
         Option(metavar="T|auto", help="May be repeated. By default 0.25, 0.5, 1, 1.1, 1.25 and 1.5."),
     ] = None,
     seed: Annotated[int, Option(metavar="S", help="Fixes the holes and the completions.")] = 0,
+    elevation: options.Elevation = None,
+    before: options.Before = None,
+    covariate: options.NamedLayers = None,
+    categorical: options.Categorical = None,
+    roads: options.Roads = None,
+    rivers: options.Rivers = None,
     device: options.Device = "auto",
     **opening: Any,
 ) -> None:
     """Hide land whose truth is known, and see how often a model's intervals hold it."""
     from lulc_explorer import analysis, store
 
+    covariates = options.parse_pairs(covariate)
+    files = options.files_in(elevation, before, roads, rivers, *covariates.values())
     for path in analysis.Evaluation.outputs(output):
-        check_output(path, inputs=(*sources, model, opening["legend"]))
+        check_output(path, inputs=(*sources, model, opening["legend"], *files))
     covers = [store.open_landcover(source, **opening) for source in store.find_maps(sources)]
     with showing_progress("Ensembles") as progress:
         result = analysis.evaluate(
@@ -57,6 +65,11 @@ def evaluate(
             samples=samples,
             temperatures=[*map(options.parse_temperature, temperature or ())] or analysis.PAPER_TEMPERATURES,
             seed=seed,
+            elevation=elevation,
+            before=options.open_before(before, opening["legend"]),
+            covariates=covariates,
+            categorical=categorical or (),
+            lines={"developed": roads, "water": rivers},
             device=device,
             progress=progress,
         )

@@ -41,6 +41,12 @@ def inpaint(
     unconditional: Annotated[
         bool, Option("--unconditional", help="Ignore the land around the mask.")
     ] = False,
+    elevation: options.Elevation = None,
+    before: options.Before = None,
+    covariate: options.NamedLayers = None,
+    categorical: options.Categorical = None,
+    roads: options.Roads = None,
+    rivers: options.Rivers = None,
     connectivity: Annotated[int, Option(metavar="4|8", help="How many neighbours connect a patch.")] = 4,
     geotiffs: Annotated[
         bool,
@@ -60,8 +66,10 @@ def inpaint(
     if output.suffix.lower() in (".tif", ".tiff"):
         raise SettingError("The ensemble is NetCDF, so end its name in .nc, and add --geotiffs for GeoTIFFs.")
     layers = {name: output.parent / f"{output.stem}_{name}.tif" for name in _LAYERS if geotiffs}
+    covariates = options.parse_pairs(covariate)
+    files = options.files_in(elevation, before, roads, rivers, *covariates.values())
     for path in (output, *layers.values()):
-        check_output(path, inputs=(source, mask, model, opening["legend"], *(keep or ())))
+        check_output(path, inputs=(source, mask, model, opening["legend"], *(keep or ()), *files))
 
     from lulc_explorer import ensemble, store
 
@@ -78,6 +86,11 @@ def inpaint(
         forbid=forbid,
         unconditional=unconditional,
         connectivity=connectivity,
+        elevation=elevation,
+        before=options.open_before(before, opening["legend"]),
+        covariates=covariates,
+        categorical=categorical or (),
+        lines={"developed": roads, "water": rivers},
         device=device,
     )
     with prompt_interrupt(), progress_bar() as bar:
@@ -99,7 +112,7 @@ def inpaint(
 
 def _show_summary(result: "xr.Dataset") -> None:
     from lulc_explorer.ensemble import MEMBERS_FOR_90, caveats, summarize
-    from lulc_explorer.store import legend_of
+    from lulc_explorer.store import LINE_GROUPS, legend_of
 
     attrs, members = result.attrs, result.sizes["realization"]
     spread = "90% interval" if members >= MEMBERS_FOR_90 else "Range"
@@ -128,5 +141,12 @@ def _show_summary(result: "xr.Dataset") -> None:
     if codes := legend_of(result).groups.get("developed"):
         listed = f"{'class' if len(codes) == 1 else 'classes'} {', '.join(map(str, codes))}"
         out.print(f"Developed means {listed}, inside the mask.", soft_wrap=True)
+    if "covariate_gain" in result:
+        gains = result["covariate_gain"].to_series().items()
+        helped = (f"{name} {gain:.3f}" if gain else f"{name} none (left out)" for name, gain in gains)
+        out.print(f"Bits per pixel gained on visible land: {', '.join(helped)}.", soft_wrap=True)
+    if "known_lines" in attrs:
+        kinds = (LINE_GROUPS[group] for group in attrs["known_lines"].split(", "))
+        out.print(f"Known {' and '.join(kinds)} were followed.", soft_wrap=True)
     for caveat in caveats(result):
         show_warning(caveat)

@@ -10,6 +10,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from lulc_explorer.errors import SettingError
+
 Model = Annotated[str, Option(metavar="NAME|FILE", help="neighborhood, pixelcnn, sccar, or trained weights.")]
 Device = Annotated[str, Option(metavar="D", help="Where the model samples: auto, cpu, cuda or cuda:N.")]
 
@@ -26,6 +28,22 @@ Buffer = Annotated[
 MaskCrs = Annotated[
     str | None, Option("--mask-crs", metavar="CRS", help="The outline's CRS, if its file lacks one.")
 ]
+
+Elevation = Annotated[str | None, Option(metavar="FILE", help="A raster of heights, on any grid.")]
+Before = Annotated[str | None, Option(metavar="MAP[:BAND]", help="An earlier map with the same legend.")]
+NamedLayers = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME=FILE[:PART]",
+        help="A raster or one band, a column of polygons, or features to measure the distance to. "
+        "May be repeated.",
+    ),
+]
+Categorical = Annotated[
+    list[str] | None, Option(metavar="NAME", help="That covariate's numbers are categories. May be repeated.")
+]
+Roads = Annotated[str | None, Option(metavar="FILE[:LAYER]", help="Known roads, which become developed.")]
+Rivers = Annotated[str | None, Option(metavar="FILE[:LAYER]", help="Known rivers, which become water.")]
 
 _LEGENDS = "nlcd, nlcd-1992, worldcover, corine, dynamic-world, or a CSV or QGIS style file."
 # The type, default, placeholder and help of each.
@@ -55,6 +73,37 @@ def opens_maps(*, without: tuple[str, ...] = ()) -> Callable[[Callable], Callabl
         return command
 
     return decorate
+
+
+def parse_pairs(texts: list[str] | None) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in texts or ():
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not name or not value:
+            raise SettingError(f"{text!r} is not of the form NAME=FILE.")
+        if name in pairs:
+            raise SettingError(f"The name {name} is given twice.")
+        pairs[name] = value
+    return pairs
+
+
+def files_in(*texts: str | None) -> list[str]:
+    """The files that options name, without any band, layer or column."""
+    if not any(texts):
+        return []  # the store is slow to import
+    from lulc_explorer.store import file_and_part
+
+    return [file_and_part(text)[0] for text in texts if text]
+
+
+def open_before(text: str | None, legend: str | None) -> Any:
+    """The earlier map, to which ``--legend`` applies too."""
+    from lulc_explorer.store import file_and_part, open_landcover
+
+    if text is None:
+        return None
+    path, band = file_and_part(text)
+    return open_landcover(path, band=band, legend=legend)
 
 
 def parse_temperature(text: str) -> Any:

@@ -8,6 +8,7 @@ from lulc_explorer.ensemble.files import (
     save_ensembles,
     save_geotiff,
 )
+from lulc_explorer.ensemble.informing import check_covariates, check_informed, read_land, with_lines
 from lulc_explorer.ensemble.inpainting import describe_model, inpaint, stream
 from lulc_explorer.ensemble.measures import PAPER_STATISTICS, STATISTICS, measure, register_statistic
 from lulc_explorer.ensemble.reading import Keep, Outline, read_scene
@@ -43,6 +44,8 @@ __all__ = [
     "Temperature",
     "brier",
     "caveats",
+    "check_covariates",
+    "check_informed",
     "check_temperature",
     "choose_temperature",
     "class_votes",
@@ -59,6 +62,7 @@ __all__ = [
     "probability",
     "rank_range",
     "rank_share",
+    "read_land",
     "read_scene",
     "register_statistic",
     "sample",
@@ -70,4 +74,5 @@ __all__ = [
     "stream",
     "summarize",
     "uncertainty",
+    "with_lines",
 ]

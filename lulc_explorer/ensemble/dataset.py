@@ -96,8 +96,15 @@ class Recorder:
             "mask_pixels": len(known),
             "compared_pixels": int(known.sum()),
         }
+        if used := [group for group, line in scene.lines.items() if line.any()]:
+            self.attrs["known_lines"] = ", ".join(used)
 
-    def record(self, drawn: NDArray[np.uint8], diagnostics: ModelDiagnostics) -> xr.Dataset:
+    def record(
+        self,
+        drawn: NDArray[np.uint8],
+        diagnostics: ModelDiagnostics,
+        gains: Mapping[str, float] | None = None,
+    ) -> xr.Dataset:
         """The ensemble of all the members `drawn` so far. It is a view of arrays that later calls extend."""
         count = len(drawn)
         for start in range(self.recorded, count, self.step):
@@ -117,6 +124,10 @@ class Recorder:
         if warnings := [facts["warning"] for facts in (diagnostics, self.attrs) if "warning" in facts]:
             attrs["warning"] = " ".join(map(str, warnings))
         coords = {"realization": cf.realization_coord(count), **self.coords}
+        if gains:
+            coords["covariate"] = ("covariate", np.array(list(gains), object), {"long_name": "Covariate"})
+            described = {"long_name": "Gain per pixel in predicting held-out visible land", "units": "bit"}
+            variables["covariate_gain"] = ("covariate", np.array(list(gains.values()), float), described)
         return xr.Dataset(variables | self.constants, coords, attrs)
 
     def _measure(self, maps: NDArray[np.uint8]) -> dict[str, NDArray]:
@@ -200,7 +211,10 @@ def statistics_of(ensemble: xr.Dataset) -> dict[str, str]:
 
 
 def settings_of(ensemble: xr.Dataset) -> dict[str, Any]:
-    """The options that made an ensemble: ``inpaint(cover, ensemble["mask"], **settings)`` repeats it."""
+    """The options that made an ensemble: ``inpaint(cover, ensemble["mask"], **settings)`` repeats it.
+
+    Covariates and known lines are not stored, so give them again.
+    """
     attrs = ensemble.attrs
     legend = Legend.from_json(attrs["legend"])
     keep: list = [*legend.select(attrs["keep"])] if attrs["keep"] else []

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from lulc_explorer.core.files import StrPath
 from lulc_explorer.core.measures import check_connectivity
 from lulc_explorer.core.runs import check_count, check_seed
 from lulc_explorer.ensemble.dataset import Recorder
+from lulc_explorer.ensemble.informing import check_informed, line_notes
 from lulc_explorer.ensemble.reading import Keep, Outline, read_scene
 from lulc_explorer.ensemble.sampler import Sampler
 from lulc_explorer.ensemble.scene import Scene
@@ -28,6 +29,7 @@ from lulc_explorer.ensemble.temperature import (
 from lulc_explorer.errors import Cancelled, LulcWarning
 from lulc_explorer.legend import Legend, Selection
 from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, Trained, load_model, model_names
+from lulc_explorer.store import LayerSet, MapSource
 
 
 def inpaint(
@@ -44,6 +46,11 @@ def inpaint(
     forbid: Selection | None = None,
     hide: Outline | None = None,
     unconditional: bool = False,
+    elevation: MapSource | None = None,
+    before: MapSource | None = None,
+    covariates: Mapping[Any, MapSource] | None = None,
+    categorical: str | Iterable[str] = (),
+    lines: Mapping[str, Outline] | None = None,
     connectivity: int = 4,
     device: str = "auto",
     cancel: Event | None = None,
@@ -78,6 +85,17 @@ def inpaint(
         Land outside the mask that is no evidence. It is unchanged in the result.
     unconditional
         Hide all land outside the mask.
+    elevation
+        Heights, as a file or a DataArray on any grid. They are metres unless the layer states other units.
+    before
+        An earlier map with the same legend, on any grid. It is merged and coarsened as `cover` was.
+    covariates
+        Further layers by name, on any grid. All are seen under the mask.
+    categorical
+        The names of the covariates whose numbers are categories.
+    lines
+        Known roads and rivers, as ``{"developed": roads, "water": rivers}``: vector files, geopandas objects,
+        or shapes in the map's CRS.
     connectivity
         Whether patches connect through 4 neighbours or through 8.
     device
@@ -89,8 +107,17 @@ def inpaint(
     -------
     xarray.Dataset
         ``landcover (realization, y, x)``, ``observed`` and ``mask`` on the mask's bounding box plus 20
-        pixels, with statistics over that window and the hectares of each class inside the mask.
+        pixels, with statistics over that window and the hectares of each class inside the mask. With
+        covariates, ``covariate_gain`` says how much each helped.
     """
+    layers = LayerSet(
+        elevation=elevation,
+        before=before,
+        covariates=covariates,
+        categorical=categorical,
+        lines=lines,
+        legend=legend,
+    )
     read = partial(
         read_scene,
         cover,
@@ -102,9 +129,9 @@ def inpaint(
         hide=hide,
         unconditional=unconditional,
     )
-    sampler, recorder = _start(read, model, device, samples, temperature, seed, connectivity, cancel)
+    sampler, recorder = _start(read, layers, model, device, samples, temperature, seed, connectivity, cancel)
     sampler.finish()
-    ensemble = recorder.record(sampler.drawn, sampler.diagnostics)
+    ensemble = recorder.record(sampler.drawn, sampler.diagnostics, sampler.gains)
     if "warning" in ensemble.attrs:
         warnings.warn(ensemble.attrs["warning"], LulcWarning, stacklevel=2)
     return ensemble
@@ -124,6 +151,11 @@ def stream(
     forbid: Selection | None = None,
     hide: Outline | None = None,
     unconditional: bool = False,
+    elevation: MapSource | None = None,
+    before: MapSource | None = None,
+    covariates: Mapping[Any, MapSource] | None = None,
+    categorical: str | Iterable[str] = (),
+    lines: Mapping[str, Outline] | None = None,
     connectivity: int = 4,
     device: str = "auto",
     cancel: Event | None = None,
@@ -132,6 +164,14 @@ def stream(
 
     The ensembles share memory, so copy one before changing it. Setting `cancel` ends the stream early.
     """
+    layers = LayerSet(
+        elevation=elevation,
+        before=before,
+        covariates=covariates,
+        categorical=categorical,
+        lines=lines,
+        legend=legend,
+    )
     read = partial(
         read_scene,
         cover,
@@ -144,9 +184,11 @@ def stream(
         unconditional=unconditional,
     )
     with suppress(Cancelled):
-        sampler, recorder = _start(read, model, device, samples, temperature, seed, connectivity, cancel)
+        sampler, recorder = _start(
+            read, layers, model, device, samples, temperature, seed, connectivity, cancel
+        )
         for members in sampler.advance():
-            yield recorder.record(sampler.drawn[:members], sampler.diagnostics)
+            yield recorder.record(sampler.drawn[:members], sampler.diagnostics, sampler.gains)
 
 
 def describe_model(choice: ModelChoice, model: Any) -> dict[str, str]:
@@ -163,6 +205,7 @@ def describe_model(choice: ModelChoice, model: Any) -> dict[str, str]:
 
 def _start(
     read: Callable[..., tuple[Scene, xr.DataArray]],
+    layers: LayerSet,
     model: ModelChoice,
     device: str,
     samples: int,
@@ -175,14 +218,18 @@ def _start(
     temperature = check_temperature(temperature)
     check_connectivity(connectivity)
     inpainter = load_model(model, device=device)
+    check_informed(inpainter, layers)
     context = inpainter.context + (PRACTICE_REACH if temperature == "auto" else 0)
-    scene, cover = read(context=context, samples=samples)
+    scene, cover = read(context=context, samples=samples, layers=layers)
+    notes = line_notes(scene, layers)
 
     attrs: dict[str, Any] = {**describe_model(model, inpainter), "seed": seed, "package_version": __version__}
     sampler = Sampler(scene, inpainter, samples=samples, seed=seed, temperature=1.0, cancel=cancel)
     if temperature == "auto":
         temperature, attrs["practice_holes"] = choose_temperature(scene, inpainter, seed=seed, cancel=cancel)
         if not attrs["practice_holes"]:
-            attrs["warning"] = "Too little land is observed for practice holes, so the temperature is 1."
+            notes.append("Too little land is observed for practice holes, so the temperature is 1.")
+    if notes:
+        attrs["warning"] = " ".join(notes)
     sampler.temperature = attrs["temperature"] = temperature
     return sampler, Recorder(scene, cover, samples=samples, connectivity=connectivity, attrs=attrs)

@@ -12,17 +12,17 @@ from numpy.typing import NDArray
 
 from lulc_explorer.core.area import Area
 from lulc_explorer.core.files import StrPath
-from lulc_explorer.core.land import Land
 from lulc_explorer.core.memory import check_memory
 from lulc_explorer.core.window import Flags, Window
 from lulc_explorer.ensemble.dataset import CHUNK_PIXELS, WIDE_PIXELS
+from lulc_explorer.ensemble.informing import check_covariates, read_land, with_lines
 from lulc_explorer.ensemble.measures import STATISTICS
 from lulc_explorer.ensemble.scene import MARGIN, Scene
 from lulc_explorer.errors import LegendError, MaskError, SettingError
 from lulc_explorer.legend import UNKNOWN, Legend, Selection
 from lulc_explorer.store import (
     UNNAMED,
-    Grid,
+    LayerSet,
     as_landcover,
     cf,
     legend_of,
@@ -53,6 +53,7 @@ def read_scene(
     forbid: Selection | None = None,
     hide: Outline | None = None,
     unconditional: bool = False,
+    layers: LayerSet | None = None,
 ) -> tuple[Scene, xr.DataArray]:
     """Check what `inpaint` is given, and read the mask's bounding box plus `context` pixels (at least 20).
 
@@ -62,15 +63,16 @@ def read_scene(
     -------
     The scene, and the land cover that it was made from, on the same grid.
     """
+    layers = layers or LayerSet()
     given = cover  # areas without coordinates lie as this does, which may not be north up
     mask = open_mask(mask, like=given)
     guessed = legend is None and (stored_legend(given.attrs) or UNNAMED).name == UNNAMED.name
     cover = as_landcover(given, legend=legend, hidden=mask)
     box = mask_window(mask)
     window = box.padded(max(context, MARGIN), cover.shape)
-    _check_size(cover, box, window, samples, 0)  # even the mask may be too large to read
+    _check_size(cover, box, window, samples, 0, layers)  # even the mask may be too large to read
     hole = mask[window].compute()
-    _check_size(cover, box, window, samples, int(np.count_nonzero(hole.values)))
+    _check_size(cover, box, window, samples, int(np.count_nonzero(hole.values)), layers)
     cover = as_landcover(cover[window], hidden=hole)
 
     def flags(area: Outline) -> Flags:
@@ -84,8 +86,10 @@ def read_scene(
     if guessed and not classes.is_nlcd:  # whether a code is known must not hang on its lying under the mask
         named = (*kept_classes, *forbidden, *painted)
         classes = classes.including(int(code) for code in named if isinstance(code, Integral))
+    land = read_land(cover, classes, layers)
+    classes = land.legend
     scene = Scene(
-        Land(classes.index(cover.values), classes, Grid.from_array(cover).pixel_size),
+        land,
         Area.from_raster(hole.values),
         keep=classes.select(kept_classes),
         forbid=classes.select(forbidden),
@@ -94,19 +98,25 @@ def read_scene(
         hide=None if hide is None else flags(hide),
         unconditional=bool(unconditional),
     )
-    return _without_unseen(scene) if unconditional and guessed else scene, cover
+    check_covariates([scene])
+    scene = _without_unseen(scene) if unconditional and guessed else scene
+    return with_lines(scene, cover, layers), cover
 
 
-def _check_size(cover: xr.DataArray, box: Window, window: Window, samples: int, mask_pixels: int) -> None:
+def _check_size(
+    cover: xr.DataArray, box: Window, window: Window, samples: int, mask_pixels: int, layers: LayerSet
+) -> None:
     legend = legend_of(cover)
     height, width = box.padded(MARGIN, cover.shape).shape
     itemsize = cf.storage_type(legend, int(cover.attrs["_FillValue"])).itemsize
     # A wide member is held only while it is saved, and then compressed.
     member = height * width * itemsize // (4 if height * width > WIDE_PIXELS else 1)
     member += 2 * mask_pixels + 8 * (2 * len(legend) + len(STATISTICS) + 1)
-    read = window.size * _BYTES_PER_PIXEL_READ[itemsize]
+    read = window.size * (_BYTES_PER_PIXEL_READ[itemsize] + layers.bytes_per_pixel)
     needed = samples * member + read + _BYTES_PER_MASK_PIXEL * mask_pixels
     job = f"{samples:,} members of {height:,} x {width:,} pixels"
+    if layers.names:
+        job += f" with {len(layers.names)} covariate{'s' * (len(layers.names) > 1)}"
     check_memory(needed + 4 * CHUNK_PIXELS, job, "ask for fewer samples, coarsen the map or split the mask")
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from lulc_explorer.core.land import BEFORE
 from lulc_explorer.core.memory import check_memory
 from lulc_explorer.core.runs import derive_seed, stop_if_cancelled
 from lulc_explorer.core.window import Flags, Window
@@ -55,6 +56,7 @@ class _Gap:
     seed: int
     done: int = 0
     diagnostics: ModelDiagnostics = field(default_factory=dict)
+    gains: Mapping[str, float] = field(default_factory=dict)
 
 
 class Sampler:
@@ -91,6 +93,15 @@ class Sampler:
         warnings = (gap.diagnostics["warning"] for gap in self.gaps if "warning" in gap.diagnostics)
         warning = next(warnings, None)
         return {**self.gaps[0].diagnostics, **({"warning": warning} if warning else {})}
+
+    @property
+    def gains(self) -> dict[str, float]:
+        """The bits per pixel by which each covariate helped: a mean over the pixels to draw."""
+        shares = [
+            (gap.gains, np.count_nonzero(gap.fill) / len(self._pixels)) for gap in self.gaps if gap.gains
+        ]
+        names = (layer.name for layer in self.scene.land.covariates)
+        return {name: sum(gains.get(name, 0.0) * share for gains, share in shares) for name in names}
 
     def finish(self) -> None:
         """Draw all members, one gap after another."""
@@ -131,6 +142,7 @@ class Sampler:
         rows, columns = np.nonzero(gap.fill)
         flat = (rows + window.rows.start) * self.scene.land.shape[1] + columns + window.columns.start
         places = np.searchsorted(self._pixels, flat)
+        given, paint = self.scene.mask[window] & seen.known, self.scene.paint
         problem = Problem(
             to_model[seen.classes],
             gap.fill,
@@ -139,7 +151,9 @@ class Sampler:
             seen.pixel_size,
             wanted - gap.done,
             covariates=seen.covariates,
-            given=self.scene.mask[window] & seen.known,
+            given=given,
+            lines={group: line[window] for group, line in self.scene.lines.items()},
+            painted=None if paint is None else given & (paint[window] != UNKNOWN),
         )
 
         stop_if_cancelled(self.cancel)
@@ -151,6 +165,7 @@ class Sampler:
             self.drawn[gap.done : gap.done + len(values), places] = values
             gap.done += len(values)
             gap.diagnostics = batch.diagnostics or gap.diagnostics
+            gap.gains = gap.gains or batch.gains
             if gap.done < wanted:  # the last step waits for the model to end, and for its last word
                 yield
                 stop_if_cancelled(self.cancel)
@@ -198,9 +213,16 @@ def _offer(scene: Scene, context: int) -> tuple[Legend, Flags]:
     legend, present = around.legend, np.zeros(256, bool)
     present[around.classes] = True
     visible = legend.codes[present[: len(legend)]].tolist()
+    if earlier := around.covariate(BEFORE):
+        positions = earlier.values[~np.isnan(earlier.values)].astype(np.uint8)
+        visible += [earlier.codes[at] for at in np.flatnonzero(np.bincount(positions))]
     whole = scene.unconditional and not legend.is_nlcd
     offered = set((legend if whole else offered_legend(legend, visible)).codes.tolist())
-    offered -= {*scene.keep, *scene.forbid}
+    barred = {*scene.keep, *scene.forbid}
+    offered -= barred
+    for group, line in scene.lines.items():  # a known road needs a class, even where none like it is seen
+        if offered.isdisjoint(legend.groups[group]) and line[scene.fill].any():
+            offered |= {*legend.groups[group]} - barred
     legend = legend.only(offered.union(visible))
     return legend, np.isin(legend.codes, list(offered))
 

@@ -1,6 +1,7 @@
 """A piece of map with an area to complete and the rules for filling it, as plain arrays."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -42,6 +43,8 @@ class Scene:
         Land outside the mask that is no evidence.
     unconditional
         Whether all land outside the mask is hidden.
+    lines
+        Where known roads and rivers run, by their group in the legend.
     """
 
     land: Land
@@ -52,6 +55,7 @@ class Scene:
     paint: NDArray[np.uint8] | None = None
     hide: Flags | None = None
     unconditional: bool = False
+    lines: Mapping[str, Flags] = field(default_factory=dict)
 
     @cached_property
     def mask(self) -> Flags:
@@ -106,11 +110,14 @@ class Scene:
         mask = self.mask[lines]
         return replace(
             self,
-            land=self.land[lines].erased(~ndimage.maximum_filter(mask, 2 * MARGIN + 1)),
+            land=replace(self.land, covariates=())[lines].erased(
+                ~ndimage.maximum_filter(mask, 2 * MARGIN + 1)
+            ),
             area=replace(Area.from_raster(mask), shares=self.area.shares),
             keep_area=None if self.keep_area is None else self.keep_area[lines],
             paint=None if self.paint is None else self.paint[lines],
             hide=None,
+            lines={},
         )
 
     def moved(self, outline: Flags, top: int, left: int, *, context: int) -> Self:
@@ -126,4 +133,5 @@ class Scene:
             keep_area=None if self.keep_area is None else self.keep_area[part],
             paint=None,
             hide=self.mask[part] if self.hide is None else self.mask[part] | self.hide[part],
+            lines={group: line[part] for group, line in self.lines.items()},
         )

@@ -37,7 +37,7 @@ def check_temperature(value: Any) -> Temperature:
 
 def practice_holes(scene: Scene, *, context: int) -> list[Scene]:
     """The squares of observed land nearest to the mask, in scenes where the mask is nodata."""
-    seen = Scene(scene.evidence.erased(scene.mask), scene.area)
+    seen = Scene(scene.evidence.erased(scene.mask), scene.area, lines=scene.lines)
     for side in _SIDES:
         squares = nearest_squares(seen.land.known, scene.mask, side, _MOST_HOLES)
         if len(squares) >= _FEWEST_HOLES:

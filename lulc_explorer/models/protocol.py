@@ -34,12 +34,12 @@ class Problem:
         How many completions are wanted.
     covariates
         Layers on the same grid, NaN in their gaps. Those that may not be seen under the mask are NaN there.
-        ``elevation`` is in metres, and the `codes` of the earlier map, ``before``, are those of `legend`.
+        ``elevation`` is in metres, and the `codes` of the earlier map, ``before``, are the map's own.
     given
         The pixels inside the mask whose class is kept or painted. They are visible in `classes`.
     lines
-        Where a known road (``"developed"``) or river (``"water"``) runs, inside the mask or outside it. A line
-        is one pixel wide and connects through corners. Those pixels of `fill` take a class of that group.
+        Where a known road (``"developed"``) or river (``"water"``) runs, inside the mask or outside it. A
+        line is one pixel wide and connects through corners. Its pixels of `fill` take a class of that group.
     painted
         Those of the `given` pixels that are painted.
     """

@@ -14,6 +14,7 @@ and CSV) and `messages`.
 from lulc_explorer.store import cf
 from lulc_explorer.store.conventions import grid_mapping, single_layer
 from lulc_explorer.store.covariates.features import THREADS, attribute, distance_to
+from lulc_explorer.store.covariates.layer_set import LINE_GROUPS, LayerSet
 from lulc_explorer.store.covariates.layers import (
     MAX_COVARIATES,
     Covariates,
@@ -24,6 +25,7 @@ from lulc_explorer.store.covariates.layers import (
     read_covariate,
 )
 from lulc_explorer.store.dates import (
+    LEAST_AGREEMENT,
     aligned,
     check_dates,
     joint_legend,
@@ -64,6 +66,8 @@ from lulc_explorer.store.vectors.shapes import polygons_in, reprojected
 
 __all__ = [
     "BUILT_IN_LEGENDS",
+    "LEAST_AGREEMENT",
+    "LINE_GROUPS",
     "MAX_COVARIATES",
     "MAX_PIXELS",
     "MAX_UPLOAD_BYTES",
@@ -76,6 +80,7 @@ __all__ = [
     "Bounds",
     "Covariates",
     "Grid",
+    "LayerSet",
     "MapQuestion",
     "MapSource",
     "OutlineQuestion",

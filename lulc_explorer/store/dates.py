@@ -1,22 +1,31 @@
 """Bringing maps of different dates onto one grid and one legend, without making up change."""
 
+import json
 import re
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from affine import Affine
 from numpy.typing import NDArray
 from rasterio.warp import Resampling, transform_bounds
 
-from lulc_explorer.core.land import BEFORE, Covariate
+from lulc_explorer.core.land import BEFORE, Covariate, majority
+from lulc_explorer.core.window import Window
 from lulc_explorer.errors import LegendError, MapError
-from lulc_explorer.legend import Legend
+from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.store.grid import Grid, neighbours
-from lulc_explorer.store.landcover import as_landcover, has_data, legend_of, name_of, to_land
+from lulc_explorer.store.landcover import as_landcover, has_data, legend_of, name_of
 from lulc_explorer.store.legends.published import NLCD_1992
+from lulc_explorer.store.rasters.codes import UNNAMED, merge_classes
 from lulc_explorer.store.rasters.warp import regridded
+from lulc_explorer.store.rasters.windowed import windowed
 
+LEAST_AGREEMENT = 0.2
+"""Two maps of one place that agree on a smaller share of their pixels have different legends."""
+
+_TILE = 2048
 _COARSER = 1.4  # times the side, so that a cell covers two pixels of the other map
 
 
@@ -58,9 +67,56 @@ def check_dates(earlier: xr.DataArray, later: xr.DataArray, *, resample: bool) -
 
 def read_earlier(before: xr.DataArray, grid: Grid) -> Covariate:
     """A checked earlier map as a covariate on `grid`, by nearest neighbour. Only that window is read."""
-    land = to_land(_on_grid(before, grid))
-    names, codes = tuple(entry.name for entry in land.legend.classes), tuple(land.legend.codes.tolist())
-    return Covariate(BEFORE, np.where(land.known, land.classes, np.float32(np.nan)), names, codes)
+    moved = _on_grid(before, grid)
+    return _as_covariate(legend_of(moved), moved.values)
+
+
+def earlier_like(before: xr.DataArray, cover: xr.DataArray) -> Covariate:
+    """An earlier map as a covariate of a window of checked land cover, merged and coarsened as that was.
+
+    Its categories are the classes that it has there, by the codes and names of `cover`.
+    """
+    own, grid, legend = Grid.from_array(before), Grid.from_array(cover), legend_of(cover)
+    if not (window := own.window_of(grid)).size:
+        return Covariate(BEFORE, np.full(grid.shape, np.nan, np.float32))
+    before = _in_legend_of(as_landcover(before[window]), cover)
+    nodata, factor = before.attrs["_FillValue"], max(round(own.pixels_per_cell(grid) ** 0.5), 1)
+    fine = Grid(
+        grid.crs, grid.transform @ Affine.scale(1 / factor), Window.whole(grid.shape).scaled(factor).shape
+    )
+    codes = np.empty(grid.shape, before.dtype)
+    for tile in Window.whole(grid.shape).tiles(max(_TILE // factor, 1)):
+        pixels = regridded(before, fine[tile.scaled(factor)], nodata)
+        codes[tile] = pixels if factor == 1 else majority(pixels, factor, nodata)
+    present = {*pd.unique(codes.ravel()).tolist()} - {int(nodata), int(cover.attrs["_FillValue"])}
+    return _as_covariate(legend.including(present).only(present), codes)
+
+
+def _in_legend_of(before: xr.DataArray, cover: xr.DataArray) -> xr.DataArray:
+    own, legend = legend_of(before), legend_of(cover)
+    is_nlcd = own.is_nlcd
+    if "merged" in cover.attrs and "merged" not in before.attrs:
+        merges = json.loads(cover.attrs["merged"])
+        own = own.including(code for members in merges.values() for code in members)
+        pixels, own = merge_classes(windowed(before), own, merges)
+        before = before.copy(data=pixels.lazy() if before.chunks else pixels.load())
+    other = LegendError(
+        f"The earlier map has another legend ({own.name}) than {name_of(cover)} ({legend.name}), "
+        "so give both maps the same classes."
+    )
+    # NLCD is also the guess for any map whose codes fit it, so then the codes alone decide.
+    if not is_nlcd and legends_differ(own, legend):
+        raise other
+    try:
+        return before if legend.name == UNNAMED.name else as_landcover(before, legend=legend)
+    except LegendError as error:
+        raise other from error
+
+
+def _as_covariate(legend: Legend, codes: NDArray) -> Covariate:
+    classes, names = legend.index(codes), tuple(entry.name for entry in legend.classes)
+    values = np.where(classes == UNKNOWN, np.float32(np.nan), classes)
+    return Covariate(BEFORE, values, names, tuple(legend.codes.tolist()))
 
 
 def _on_grid(cover: xr.DataArray, grid: Grid) -> xr.DataArray:
@@ -85,7 +141,7 @@ def aligned(cover: xr.DataArray, like: xr.DataArray, *, mend: bool = True) -> xr
     if not (shared := has_data(moved) & has_data(like)).any():
         raise _apart(cover, like)
     check_dates(moved, like, resample=True)
-    if (same := np.count_nonzero(shared & (moved.values == like.values)) / shared.sum()) < 0.2:
+    if (same := np.count_nonzero(shared & (moved.values == like.values)) / shared.sum()) < LEAST_AGREEMENT:
         raise LegendError(
             f"The maps seem to have different legends: {_pair(cover, like)} agree on only {same:.0%} "
             "of their pixels."

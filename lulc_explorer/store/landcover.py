@@ -1,5 +1,6 @@
 """Land cover: opened from any raster, checked, coarsened, and turned into plain arrays."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -93,12 +94,15 @@ def open_landcover(
         classes = raster.table.coloured(classes)
     pixels: Windowed = Coded(raster.pixels, coding)
     pixels, grid, notes = regrid(pixels, replace(raster.grid, crs=_crs(raster, crs, name)), name)
+    merges = {name: classes.select(members) for name, members in merge_pairs(merge or {})}
     if merge:
         pixels, classes = merge_classes(pixels, classes, merge)
     pixels, grid = coarser(pixels, grid, coarsen)
     attrs = _attributes(pixels, _with_groups(classes, developed=developed, water=water))
     attrs["source"] = name if len(layers) == 1 else f"{name}, {layer.label}"
     attrs |= ({} if year is None else {"year": year}) | warn_notes([*coding.notes, *notes])
+    if merges:  # so that an earlier map can be merged alike
+        attrs["merged"] = json.dumps(merges)
     is_lazy = raster.pixels.is_large or pixels.shape[0] * pixels.shape[1] > 4 * LAZY_PIXELS
     return grid.wrap(pixels.lazy() if is_lazy else pixels.load(), name="landcover", attrs=attrs)
 
@@ -156,7 +160,8 @@ def as_landcover(
     given = None if legend is None else read_legend(legend)
     coding = work_out_coding(raster, name, given=given, hidden=None if hidden is None else windowed(hidden))
     coded = Coded(raster.pixels, coding)
-    attrs = {key: array.attrs[key] for key in ("source", "year", "note", "fetched") if key in array.attrs}
+    carried = ("source", "year", "note", "fetched", "merged")
+    attrs = {key: array.attrs[key] for key in carried if key in array.attrs}
     attrs |= _attributes(coded, coding.legend) | warn_notes(coding.notes)
     values = coded.lazy() if is_lazy else coding.apply(raster.pixels.load())
     return raster.grid.wrap(values, name="landcover", attrs=attrs, like=array)

@@ -14,7 +14,13 @@ def options(function):
 
 
 def test_calls_that_are_documented_together_take_the_same_options():
-    assert options(lx.inpaint) == options(lx.stream) == options(lx.what_if)
+    assert options(lx.inpaint) == options(lx.stream)
+    layers = {
+        name: options(lx.inpaint)[name]
+        for name in ("elevation", "before", "covariates", "categorical", "lines")
+    }
+    assert options(lx.what_if) | layers == options(lx.inpaint)
+    assert layers.items() <= options(lx.evaluate).items()
     assert options(lx.run_assessment) == options(lx.assess) | {
         "totals": (inspect.Parameter.KEYWORD_ONLY, True)
     }

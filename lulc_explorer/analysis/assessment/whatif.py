@@ -47,8 +47,8 @@ def what_if(
 ) -> WhatIf:
     """Complete an area as it is, and again with classes painted in or forbidden.
 
-    It takes the options of `inpaint`. The result shows what tends to lie around such paint on maps, which
-    is not the same as what building it would cause.
+    It takes the options of `inpaint`, but for covariates and lines. The result shows what tends to lie around
+    such paint on maps, which is not the same as what building it would cause.
     """
     if not paint and forbid is None:
         raise SettingError("A what-if needs something to paint or to forbid.")

@@ -1,7 +1,7 @@
 """Hiding many holes, completing them, and scoring the members against the truth."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 from threading import Event
@@ -23,9 +23,12 @@ from lulc_explorer.ensemble import (
     MARGIN,
     MEMBERS_FOR_90,
     PRACTICE_REACH,
+    Outline,
     Scene,
     Temperature,
     brier,
+    check_covariates,
+    check_informed,
     check_temperature,
     choose_temperature,
     class_votes,
@@ -33,17 +36,31 @@ from lulc_explorer.ensemble import (
     describe_model,
     measure,
     rank_range,
+    read_land,
     sample,
+    with_lines,
 )
 from lulc_explorer.ensemble.measures import HOLE_MEASURES
 from lulc_explorer.errors import MapError, SettingError
 from lulc_explorer.legend import Legend
 from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, load_model
-from lulc_explorer.store import Grid, MapSource, as_landcover, find_maps, legend_of, open_landcover, to_land
+from lulc_explorer.store import (
+    LINE_GROUPS,
+    Grid,
+    LayerSet,
+    MapSource,
+    as_landcover,
+    find_maps,
+    legend_of,
+    listed,
+    open_landcover,
+    warn_notes,
+)
 
 PAPER_TEMPERATURES = (0.25, 0.5, 1.0, 1.1, 1.25, 1.5)
 _SITE_PIXELS = 2300
 _TRIES_PER_CASE = 50
+_MOST_MISSING = 0.1  # of a hole's square, in any one covariate
 
 
 def evaluate(
@@ -57,6 +74,11 @@ def evaluate(
     temperatures: Temperature | Iterable[Temperature] = PAPER_TEMPERATURES,
     seed: int = 0,
     legend: Legend | StrPath | None = None,
+    elevation: MapSource | None = None,
+    before: MapSource | None = None,
+    covariates: Mapping[Any, MapSource] | None = None,
+    categorical: str | Iterable[str] = (),
+    lines: Mapping[str, Outline] | None = None,
     device: str = "auto",
     progress: Progress | None = None,
     cancel: Event | None = None,
@@ -84,6 +106,8 @@ def evaluate(
         Fixes the holes and the members. The holes do not depend on the model.
     legend
         Overrides the maps' own legends.
+    elevation, before, covariates, categorical, lines
+        As in `inpaint`. They serve every map that they cover. Holes go only where all covariates have data.
     device
         As in `inpaint`.
     progress
@@ -94,18 +118,32 @@ def evaluate(
     samples = check_count(samples, "sample count", least=MEMBERS_FOR_90)
     cases, seed = check_count(cases, "number of cases", least=2), check_seed(seed)
     several = isinstance(temperatures, Iterable) and not isinstance(temperatures, str)
-    listed: Any = temperatures if several else [temperatures]
-    tried = list(dict.fromkeys(map(check_temperature, listed)))
+    asked: Any = temperatures if several else [temperatures]
+    tried = list(dict.fromkeys(map(check_temperature, asked)))
     if not tried:
         raise SettingError("An evaluation needs at least one temperature.")
     covers = [_open(source, number, legend) for number, source in enumerate(find_maps(maps), 1)]
-    chosen = _choose_cases(covers, protocol=protocol, hectares=hectares, count=cases, seed=seed)
+    layers = LayerSet(
+        elevation=elevation,
+        before=before,
+        covariates=covariates,
+        categorical=categorical,
+        lines=lines,
+        legend=legend,
+    )
+    chosen = _choose_cases(covers, layers, protocol=protocol, hectares=hectares, count=cases, seed=seed)
     inpainter = load_model(model, device=device)
+    check_informed(inpainter, layers)
+    context = inpainter.context + (PRACTICE_REACH if "auto" in tried else 0)
+    if layers.names:
+        check_covariates(case.scene(context, layers) for case in chosen)
 
     rows: list[dict[str, Any]] = []
+    crossed: set[str] = set()
     reliability = {temperature: np.zeros((2, samples + 2)) for temperature in tried}
     for index, case in enumerate(chosen):
-        scene = case.scene(inpainter.context + (PRACTICE_REACH if "auto" in tried else 0))
+        scene = case.scene(context, layers)
+        crossed |= {group for group, line in scene.lines.items() if line.any()}
         needed = (8 * samples + 24 * len(scene.land.legend)) * scene.window.size
         check_memory(needed, f"{samples:,} members of one hole", "ask for fewer samples or smaller sites")
         row, column = case.square.corner
@@ -133,6 +171,12 @@ def evaluate(
         "samples": samples,
         "seed": seed,
     }
+    if layers.names:
+        settings["covariates"] = ", ".join(layers.names)
+    if crossed:
+        settings["known_lines"] = ", ".join(sorted(crossed))
+    for group in layers.lines.keys() - crossed:
+        warn_notes([f"None of the known {LINE_GROUPS[group]} comes near a hole, so check their CRS."])
     return Evaluation(pd.DataFrame(rows), reliability, settings)
 
 
@@ -153,19 +197,26 @@ class _Case:
     hole: Flags
     alone: bool
 
-    def scene(self, context: int) -> Scene:
+    def scene(self, context: int, layers: LayerSet) -> Scene:
         """A tile stands alone, as in the paper. A site has all the context that it would have in use."""
         window = self.square.padded(0 if self.alone else max(context, MARGIN), self.cover.shape)
         area = Area.from_raster(self.hole, self.square.relative_to(window).corner)
-        return Scene(to_land(as_landcover(self.cover[window])), area)
+        cover = as_landcover(self.cover[window])
+        return with_lines(Scene(read_land(cover, legend_of(cover), layers), area), cover, layers)
 
 
 def _choose_cases(
-    covers: list[xr.DataArray], *, protocol: str, hectares: float | None, count: int, seed: int
+    covers: list[xr.DataArray],
+    layers: LayerSet,
+    *,
+    protocol: str,
+    hectares: float | None,
+    count: int,
+    seed: int,
 ) -> list[_Case]:
     """Up to `count` holes that do not overlap, taken from the maps in turn. Each names its ``source``.
 
-    They depend on the maps and the seed alone, so models compare in pairs.
+    They depend on the maps, the covariates' gaps and the seed alone, so models compare in pairs.
     """
     if protocol not in ("tiles", "sites"):
         raise SettingError(f"The protocol must be 'tiles' or 'sites', not {protocol!r}.")
@@ -173,15 +224,24 @@ def _choose_cases(
         raise SettingError("Tiles have a fixed size, so a size in hectares needs the protocol 'sites'.")
     radii = [None if protocol == "tiles" else _radius(cover, hectares) for cover in covers]
     searches = [
-        _search(cover, radius, count, derive_seed(seed, index))
+        _search(cover, layers, radius, count, derive_seed(seed, index))
         for index, (cover, radius) in enumerate(zip(covers, radii, strict=True))
     ]
     cases = list(islice(filter(None, chain.from_iterable(zip_longest(*searches))), count))
+    if len(cases) < 2 and layers.names:
+        raise MapError(
+            f"Fewer than two usable {protocol} on {listed(cover.source for cover in covers)} have data in "
+            f"{' and '.join(layers.names)}, so check the layers' extent and CRS, or use smaller sites."
+        )
     if len(cases) < 2:
         raise MapError(
             f"Fewer than two {protocol} that hold no nodata and are at most half water fit on "
             f"{', '.join(cover.source for cover in covers)}, so use a larger map or smaller sites."
         )
+    used = {id(case.cover) for case in cases}
+    unused = [cover.source for cover in covers if id(cover) not in used]
+    if layers.names and unused and count >= len(covers):
+        warn_notes([f"No hole fits where the covariates have data on {listed(unused)}, so it is left out."])
     return cases
 
 
@@ -199,20 +259,27 @@ def _radius(cover: xr.DataArray, hectares: float | None) -> float:
     return math.sqrt(pixels / math.pi)
 
 
-def _search(cover: xr.DataArray, radius: float | None, count: int, seed: int) -> Iterator[_Case]:
+def _search(
+    cover: xr.DataArray, layers: LayerSet, radius: float | None, count: int, seed: int
+) -> Iterator[_Case]:
     """Usable squares of a lattice, in random order. Only those tried are read, so the map may be huge."""
     rng = np.random.default_rng(seed)
     side = TILE if radius is None else park_side(radius)
     if side > min(cover.shape):
         return
     check_memory(
-        side**2 * (count + 40), f"{count:,} holes of {side:,} x {side:,} pixels", "use smaller sites"
+        side**2 * (count + 40 + layers.bytes_per_pixel),
+        f"{count:,} holes of {side:,} x {side:,} pixels",
+        "use smaller sites",
     )
     water, nodata = legend_of(cover).groups.get("water", ()), cover.attrs["_FillValue"]
     found = 0
     for square in random_squares(rng, cover.shape, side, _TRIES_PER_CASE * count):
         truth = cover.variable[square].values
-        if (truth != nodata).all() and np.isin(truth, water).mean() <= 0.5:
+        if (truth == nodata).any() or np.isin(truth, water).mean() > 0.5:
+            continue
+        covariates = layers.read(cover[square]) if layers.names else ()
+        if all(np.isnan(layer.values).mean() <= _MOST_MISSING for layer in covariates):
             hole = tile_hole(found) if radius is None else park_hole(rng, radius)
             found += 1
             yield _Case(cover, square, hole, alone=radius is None)

@@ -1,4 +1,4 @@
-"""Covariates from vector features: their attributes, and the distance to them."""
+"""Covariates from vector features: their attributes, the distance to them, and the pixels that they cross."""
 
 from typing import Any
 
@@ -8,21 +8,24 @@ import pandas as pd
 import scipy
 import shapely
 import xarray as xr
+from affine import Affine
 from dask.system import CPU_COUNT
 from numpy.typing import ArrayLike, NDArray
 from rasterio.features import rasterize
 
 from lulc_explorer.core.files import StrPath
-from lulc_explorer.errors import MapError, SettingError
+from lulc_explorer.core.window import Flags
+from lulc_explorer.errors import MapError, MaskError, SettingError
 from lulc_explorer.store.covariates.joins import joined, numbers
 from lulc_explorer.store.grid import Grid, distance_from
 from lulc_explorer.store.landcover import grid_of
 from lulc_explorer.store.messages import warn_notes
 from lulc_explorer.store.tables import find_column
 from lulc_explorer.store.vectors.outlines import read_outlines
-from lulc_explorer.store.vectors.shapes import reprojected
+from lulc_explorer.store.vectors.shapes import reprojected, simple_parts
 
 _BLOCK = 8
+_LINE_MARGIN = 4
 _FARTHEST = 10  # widths of the map; a feature farther off has the wrong CRS
 
 THREADS = min(CPU_COUNT, 4)
@@ -97,19 +100,41 @@ def distance_to(shapes: Any, *, like: xr.DataArray) -> xr.DataArray:
     return grid.wrap(distance, name="distance", attrs={"units": "m"})
 
 
+def read_lines(features: gpd.GeoDataFrame, grid: Grid) -> Flags:
+    """The pixels of lines, one wide and connected through corners, and those inside any polygons."""
+    from skimage.morphology import thin  # slow to import
+
+    parts = simple_parts(_in_map_crs(features, grid, features.attrs["source"]).geometry.to_numpy())
+    dimensions = shapely.get_dimensions(parts)
+    if len(parts) and not dimensions.any():
+        raise MaskError(f"{features.attrs['source']} holds only points here, and roads and rivers are lines.")
+    # Thinning wears down a line's end, which must not happen at the window's edge.
+    wider = grid.transform @ Affine.translation(-_LINE_MARGIN, -_LINE_MARGIN)
+    shape = tuple(size + 2 * _LINE_MARGIN for size in grid.shape)
+    lines, areas = (
+        rasterize(each, shape, transform=wider, dtype="uint8") > 0 if len(each) else np.zeros(shape, bool)
+        for each in (parts[dimensions == 1], parts[dimensions == 2])
+    )
+    # A line with several vertices to a pixel is drawn with a doubled pixel at each step sideways.
+    return (thin(lines, 2) | areas)[_LINE_MARGIN:-_LINE_MARGIN, _LINE_MARGIN:-_LINE_MARGIN]
+
+
 def _features(shapes: Any, grid: Grid) -> tuple[gpd.GeoDataFrame, str]:
     features = read_outlines(shapes)
     source = getattr(shapes, "attrs", {}).get("source", features.attrs["source"])
+    if (features := _in_map_crs(features, grid, source)).empty:
+        raise MapError(f"{source} has no feature on or near the map, so check its CRS.")
+    return features, source
+
+
+def _in_map_crs(features: gpd.GeoDataFrame, grid: Grid, source: str) -> gpd.GeoDataFrame:
     if features.crs and not grid.crs:
         raise MapError(f"The map has no CRS, so {source} cannot be laid over it: give it one with --crs.")
     if features.crs:
         features = features.set_geometry(
             reprojected(features.geometry.to_numpy(), features.crs, grid), crs=grid.crs
         )
-    features = features[np.isfinite(features.bounds).all(axis=1)]
-    if features.empty:
-        raise MapError(f"{source} has no feature on or near the map, so check its CRS.")
-    return features.set_crs(None, allow_override=True), source
+    return features[np.isfinite(features.bounds).all(axis=1)].set_crs(None, allow_override=True)
 
 
 def factorized(values: ArrayLike) -> tuple[NDArray[np.float32], tuple[str, ...]]:

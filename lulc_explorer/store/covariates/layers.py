@@ -16,14 +16,14 @@ from rasterio.warp import Resampling
 
 from lulc_explorer.core.files import StrPath
 from lulc_explorer.core.land import Covariate
-from lulc_explorer.errors import MapError, SettingError, TooLargeError
+from lulc_explorer.errors import SettingError, TooLargeError
 from lulc_explorer.store.conventions import north_up, single_layer, tagged_nodata
 from lulc_explorer.store.covariates.features import attribute, distance_to, factorized
 from lulc_explorer.store.grid import Grid
 from lulc_explorer.store.landcover import grid_of
 from lulc_explorer.store.messages import Question
 from lulc_explorer.store.rasters.files import MapSource, contents_of
-from lulc_explorer.store.rasters.raster import Contents, Raster, pick
+from lulc_explorer.store.rasters.raster import Contents, Layer, Raster, pick
 from lulc_explorer.store.rasters.warp import resample
 from lulc_explorer.store.rasters.windowed import Converted
 from lulc_explorer.store.vectors.outlines import read_outlines, vector_members
@@ -37,8 +37,10 @@ _FINER = 1.2  # pixels to a cell, past which interpolation would start to skip s
 _FILLS = (-9999, -99999, -32768)  # files use these as nodata without saying so
 
 
-def read_covariate(name: str, layer: MapSource, grid: Grid, *, categorical: bool = False) -> Covariate:
-    """A raster on any grid, on `grid`. Only the part that is needed is read.
+def read_covariate(
+    name: str, layer: MapSource | Raster, grid: Grid, *, categorical: bool = False
+) -> Covariate:
+    """A raster on any grid, on `grid`, with NaN where it does not reach. Only that part is read.
 
     Numbers are interpolated, or averaged if they are finer. Categories go by nearest neighbour: those of a
     layer from `as_categories`, and any layer's values if it is `categorical`.
@@ -47,6 +49,8 @@ def read_covariate(name: str, layer: MapSource, grid: Grid, *, categorical: bool
         layer = single_layer(_unblended(layer) if categorical else layer, f"covariate {name}")
         attrs = layer.attrs  # its encoding's nodata is NaN already, and once scaled may be a real value
         raster = replace(Raster.from_array(layer), nodata=tagged_nodata(attrs))
+    elif isinstance(layer, Raster):
+        raster, attrs = layer, {}
     else:
         source, layers = contents_of(layer)
         raster, attrs = pick(layers, source, band=None, year=None).open(), {}
@@ -56,9 +60,9 @@ def read_covariate(name: str, layer: MapSource, grid: Grid, *, categorical: bool
     values = _values(raster, grid, smooth=not (categorical or categories))
     if categorical and not categories:
         values, categories = factorized(values)
-    if np.isnan(values).all():
-        raise MapError(f"The covariate {name} does not overlap the map, or has no value there.")
-    return Covariate(name, values, categories, units=str(attrs.get("units", "")))
+    elif not categories:
+        values = values * np.float32(raster.scale) + np.float32(raster.offset)
+    return Covariate(name, values, categories, units=raster.units)
 
 
 def _values(raster: Raster, grid: Grid, *, smooth: bool) -> NDArray[np.float32]:
@@ -110,6 +114,20 @@ def open_bands(
     one, by name or by number from 1.
     """
     grid = grid_of(like)
+    bands = {}
+    for label, layer in bands_of(path, band).items():
+        raster = layer.open()
+        values = grid.wrap(_values(raster, grid, smooth=smooth))
+        if smooth and grid.offset_in(raster.grid) is None:
+            # For `as_categories`, which may be called when an upload's file is gone.
+            nearest = grid.wrap(_values(raster, grid, smooth=False))
+            values.encoding["resampled"] = values.copy(deep=False), nearest
+        bands[label] = values
+    return bands
+
+
+def bands_of(path: StrPath | Contents, band: int | str | None) -> dict[str, Layer]:
+    """A raster's bands, or the one asked for, under their names or numbers."""
     name, layers = contents_of(path)
     if band is not None or not layers:
         layers = [pick([replace(layer, is_colour=False) for layer in layers], name, band=band, year=None)]
@@ -117,16 +135,7 @@ def open_bands(
         raise TooLargeError(
             f"{name} has {len(layers):,} bands, and the limit is {MAX_COVARIATES} covariates."
         )
-    bands = {}
-    for layer in layers:
-        raster = layer.open()
-        values = grid.wrap(_values(raster, grid, smooth=smooth))
-        if smooth and grid.offset_in(raster.grid) is None:
-            # For `as_categories`, which may be called when an upload's file is gone.
-            nearest = grid.wrap(_values(raster, grid, smooth=False))
-            values.encoding["resampled"] = values.copy(deep=False), nearest
-        bands[layer.label.removeprefix("band ")] = values
-    return bands
+    return {layer.label.removeprefix("band "): layer for layer in layers}
 
 
 def open_covariates(
@@ -148,7 +157,7 @@ def open_covariates(
     for name, text in sources.items():
         path, part = file_and_part(text)
         table, key = file_and_part(joins[name]) if name in joins else (None, None)
-        features, part = _vectors(path, part)
+        features, part = vectors_in(path, part)
         if table and (features is None or not part):
             raise SettingError(f"To join {table}, write the covariate as {name}=POLYGONS:COLUMN.")
         if features is None:
@@ -173,7 +182,7 @@ def file_and_part(text: str) -> tuple[str, str | None]:
     return text, None
 
 
-def _vectors(path: str, part: str | None) -> tuple[gpd.GeoDataFrame | None, str | None]:
+def vectors_in(path: str, part: str | None) -> tuple[gpd.GeoDataFrame | None, str | None]:
     """The features of a vector file, and what is left of `part` once it has named a layer, if it must."""
     file = Path(path).expanduser()
     inside = [member.name for member in file.glob("*")]

@@ -100,7 +100,10 @@ class GdalFile:
             crs = None if dataset.transform.is_identity else earth_crs(dataset.crs)
             table = _class_table(dataset, number, self.path)
             table = ClassTable(table.names or flag_names(tags), table.colors)
-            return Raster(_Band(self, dataset, number), crs, transform, nodata, stored_legend(tags), table)
+            units = dataset.units[number - 1] or tags.get("units") or tags.get("UNITS", "")
+            scaling = units, dataset.scales[number - 1], dataset.offsets[number - 1]
+            band = _Band(self, dataset, number)
+            return Raster(band, crs, transform, nodata, stored_legend(tags), table, *scaling)
 
 
 class _Band(Windowed):

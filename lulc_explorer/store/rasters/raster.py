@@ -20,7 +20,7 @@ from lulc_explorer.store.rasters.windowed import Windowed, windowed
 
 @dataclass(frozen=True)
 class Raster:
-    """One band as it is stored, in any orientation."""
+    """One band as it is stored, in any orientation. Times `scale`, plus `offset`, it is in `units`."""
 
     pixels: Windowed
     crs: CRS | None
@@ -28,6 +28,9 @@ class Raster:
     nodata: Sequence[float]
     legend: Legend | None = None
     table: ClassTable = field(default_factory=ClassTable)
+    units: str = ""
+    scale: float = 1.0
+    offset: float = 0.0
 
     @classmethod
     def from_array(cls, array: xr.DataArray, what: str = "land cover") -> Self:
@@ -35,7 +38,9 @@ class Raster:
         grid = Grid.from_array(array)
         nodata = tagged_nodata(array.attrs, array.encoding)
         table = ClassTable(flag_names(array.attrs))
-        return cls(windowed(array), grid.crs, grid.transform, nodata, stored_legend(array.attrs), table)
+        attrs = array.attrs
+        scaling = str(attrs.get("units", "")), attrs.get("scale_factor", 1.0), attrs.get("add_offset", 0.0)
+        return cls(windowed(array), grid.crs, grid.transform, nodata, stored_legend(attrs), table, *scaling)
 
     @property
     def grid(self) -> Grid:

@@ -19,6 +19,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from lulc_explorer.errors import LulcError, MaskError, TooLargeError
 from lulc_explorer.store.conventions import parse_crs
+from lulc_explorer.store.grid import Bounds, Grid, transformer
 from lulc_explorer.store.messages import OutlineQuestion, check_size, listed, reading
 from lulc_explorer.store.rasters.files import in_zip, is_clutter, source_name
 from lulc_explorer.store.rasters.gdal import for_pyogrio
@@ -45,7 +46,12 @@ class VectorFiles(NamedTuple):
 
 
 def read_outlines(
-    source: Any, *, layer: str | None = None, where: str | None = None, crs: Any = None
+    source: Any,
+    *,
+    layer: str | None = None,
+    where: str | None = None,
+    crs: Any = None,
+    near: Grid | None = None,
 ) -> gpd.GeoDataFrame:
     """Read features of any geometry type with their attributes.
 
@@ -60,6 +66,8 @@ def read_outlines(
         An SQL condition on the attributes, such as ``"NAME = 'Look Park'"``.
     crs
         The CRS of the coordinates, if the source states none or a wrong one.
+    near
+        Read only the features around this grid, of which there may be none.
 
     Returns
     -------
@@ -71,11 +79,14 @@ def read_outlines(
         with tempfile.TemporaryDirectory() as folder:
             if not isinstance(source, VectorFiles):
                 source = VectorFiles(source_name(source), _datasets(source, Path(folder)))
-            name, features = source.name, _read(source, layer, where, Path(folder))
+            name, features = source.name, _read(source, layer, where, near, Path(folder))
     else:
         name, features = "The outline", _from_objects(source)
         features = _filtered(features, where, "the outline")
-    if features.empty:
+        if near:
+            box = shapely.box(*_bounds_in(near, features.crs))
+            features = features[features.envelope.intersects(box)]
+    if features.empty and not near:
         raise MaskError(f"{name} holds no features.")
     if (vertices := shapely.get_num_coordinates(features.geometry.array).sum()) > MAX_VERTICES:
         raise TooLargeError(
@@ -125,7 +136,9 @@ def _datasets(source: Any, scratch: Path) -> list[str]:
             return datasets
 
 
-def _read(files: VectorFiles, layer: str | None, where: str | None, scratch: Path) -> gpd.GeoDataFrame:
+def _read(
+    files: VectorFiles, layer: str | None, where: str | None, near: Grid | None, scratch: Path
+) -> gpd.GeoDataFrame:
     try:
         with warnings.catch_warnings():
             # GDAL remarks on rings and IDs that are put right here, and on dimensions that are not used.
@@ -145,7 +158,7 @@ def _read(files: VectorFiles, layer: str | None, where: str | None, scratch: Pat
                     label = stem if path.startswith("GeoJSON:") else name
                     layers[f"{label} ({number + 1})" if label in layers else label] = path, name
             path, name = layers[_pick_layer(layers, layer, files.name)]
-            return _read_layer(path, name, where, files.name)
+            return _read_layer(path, name, where, near, files.name)
     # pyogrio fails with UnboundLocalError on a CRS that is not UTF-8.
     except (pyogrio.errors.CRSError, pyproj.exceptions.CRSError, UnboundLocalError) as error:
         raise MaskError(
@@ -180,11 +193,15 @@ def _pick_layer(layers: Mapping[str, tuple[str, str]], wanted: str | None, name:
     return labels[0]
 
 
-def _read_layer(path: str, layer: str, where: str | None, name: str) -> gpd.GeoDataFrame:
-    options = {"layer": layer, "fid_as_index": True}
+def _read_layer(path: str, layer: str, where: str | None, near: Grid | None, name: str) -> gpd.GeoDataFrame:
+    options: dict[str, Any] = {"layer": layer, "fid_as_index": True}
     info = pyogrio.read_info(path, layer=layer, force_feature_count=True)
     count, ids = info["features"], None
-    if where and info["driver"] in ("GPKG", "ESRI Shapefile", "OpenFileGDB") and len(info["fields"]):
+    if near:
+        options["bbox"] = _bounds_in(near, info["crs"] and pyproj.CRS(info["crs"]))
+        if count > MAX_FEATURES:
+            count = len(pyogrio.read_bounds(path, layer=layer, bbox=options["bbox"])[0])
+    elif where and info["driver"] in ("GPKG", "ESRI Shapefile", "OpenFileGDB") and len(info["fields"]):
         # One park can come from a national file without reading every other shape.
         attributes = pyogrio.read_dataframe(path, read_geometry=False, **options)
         ids = attributes.index[matching(attributes, where, name)].to_numpy()
@@ -196,6 +213,14 @@ def _read_layer(path: str, layer: str, where: str | None, name: str) -> gpd.GeoD
         features = features.drop(columns=["tessellate", "extrude", "visibility"], errors="ignore")
         features = features.dropna(axis="columns", how="all") if features.geometry.notna().any() else features
     return _filtered(features, where, name)
+
+
+def _bounds_in(grid: Grid, crs: pyproj.CRS | None) -> Bounds:
+    """A grid's bounds in another CRS. Across the date line they go right round the world."""
+    if not (grid.crs and crs and (crs.is_geographic or crs.is_projected)) or crs.name.startswith("Undefined"):
+        return grid.bounds
+    left, bottom, right, top = transformer(grid.crs, crs).transform_bounds(*grid.bounds)
+    return (left, bottom, right, top) if left < right else (-360, bottom, 360, top)
 
 
 def _filtered(features: gpd.GeoDataFrame, where: str | None, name: str) -> gpd.GeoDataFrame:
