@@ -14,8 +14,8 @@ ROAD = HOLE & (np.arange(24) == 12)
 
 
 @pytest.fixture
-def cover():
-    return lx.open_landcover(lx.open_sample("raleigh"), coarsen=3)[30:54, 30:54]
+def cover(on_grid, codes):
+    return lx.open_landcover(on_grid(codes), coarsen=3)[:24, :24]
 
 
 @pytest.mark.parametrize("model", ["pixelcnn", SCCAR(draws=8)], ids=["pixelcnn", "sccar"])
