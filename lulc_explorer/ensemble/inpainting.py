@@ -76,9 +76,9 @@ def inpaint(
         Overrides the map's own legend.
     keep
         Classes whose observed pixels stay and which are drawn nowhere else, an area whose observed pixels
-        stay, or a list of both. The model sees what is kept.
+        stay, or a list of both.
     paint
-        For each class, an area of the mask that is set to it. The model sees what is painted.
+        For each class, an area of the mask that is set to it.
     forbid
         Classes that are never drawn.
     hide
