@@ -14,6 +14,7 @@ and CSV) and `messages`.
 from lulc_explorer.store import cf
 from lulc_explorer.store.conventions import single_layer
 from lulc_explorer.store.covariates.features import THREADS, attribute, distance_to
+from lulc_explorer.store.covariates.layer_set import LINE_GROUPS, LayerSet
 from lulc_explorer.store.covariates.layers import (
     MAX_COVARIATES,
     Covariates,
@@ -24,6 +25,7 @@ from lulc_explorer.store.covariates.layers import (
     read_covariate,
 )
 from lulc_explorer.store.dates import (
+    LEAST_AGREEMENT,
     aligned,
     check_dates,
     joint_legend,
@@ -60,6 +62,8 @@ from lulc_explorer.store.vectors.rasterize import open_area
 from lulc_explorer.store.vectors.shapes import polygons_in, reprojected
 
 __all__ = [
+    "LEAST_AGREEMENT",
+    "LINE_GROUPS",
     "MAX_COVARIATES",
     "MAX_PIXELS",
     "MAX_UPLOAD_BYTES",
@@ -72,6 +76,7 @@ __all__ = [
     "Bounds",
     "Covariates",
     "Grid",
+    "LayerSet",
     "LegendSource",
     "MapQuestion",
     "MapSource",
