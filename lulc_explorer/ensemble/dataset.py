@@ -96,7 +96,7 @@ class Recorder:
             "mask_pixels": len(known),
             "compared_pixels": int(known.sum()),
         }
-        if used := [group for group, line in scene.lines.items() if line.any()]:
+        if used := [group for group, line in scene.lines.items() if line[scene.fill].any()]:
             self.attrs["known_lines"] = ", ".join(used)
 
     def record(

@@ -48,15 +48,20 @@ def with_lines(scene: Scene, cover: xr.DataArray, layers: LayerSet) -> Scene:
     return replace(scene, lines={key: line for key, line in lines.items() if {*legend.groups[key]} - barred})
 
 
-def line_notes(scene: Scene, layers: LayerSet) -> list[str]:
-    """A sentence for each kind of known line that has nothing to do."""
+def layer_notes(scene: Scene, layers: LayerSet) -> list[str]:
+    """A sentence for each kind of known line that has nothing to do, and for an unchanged earlier map."""
     notes = []
+    if (earlier := scene.land.covariate(BEFORE)) and _agreement(earlier, scene) == 1:
+        notes.append(
+            "The earlier map equals the map on all the land around the mask, so the members allow for almost "
+            "no change; check that it is of another date."
+        )
     for group in layers.lines:
         kind = LINE_GROUPS[group]
         if group not in scene.lines:
             notes.append(f"Every {group} class is kept or forbidden, so the known {kind} are left out.")
-        elif not scene.lines[group].any():
-            notes.append(f"None of the known {kind} comes near the mask, so check their CRS if some should.")
+        elif not scene.lines[group][scene.fill].any():
+            notes.append(f"None of the known {kind} crosses the mask, so check their CRS if some should.")
     return notes
 
 
@@ -100,14 +105,19 @@ def _fault(layer: Covariate, scene: Scene, around: Flags) -> LulcError | None:
     if high - low <= 1e-6 * abs(high):  # interpolation rounds
         value = layer.categories[int(low)] if layer.categories else f"{low:g}"
         return MapError(f"{title} is constant ({value}) in and around the mask, so leave it out.")
-    if layer.codes and (shared := scene.evidence.known & ~scene.mask & ~missing).any():
-        earlier = scene.land.legend.index(layer.codes)[layer.values[shared].astype(np.uint8)]
-        if (same := np.mean(earlier == scene.land.classes[shared])) < LEAST_AGREEMENT:
-            return LegendError(
-                f"{title} seems to have another legend, for it agrees with only {same:.0%} of the land "
-                "around the mask, so give both maps the same codes."
-            )
+    if layer.codes and (same := _agreement(layer, scene)) < LEAST_AGREEMENT:
+        return LegendError(
+            f"{title} seems to have another legend, for it agrees with only {same:.0%} of the land "
+            "around the mask, so give both maps the same codes."
+        )
     return None
+
+
+def _agreement(earlier: Covariate, scene: Scene) -> float:
+    """The share of the visible land that has not changed, or NaN if the two maps share none."""
+    shared = scene.evidence.known & ~scene.mask & ~np.isnan(earlier.values)
+    classes = scene.land.legend.index(earlier.codes)[earlier.values[shared].astype(np.uint8)]
+    return float(np.mean(classes == scene.land.classes[shared])) if shared.any() else np.nan
 
 
 def _title(name: str) -> str:

@@ -16,7 +16,7 @@ from lulc_explorer.core.files import StrPath
 from lulc_explorer.core.measures import check_connectivity
 from lulc_explorer.core.runs import check_count, check_seed
 from lulc_explorer.ensemble.dataset import Recorder
-from lulc_explorer.ensemble.informing import check_informed, line_notes
+from lulc_explorer.ensemble.informing import check_informed, layer_notes
 from lulc_explorer.ensemble.reading import Keep, Outline, read_scene
 from lulc_explorer.ensemble.sampler import Sampler
 from lulc_explorer.ensemble.scene import Scene
@@ -221,7 +221,7 @@ def _start(
     check_informed(inpainter, layers)
     context = inpainter.context + (PRACTICE_REACH if temperature == "auto" else 0)
     scene, cover = read(context=context, samples=samples, layers=layers)
-    notes = line_notes(scene, layers)
+    notes = layer_notes(scene, layers)
 
     attrs: dict[str, Any] = {**describe_model(model, inpainter), "seed": seed, "package_version": __version__}
     sampler = Sampler(scene, inpainter, samples=samples, seed=seed, temperature=1.0, cancel=cancel)

@@ -173,8 +173,20 @@ def test_lines_with_nothing_to_do_are_warned_of(run, model):
     with pytest.warns(LulcWarning, match="Every water class is kept or forbidden"):
         result = run(model=model, keep="water", lines={"water": line((20, 0), (20, 99))})
     assert not model.problems[-1].lines and "known_lines" not in result.attrs
-    with pytest.warns(LulcWarning, match="None of the known roads comes near the mask"):
+    with pytest.warns(LulcWarning, match="None of the known roads crosses the mask"):
         assert "known_lines" not in run(model=model, lines={"developed": line((900, 0), (900, 9))}).attrs
+
+
+def test_a_line_that_passes_beside_the_mask_is_not_said_to_be_followed(run, model):
+    with pytest.warns(LulcWarning, match="None of the known roads crosses the mask"):
+        assert "known_lines" not in run(model=model, lines={"developed": line((4, 0), (4, 99))}).attrs
+
+
+def test_the_map_itself_is_no_earlier_map_and_no_elevation(run, model, on_grid, codes):
+    with pytest.warns(LulcWarning, match="earlier map equals the map"):
+        run(model=model, before=on_grid(codes))
+    with pytest.raises(lx.LulcError, match="elevation holds categories"):
+        run(model=model, elevation=as_landcover(on_grid(codes)))
 
 
 def test_paint_is_told_from_what_is_kept(shown, codes, hole):

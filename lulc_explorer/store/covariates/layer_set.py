@@ -138,7 +138,7 @@ def _open_elevation(source: MapSource) -> _Reader:
 
     def in_metres(grid: Grid) -> Covariate:
         heights = read_covariate(ELEVATION, layer, grid)
-        if heights.categories:
+        if heights.categories or _names_classes(layer, ELEVATION):
             raise SettingError("The elevation holds categories, so give it as a covariate of another name.")
         words = re.findall("[a-z]+", heights.units.lower())
         sizes = (
@@ -172,11 +172,16 @@ def _open_covariate(name: str, source: MapSource, categorical: set[str]) -> Iter
     yield name, drawn
 
 
+def _names_classes(layer: Any, what: str) -> bool:
+    raster = Raster.from_array(layer, what) if isinstance(layer, xr.DataArray) else layer
+    return bool(raster.legend or raster.table.names)
+
+
 def _read(name: str, layer: Any, categorical: bool, grid: Grid) -> Covariate:
     """A layer that names its classes is categorical too. Only the categories on `grid` are listed."""
-    raster = Raster.from_array(layer, f"covariate {name}") if isinstance(layer, xr.DataArray) else layer
-    is_named = bool(raster.legend or raster.table.names)
-    found = read_covariate(name, layer, grid, categorical=categorical or is_named)
+    found = read_covariate(
+        name, layer, grid, categorical=categorical or _names_classes(layer, f"covariate {name}")
+    )
     if not found.categories:
         return found
     values, present = factorized(found.values)
