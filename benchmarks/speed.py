@@ -105,9 +105,7 @@ if __name__ == "__main__":
         "MPSlib": HOLE.sum() / statistics.mean(time_mpslib(*case) for case in cases),
         "one pass per pixel": 1 / time_one_pass(cases[0][0]),
     }
-    print(f"{CORES} cores, CUDA {'on' if torch.cuda.is_available() else 'off'}")
+    print(f"{CORES} cores")
     print(f"First completions after {first:.3f} s, and 100 after {whole:.3f} s")
-    if torch.cuda.is_available():
-        print(f"1,000 completions after {time_product(cases[0][0], 1000)[1]:.3f} s")
     for name, rate in rates.items():
         print(f"{name:20}{rate:>10,.0f} pixels a second{rate / rates['MPSlib']:>10.3f} x MPSlib")

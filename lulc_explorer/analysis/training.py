@@ -100,10 +100,13 @@ def train(
     ]
     if (pixels := sum(cover.size for cover in covers)) > MAX_PIXELS:
         raise TooLargeError(f"The maps hold {pixels:,} pixels, and training takes up to {MAX_PIXELS:,}.")
-    return fit(task, [_land(cover) for cover in covers], output, steps=steps, seed=seed, progress=progress)
+    return fit(
+        task, [training_land(cover) for cover in covers], output, steps=steps, seed=seed, progress=progress
+    )
 
 
-def _land(cover: xr.DataArray) -> Land:
+def training_land(cover: xr.DataArray) -> Land:
+    """A whole map, with the classes that would be on offer in it."""
     cover = as_landcover(cover.compute())
     legend = offered_legend(legend_of(cover), np.unique(cover.values).tolist())
     return Land(legend.index(cover.values), legend, Grid.from_array(cover).pixel_size)

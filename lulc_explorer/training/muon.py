@@ -31,6 +31,19 @@ class Muon(torch.optim.Optimizer):
                 matrix.sub_(update.reshape(matrix.shape), alpha=rate)
 
 
+def muon_and_adam(network: torch.nn.Module, *, rate: float, decay: float) -> list[torch.optim.Optimizer]:
+    """Muon for the layers' matrices, and Adam for biases, scores and the table of identities."""
+    matrices: list[torch.Tensor] = []
+    rest: list[torch.Tensor] = []
+    for name, parameter in network.named_parameters():
+        is_matrix = parameter.ndim == 2 and len(parameter) > 1 and name != "identity"
+        (matrices if is_matrix else rest).append(parameter)
+    return [
+        Muon(matrices, lr=rate, weight_decay=decay),
+        torch.optim.AdamW(rest, rate, betas=(0.9, 0.99), weight_decay=0, fused=True),
+    ]
+
+
 def _orthogonalize(matrix: torch.Tensor) -> torch.Tensor:
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonalize(matrix.T).T

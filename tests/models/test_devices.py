@@ -14,15 +14,17 @@ def two_gpus(monkeypatch):
 @pytest.mark.parametrize("device", ["auto", "cpu"])
 def test_the_compiled_sampler_is_used_even_beside_a_gpu(two_gpus, device):
     assert check_device(device) == "cpu"
-    assert load_model(device=device)._on_device is None
+    assert load_model(device=device) is load_model()
 
 
-def test_a_gpu_gets_a_model_of_its_own(two_gpus, monkeypatch):
-    monkeypatch.setattr(torch.nn.Module, "to", lambda network, device: device)
-    on_gpu = load_model(device="cuda:1")
-    assert on_gpu._on_device == "cuda:1"
-    assert load_model(on_gpu) is on_gpu
-    assert load_model(on_gpu, device="cpu")._on_device is load_model()._on_device is None
+def test_a_model_that_can_use_a_gpu_is_moved_to_it(two_gpus):
+    class Movable:
+        def on_device(self, device):
+            return f"on {device}"
+
+    assert load_model(Movable(), device="cuda:1") == "on cuda:1"
+    assert load_model(Movable(), device="cuda") == "on cuda:0"
+    assert isinstance(load_model(Movable()), Movable)
 
 
 @pytest.mark.parametrize(

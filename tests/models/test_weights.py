@@ -4,7 +4,7 @@ from safetensors.torch import save_file
 
 from lulc_explorer.errors import FormatError, SettingError
 from lulc_explorer.models import load_model
-from lulc_explorer.models.neighborhood.model import SHIPPED_WEIGHTS
+from lulc_explorer.models.neighborhood.parts import SHIPPED_WEIGHTS
 from lulc_explorer.models.weights import Weights
 
 
@@ -15,7 +15,7 @@ def shipped():
 
 def test_weights_load_by_path_and_are_told_apart_by_hash(shipped, tmp_path):
     shipped.write(tmp_path / "same")
-    shipped.tensors["score.weight"][0, 0] += 1
+    shipped.tensors["pixels.score.weight"][0, 0] += 1
     shipped.write(tmp_path / "other")
     assert load_model(tmp_path / "same").weights_hash == load_model().weights_hash
     assert load_model(str(tmp_path / "other")).weights_hash != load_model().weights_hash
@@ -52,7 +52,7 @@ def test_foreign_weights_are_refused_by_cause(tmp_path, header, cause):
 
 @pytest.mark.parametrize("spoil", [lambda tensor: tensor * torch.nan, torch.Tensor.bfloat16])
 def test_weights_that_are_not_plain_numbers_are_refused(shipped, tmp_path, spoil):
-    shipped.tensors["score.weight"] = spoil(shipped.tensors["score.weight"])
+    shipped.tensors["pixels.score.weight"] = spoil(shipped.tensors["pixels.score.weight"])
     shipped.write(tmp_path / "weights")
     with pytest.raises(FormatError, match="finite"):
         load_model(tmp_path / "weights")
@@ -69,8 +69,8 @@ def test_a_flipped_bit_is_refused(shipped, tmp_path):
 
 def test_an_edited_constant_fails_the_checksum(tmp_path):
     model = load_model()
-    model.config.weights(model._network).write(path := tmp_path / "weights")
-    path.write_bytes(path.read_bytes().replace(rb"purity\": 1.1", rb"purity\": 1.2"))
+    model.config.weights(model.parts).write(path := tmp_path / "weights")
+    path.write_bytes(path.read_bytes().replace(rb"pooling\": 0.5", rb"pooling\": 0.6"))
     with pytest.raises(FormatError, match="checksum"):
         load_model(path)
 
@@ -85,8 +85,8 @@ def test_an_edited_constant_fails_the_checksum(tmp_path):
         ("neighborhood", {"width": 10**6}, "do not fit"),
         ("neighborhood", {"width": 10**30}, "damaged"),
         ("neighborhood", {"width": 64.0}, "width cannot be 64.0"),
-        ("neighborhood", {"pull": float("nan")}, "pull cannot be nan"),
-        ("neighborhood", {"pull": 10**400}, "damaged"),
+        ("neighborhood", {"novelty": float("nan")}, "novelty cannot be nan"),
+        ("neighborhood", {"novelty": 10**400}, "damaged"),
         ("neighborhood", {"blend": [1, 0]}, "blend cannot be"),
         ("neighborhood", {"hole_depths": [5, 1]}, "hole_depths must rise"),
         ("neighborhood", {"rare_share": 0}, "rare_share must be positive"),
@@ -100,7 +100,7 @@ def test_an_edited_constant_fails_the_checksum(tmp_path):
 )
 def test_damaged_settings_are_refused_by_cause(tmp_path, name, change, cause):
     model = load_model(name)
-    weights = model.config.weights(model.network if name == "pixelcnn" else model._network)
+    weights = model.config.weights(model.network if name == "pixelcnn" else model.parts)
     weights.config.update(change)
     weights.write(tmp_path / "weights")
     with pytest.raises(FormatError, match=cause):

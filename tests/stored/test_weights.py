@@ -2,12 +2,14 @@
 
 import json
 from pathlib import Path
+from threading import Event
 
 import numpy as np
 import pytest
 
-from lulc_explorer.legend import NLCD, Legend
-from lulc_explorer.models import load_model
+from lulc_explorer.core.land import BEFORE, Covariate
+from lulc_explorer.legend import NLCD, UNKNOWN, Legend
+from lulc_explorer.models import Problem, load_model
 from lulc_explorer.models.weights import Weights
 
 STORED = Path(__file__).with_name("samples")
@@ -44,9 +46,25 @@ def test_format_1_keeps_the_hash_that_ensembles_recorded(name, recorded):
 
 
 @pytest.mark.parametrize("name", ["neighborhood", "pixelcnn"])
-def test_format_1_gets_the_constants_of_its_release(name, tmp_path):
+def test_format_1_gets_the_constants_that_suit_it(name):
     """The stored config is the header of the same network in format 2."""
-    old = STORED / f"{name}-1.safetensors"
+    model = load_model(STORED / f"{name}-1.safetensors")
     config = json.loads((STORED / f"{name}-2.json").read_text("utf-8"))
-    Weights(name, config, Weights.read(old).tensors, version=2).write(tmp_path / "new")
-    assert load_model(old).config == load_model(tmp_path / "new").config
+    assert model.config == model.config.of(Weights(name, config, {}, version=2))
+
+
+def test_format_1_takes_an_earlier_map_and_is_blind_to_paint():
+    model, truth = load_model(STORED / "neighborhood-1.safetensors"), tiles()[1]
+    fill = np.pad(np.ones((16, 16), bool), 12)
+
+    def drawn(classes, fill, **more):
+        hidden = np.where(fill, np.uint8(UNKNOWN), classes)
+        problem = Problem(hidden, fill, NLCD, np.ones(len(NLCD), bool), 30.0, 5, **more)
+        return np.concatenate([batch.members for batch in model.sample(problem, 0, 1.0, Event())])[:, fill]
+
+    codes = tuple(NLCD.codes.tolist())
+    before = Covariate(BEFORE, truth.astype(np.float32), tuple(map(str, codes)), codes)
+    assert (drawn(truth, fill, covariates=(before,)) == truth[fill]).mean() > 0.9
+    spot = np.pad([[True]], (20, 19))
+    water, town = (np.where(spot, NLCD.index(code), truth) for code in (11, 24))
+    assert (drawn(water, fill & ~spot, given=spot) == drawn(town, fill & ~spot, given=spot)).all()

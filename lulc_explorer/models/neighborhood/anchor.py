@@ -1,68 +1,83 @@
-"""What keeps the middle of a large hole like the land around it.
+"""What keeps the middle of a large hole like the land around it, and like its covariates.
 
 Far from the rim the network sees only what it drew itself, and drifts: a town thins out, or a pond grows
-into a lake in a desert. On the training maps the land near a rim predicts a hole's class shares without
-bias. So each member aims at shares drawn around those, and leans against whatever it has too much of.
-Only totals are held, so the pattern stays the network's.
+into a lake in a desert. The land near the rim, adjusted for what the covariates say, predicts a hole's class
+shares with little bias. So each member aims at shares drawn around those, and leans against whatever it has
+too much of. Only totals are held, so the pattern stays the network's.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from scipy.special import gammaincinv
-from torch import Tensor
 
+from lulc_explorer.models.neighborhood.adviser import Advice
 from lulc_explorer.models.neighborhood.config import NeighborhoodConfig
 from lulc_explorer.models.neighborhood.kernels import inner_kernel
-from lulc_explorer.models.neighborhood.scene import Layout
-from lulc_explorer.models.neighborhood.stencil import DEVELOPED, PLAIN
-
-KINDS = 3
+from lulc_explorer.models.neighborhood.layout import Layout
+from lulc_explorer.models.neighborhood.stencil import KINDS, PLAIN
 
 
 class Anchor(NamedTuple):
     grip: NDArray[np.float32]
     """Per pixel, from 0 to 1: how firmly it is steered, and how much it counts."""
-    passed: NDArray[np.float64]
-    """Per pixel, the sum of `grip` from the rim to it."""
+    expected: NDArray[np.float32]
+    """Per cell of the wide view, each class's expected share."""
+    passed: NDArray[np.float32]
+    """Per pixel and kind, the expected share times `grip`, summed from the rim to it."""
     shares: NDArray[np.float64]
     """Per class, its expected share of the gripped pixels."""
-    leanings: NDArray[np.float32]
-    """Per cell of the wide view and class, what is added to the logit."""
+    certainty: NDArray[np.float64]
+    """Per class, from 0 to 1, how well the covariates pick it out."""
     constants: tuple[float, float, float, float]
     """The config's class gain, kind gain, slack pixels and slack share, in a form for compiled code."""
 
 
-def anchor_to_rim(config: NeighborhoodConfig, scene: Layout) -> Anchor:
-    expected = np.square(scene.wide) @ np.array(config.blend, np.float32)
-    seen = expected.sum(1, keepdims=True)
-    expected /= np.where(seen > 0, seen, 1)
-    firmest = np.interp(scene.depth.max(), config.hole_depths, (0, 1))
-    grip = np.interp(scene.depth, config.anchor_depths, (0, firmest)) * (seen[scene.cell, 0] > 0)
-    shares = np.bincount(scene.cell, grip, len(expected)) @ expected / max(grip.sum(), 1e-9)
-    leanings = config.place_gain * (expected - shares) / (expected + shares + config.slack_share)
+def set_anchor(config: NeighborhoodConfig, layout: Layout, advice: Advice, held: NDArray[np.bool_]) -> Anchor:
+    """It grips only the `held` pixels."""
+    blend = np.array(config.blend, np.float32)
+    expected = np.square(layout.wide) @ blend
+    firmest = np.interp(layout.depth.max(), config.hole_depths, (0, 1))
+    grip = (
+        np.interp(layout.depth, config.anchor_depths, (0, firmest))
+        * (expected.sum(1) > 0)[layout.cell]
+        * held
+    )
+    certainty = np.zeros(len(layout.kinds))
+    if len(advice.chances) and firmest:
+        expected[:] = 0
+        np.add.at(expected, layout.cell, advice.chances[: len(grip)])
+        expected *= np.exp(advice.excess) @ blend
+        certainty = ((advice.sharpness - advice.shares) / (1 - advice.shares + 1e-6)).clip(0, 1).astype(float)
+    expected /= np.maximum(expected.sum(1, keepdims=True), 1e-30)
+    shares = np.bincount(layout.cell, grip, len(expected)) @ expected / max(grip.sum(), 1e-9)
+    passed = ((expected @ np.eye(KINDS)[layout.kinds])[layout.cell] * grip[:, None]).cumsum(0)
     constants = config.class_gain, config.kind_gain, config.slack_pixels, config.slack_share
-    return Anchor(grip.astype(np.float32), grip.cumsum(), shares, leanings.astype(np.float32), constants)
+    return Anchor(grip.astype(np.float32), expected, passed.astype(np.float32), shares, certainty, constants)
 
 
 def draw_aims(
-    config: NeighborhoodConfig, scene: Layout, anchor: Anchor, uniform: NDArray[np.float64]
+    config: NeighborhoodConfig, layout: Layout, anchor: Anchor, normal: NDArray
 ) -> NDArray[np.float64]:
-    """Per member: each class's share of its kind, and then each kind's share of the hole."""
-    of_kind = np.eye(KINDS)[scene.kinds]
-    kinds = (anchor.shares @ of_kind) ** config.purity
-    kinds[DEVELOPED] *= config.developed_odds
-    kinds /= max(kinds.sum(), 1e-9)
-    shapes = np.r_[config.class_concentration * anchor.shares, config.kind_concentration * kinds]
-    classes, kinds = np.hsplit(gammaincinv(shapes + 1e-3, uniform) + 1e-12, [len(of_kind)])
-    return np.hstack([classes / (classes @ of_kind)[:, scene.kinds], kinds / kinds.sum(1, keepdims=True)])
+    """Per member, the multiple of its expected share that each class aims at, and then each kind."""
+    kinds = anchor.shares @ np.eye(KINDS)[layout.kinds]
+    within = anchor.shares / np.maximum(kinds[layout.kinds], 1e-9)
+    # A rare class is the less certain, in proportion.
+    spreads = np.r_[
+        np.interp(np.sqrt(within), (0, 1), config.class_aims),
+        np.interp(np.sqrt(kinds), (0, 1), config.kind_aims),
+    ]
+    spreads *= np.interp(len(anchor.grip), (10_000, 70_000), (1, config.vast_aims))
+    of_kinds = np.bincount(layout.kinds, within * anchor.certainty, KINDS)
+    spreads *= np.sqrt(1 - np.r_[anchor.certainty, of_kinds].clip(max=1) ** 2)
+    aims = np.exp(spreads * normal - spreads**2 / 2)
+    aims[:, -KINDS:] /= np.maximum(aims[:, -KINDS:] @ kinds[:, None], 1e-9)
+    return aims
 
 
 @inner_kernel
 def steer(
-    scene: Layout,
+    layout: Layout,
     anchor: Anchor,
     aims: NDArray,
     tally: NDArray,
@@ -71,45 +86,34 @@ def steer(
     tracing: bool,
     logits: NDArray,
 ) -> None:
-    """Add the anchor's pull to `logits`. `tally`, laid out like `aims`, sums the grip of what was drawn.
+    """Add the anchor's pull to `logits`. `tally` is kept by `count_drawn`.
 
     Development and water are drawn ahead of the land between them, so they are compared with all pixels up
     to `front`, the deepest so far. Their shortfall is made up only while `tracing`, or it would seed specks.
     """
     class_gain, kind_gain, slack_pixels, slack_share = anchor.constants
-    count, passed = len(scene.kinds), anchor.passed[front]
-    slack = slack_pixels + slack_share * passed
+    count, passed = len(layout.kinds), anchor.passed[front]
+    slack = slack_pixels + slack_share * (passed[0] + passed[1] + passed[2])
     for row in range(count):
-        kind = count + scene.kinds[row]
-        due, drawn = aims[row] * tally[kind], tally[row]
-        pull = class_gain * (due - drawn) / (due + drawn + slack) + anchor.leanings[scene.cell[pixel], row]
-        due, drawn = aims[kind] * passed, tally[kind]
-        if scene.kinds[row] != PLAIN and (tracing or drawn > due):
+        kind = layout.kinds[row]
+        drawn, due = tally[0, row], tally[1, row]
+        pull = class_gain * (due - drawn) / (due + drawn + slack)
+        drawn, due = tally[0, count + kind], aims[count + kind] * passed[kind]
+        if kind != PLAIN and (tracing or drawn > due):
             pull += kind_gain * (due - drawn) / (due + drawn + slack)
         logits[row] += anchor.grip[pixel] * pull
 
 
-class Steering:
-    """`steer` in torch, for many members in step. It changes its state in place, as a CUDA graph needs."""
-
-    def __init__(self, anchor: Anchor, aims: Tensor, kinds: Tensor, cell: Tensor) -> None:
-        *arrays, self.constants = anchor
-        self.grip, self.passed, _, self.leanings = (torch.tensor(part, device=aims.device) for part in arrays)
-        self.aims, self.cell, self.traced, self.kind = aims, cell, kinds != PLAIN, len(kinds) + kinds
-        self.tally = torch.zeros_like(aims)
-        self.front = torch.zeros(len(aims), dtype=torch.long, device=aims.device)
-
-    def pull(self, pixel: Tensor, tracing: Tensor) -> Tensor:
-        self.front.copy_(torch.maximum(self.front, pixel))
-        class_gain, kind_gain, slack_pixels, slack_share = self.constants
-        count, passed = len(self.kind), self.passed[self.front, None]
-        slack = slack_pixels + slack_share * passed
-        due, drawn = self.aims[:, :count] * self.tally[:, self.kind], self.tally[:, :count]
-        pull = class_gain * (due - drawn) / (due + drawn + slack) + self.leanings[self.cell[pixel]]
-        due, drawn = self.aims[:, self.kind] * passed, self.tally[:, self.kind]
-        pull += self.traced * (tracing | (drawn > due)) * kind_gain * (due - drawn) / (due + drawn + slack)
-        return self.grip[pixel, None] * pull
-
-    def count(self, pixel: Tensor, chosen: Tensor) -> None:
-        grip = self.grip[pixel, None].double().expand(-1, 2)
-        self.tally.scatter_add_(1, torch.stack([chosen, self.kind[chosen]], 1), grip)
+@inner_kernel
+def count_drawn(
+    layout: Layout, anchor: Anchor, aims: NDArray, tally: NDArray, pixel: int, chosen: int
+) -> None:
+    """`tally` has two rows like `aims`: the grip of what was drawn, and each class's due of its kind."""
+    count, kind, grip = len(layout.kinds), layout.kinds[chosen], anchor.grip[pixel]
+    expected, total = anchor.expected[layout.cell[pixel]], 1e-30
+    tally[0, chosen] += grip
+    tally[0, count + kind] += grip
+    for row in range(count):
+        total += aims[row] * expected[row] * (layout.kinds[row] == kind)
+    for row in range(count):
+        tally[1, row] += grip * aims[row] * expected[row] * (layout.kinds[row] == kind) / total

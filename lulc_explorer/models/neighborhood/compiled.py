@@ -1,4 +1,4 @@
-"""Sampling on the CPU: the walk and the network in one compiled loop that releases the GIL."""
+"""Sampling: the walk and the network in one compiled loop that releases the GIL."""
 
 import heapq
 from typing import NamedTuple
@@ -8,16 +8,15 @@ import torch
 from numpy.typing import NDArray
 
 from lulc_explorer.errors import ModelError
-from lulc_explorer.models.neighborhood.anchor import Anchor, steer
+from lulc_explorer.models.neighborhood.adviser import Advice, brief, make_notes, note_drawn
+from lulc_explorer.models.neighborhood.anchor import Anchor, count_drawn, steer
 from lulc_explorer.models.neighborhood.kernels import inner_kernel, kernel
-from lulc_explorer.models.neighborhood.network import NeighborhoodNetwork
-from lulc_explorer.models.neighborhood.scene import Layout
+from lulc_explorer.models.neighborhood.layout import Layout
+from lulc_explorer.models.neighborhood.network import PixelNetwork
+from lulc_explorer.models.neighborhood.perceptron import FlatPerceptron, Floats, aligned, perceive
 from lulc_explorer.models.neighborhood.simd import add_layer
 from lulc_explorer.models.neighborhood.stencil import NEAR, ROW, SHARED
-from lulc_explorer.models.neighborhood.variation import Variation
-from lulc_explorer.models.neighborhood.walk import TRACING, advance, begin, describe, settle
-
-Floats = NDArray[np.float32]
+from lulc_explorer.models.neighborhood.walk import TRACING, Lines, advance, begin, describe, settle
 
 # The lengths of vectors, which must be known when the loop is compiled.
 WIDTH, LIGHT = 64, 16
@@ -28,7 +27,7 @@ KEY, LIGHT_START, BIAS = WIDTH, 2 * WIDTH, 2 * WIDTH + LIGHT
 
 
 class FlatWeights(NamedTuple):
-    """A `NeighborhoodNetwork`'s weights, with a row per input."""
+    """A `PixelNetwork`'s weights, with a row per input."""
 
     own: Floats
     shared: Floats
@@ -52,7 +51,7 @@ class Scratch(NamedTuple):
 
 
 @torch.no_grad()
-def flatten(network: NeighborhoodNetwork) -> FlatWeights:
+def flatten(network: PixelNetwork) -> FlatWeights:
     config = network.config
     if (config.width, config.light) != (WIDTH, LIGHT):
         raise ModelError(
@@ -73,9 +72,7 @@ def flatten(network: NeighborhoodNetwork) -> FlatWeights:
         network.light_state.weight.T,
         network.light_score.weight[0],
     )
-    # torch allocates on cache lines, which the vector loads like.
-    arrays: list = [tensor.clone(memory_format=torch.contiguous_format).cpu().numpy() for tensor in tensors]
-    return FlatWeights._make([*arrays, np.float32(config.pooling)])
+    return FlatWeights._make([*map(aligned, tensors), np.float32(config.pooling)])
 
 
 @kernel
@@ -92,7 +89,7 @@ def make_scratch(classes: int) -> Scratch:
 
 @inner_kernel
 def score(layers: FlatWeights, character: Floats, scratch: Scratch) -> None:
-    """`NeighborhoodNetwork.logits` for the one pixel described in `scratch`."""
+    """`PixelNetwork.logits` for the one pixel described in `scratch`."""
     own, tokens, nearby, logits = scratch.own, scratch.tokens, scratch.nearby, scratch.logits
     state, pooled, reply = scratch.vectors[0], scratch.vectors[1], scratch.vectors[2]
     zero = np.float32(0)
@@ -154,67 +151,87 @@ def score(layers: FlatWeights, character: Floats, scratch: Scratch) -> None:
 
 
 @inner_kernel
-def _weigh(logits: Floats, allowed: NDArray[np.bool_], temperature: float) -> float:
+def _weigh(layout: Layout, permits: int, logits: Floats, temperature: float) -> float:
     """Turn logits into unnormalised probabilities in place, and return their sum."""
     top = np.float32(-1e30)
     for row in range(len(logits)):
-        if allowed[row]:
+        if layout.allowed[row] and permits >> layout.kinds[row] & 1:
             top = max(top, logits[row])
     total = 0.0
     for row in range(len(logits)):
-        logits[row] = np.exp(np.float32(max((logits[row] - top) / temperature, -80))) if allowed[row] else 0
+        if layout.allowed[row] and permits >> layout.kinds[row] & 1:
+            logits[row] = np.exp(np.float32(max((logits[row] - top) / temperature, -80)))
+        else:
+            logits[row] = 0
         total += logits[row]
     return total
 
 
 @kernel
 def draw(
-    scene: Layout, layers: FlatWeights, character: Floats, anchor: Anchor, variation: Variation, stop: NDArray
+    layout: Layout,
+    lines: Lines,
+    layers: FlatWeights,
+    character: Floats,
+    advice: Advice,
+    adviser: FlatPerceptron,
+    anchor: Anchor,
+    temperature: float,
+    tilts: Floats,
+    aims: NDArray[np.float64],
+    chances: NDArray[np.float64],
+    stop: NDArray[np.bool_],
 ) -> NDArray[np.uint8]:
-    """The class of each numbered pixel, for each member. It gives up once ``stop[0]`` is set."""
-    temperatures, tilts, aims, chances, pulls = variation
-    members = np.zeros(chances.shape, np.uint8)
-    scratch, touched = make_scratch(len(scene.kinds)), np.empty(8, np.int64)
-    for member in range(len(members)):
-        walk, queue = begin(scene)
-        tally, front = np.zeros(aims.shape[1]), 0
-        for _ in range(len(scene.position)):
-            if stop[0]:
-                return members
-            pixel = advance(walk.claimed, walk.status, queue)
-            describe(scene, walk, pixel, scratch.own, scratch.shared)
-            score(layers, character, scratch)
-            for row in range(len(scene.kinds)):
-                scratch.logits[row] += tilts[member, row] + pulls[pixel, scene.kinds[row]]
-            grip, front = anchor.grip[pixel], max(front, pixel)
-            if grip > 0:
-                steer(scene, anchor, aims[member], tally, pixel, front, walk.status[TRACING], scratch.logits)
-            left = chances[member, pixel] * _weigh(scratch.logits, scene.allowed, temperatures[member])
-            chosen = 0
-            for row in range(len(scene.kinds)):
-                if left >= 0 and scene.allowed[row]:
-                    chosen, left = row, left - scratch.logits[row]
-            members[member, pixel] = chosen
-            tally[chosen] += grip
-            tally[len(scene.kinds) + scene.kinds[chosen]] += grip
-            for index in range(settle(scene, walk, pixel, chosen, touched)):
-                heapq.heappush(queue, touched[index])
-    return members
+    """One member's class at each numbered pixel. It gives up once ``stop[0]`` is set."""
+    count, member = len(layout.kinds), np.zeros(len(chances), np.uint8)
+    scratch, notes, touched = make_scratch(count), make_notes(count), np.empty(8, np.int64)
+    logits, tally, front = scratch.logits, np.zeros((2, len(aims))), 0
+    walk, queue = begin(layout)
+    for _ in range(len(member)):
+        if stop[0]:
+            break
+        pixel = advance(walk.claimed, walk.status, queue)
+        describe(layout, lines, walk, pixel, scratch.own, scratch.shared)
+        score(layers, character, scratch)
+        if len(advice.chances):
+            brief(layout, advice, lines, walk, pixel, logits, notes)
+            for row in range(count):
+                logits[row] = perceive(adviser, notes.facts[row], notes.work) if layout.allowed[row] else 0
+        for row in range(count):
+            logits[row] += tilts[row]
+        front = max(front, pixel)
+        if anchor.grip[pixel] > 0:
+            steer(layout, anchor, aims, tally, pixel, front, walk.status[TRACING], logits)
+        left = chances[pixel] * _weigh(layout, lines.permits[pixel], logits, temperature)
+        chosen = 0
+        for row in range(count):
+            if left >= 0 and logits[row] > 0:
+                chosen, left = row, left - logits[row]
+        member[pixel] = chosen
+        if len(advice.chances):
+            note_drawn(advice, notes, pixel, chosen)
+        if anchor.grip[pixel] > 0:
+            count_drawn(layout, anchor, aims, tally, pixel, chosen)
+        for index in range(settle(layout, walk, pixel, chosen, touched)):
+            heapq.heappush(queue, touched[index])
+    return member
 
 
 @kernel
-def probabilities(scene: Layout, layers: FlatWeights, character: Floats, truth: NDArray[np.uint8]) -> Floats:
-    """Each numbered pixel's class probabilities, on the walk that draws `truth`."""
-    result = np.empty((len(truth), len(scene.kinds)), np.float32)
-    scratch, touched = make_scratch(len(scene.kinds)), np.empty(8, np.int64)
-    walk, queue = begin(scene)
+def probabilities(
+    layout: Layout, lines: Lines, layers: FlatWeights, character: Floats, truth: NDArray[np.uint8]
+) -> Floats:
+    """Each numbered pixel's class probabilities by the pixel network, on the walk that draws `truth`."""
+    result = np.empty((len(truth), len(layout.kinds)), np.float32)
+    scratch, touched = make_scratch(len(layout.kinds)), np.empty(8, np.int64)
+    walk, queue = begin(layout)
     for _ in range(len(truth)):
         pixel = advance(walk.claimed, walk.status, queue)
-        describe(scene, walk, pixel, scratch.own, scratch.shared)
+        describe(layout, lines, walk, pixel, scratch.own, scratch.shared)
         score(layers, character, scratch)
-        total = _weigh(scratch.logits, scene.allowed, 1.0)
-        for row in range(len(scene.kinds)):
+        total = _weigh(layout, lines.permits[pixel], scratch.logits, 1.0)
+        for row in range(len(layout.kinds)):
             result[pixel, row] = scratch.logits[row] / total
-        for index in range(settle(scene, walk, pixel, truth[pixel], touched)):
+        for index in range(settle(layout, walk, pixel, truth[pixel], touched)):
             heapq.heappush(queue, touched[index])
     return result

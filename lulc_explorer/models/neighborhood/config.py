@@ -1,13 +1,14 @@
 """The default model's sizes and calibration, which are stored with its weights."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from lulc_explorer.models.weights import ModelConfig
 
 
 @dataclass(frozen=True)
 class NeighborhoodConfig(ModelConfig):
-    """The calibration was chosen on the training maps. The defaults are what weights of format 1 get."""
+    """The calibration was chosen on the training maps."""
 
     model = "neighborhood"
 
@@ -23,20 +24,29 @@ class NeighborhoodConfig(ModelConfig):
 
     # How members vary: see `variation`.
     roughness: tuple[float, float] = (0.15, 0.5)
-    warmth: tuple[float, float] = (-0.025, -0.007)
+    warmth: tuple[float, float] = (-0.03, -0.011)
     """The mean log of a member's temperature, on land of each `roughness`."""
+    coarse_warmth: float = 0.012
+    """What pixels of 90 m or more add to it."""
     warmth_spread: float = 0.025
-    novelty: float = 0.05
+    novelty: float = 0.02
     """The mean of what a member adds to the logit of each class that is under `rare_share` nearby."""
     novelty_spread: float = 0.17
     rare_share: float = 0.1
-    class_spread: float = 0.05
+    class_spread: float = 0.065
     """The standard deviation of what it adds for each class alone."""
-    developed_spread: float = 0.045
+    developed_spread: float = 0.055
     """The same for all developed classes together."""
-    pull: float = 2.0
-    """What all members add for a road or river, per unit by which a bridge's hint passes `pull_from`."""
-    pull_from: float = 0.6
+    developed_leaning: float = -0.075
+    """What all members add for development, times the share of the land around that is not developed."""
+
+    # Roads and rivers: see `lines`.
+    longest_link: int = 400
+    """The furthest apart that two linked ports can be, in pixels. With zero, no lines are planned."""
+    link_leanings: tuple[float, float] = (-0.15, -0.7)
+    """What is added to the logit of each link of a road, and of a river."""
+    telling_skill: float = 0.5
+    """An earlier map that explains this share of the entropy needs no planned lines and no anchor."""
 
     # How a large hole is held to its rim: see `anchor`.
     anchor_depths: tuple[float, float] = (12.0, 30.0)
@@ -45,27 +55,36 @@ class NeighborhoodConfig(ModelConfig):
     """The same for the hole's deepest pixel. In a smaller hole the network alone does better."""
     blend: tuple[float, float, float] = (0.7, 0.3, 0.0)
     """The weights of the wide view's scales in the expected shares."""
-    purity: float = 1.1
-    """A hole is purer than its rim, so the expected shares of the kinds are raised to this power."""
-    developed_odds: float = 1.1
-    """Steering falls a little short of its aim for development, so those odds are raised by this factor."""
-    kind_concentration: float = 10.0
-    """The Dirichlet concentration of the members' aims among the kinds."""
-    class_concentration: float = 20.0
-    """The same among the classes of a kind."""
+    kind_aims: tuple[float, float] = (0.8, 0.3)
+    """The standard deviation of the log of a member's aim for a kind: if rare, and if everywhere."""
+    class_aims: tuple[float, float] = (1.0, 0.1)
+    """The same for a class within its kind."""
+    vast_aims: float = 0.65
+    """Both shrink to this multiple as the hole grows from 10,000 pixels to 70,000."""
     kind_gain: float = 5.0
     """The most that is added to a logit for a kind's shortfall."""
     class_gain: float = 1.0
     """The same for a class's."""
-    place_gain: float = 0.1
-    """The same for being expected just here."""
     slack_pixels: float = 200.0
     """A shortfall counts for little below this many pixels, plus `slack_share` of those behind the front."""
     slack_share: float = 0.02
 
+    @classmethod
+    def _from_format_1(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Its network never learned to follow lines, so none are planned, and it keeps its own leanings."""
+        own = {"longest_link": 0, "developed_leaning": 0.0, "novelty": 0.05}
+        own |= {
+            "class_spread": 0.05,
+            "developed_spread": 0.045,
+            "warmth": (-0.025, -0.007),
+            "coarse_warmth": 0.0,
+        }
+        return super()._from_format_1(own | stored)
+
     def __post_init__(self) -> None:
         self.require(len(self.classes) < self.identities, "classes must be fewer than identities")
         self.require(1 <= self.depth <= 64, "depth must be from 1 to 64")
+        self.require(0 <= self.longest_link <= 10_000, "longest_link must be from 0 to 10,000")
         self.require(min(self.blend) >= 0, "blend must not be negative")
         for name in ("roughness", "anchor_depths", "hole_depths"):
             first, second = getattr(self, name)
@@ -74,7 +93,4 @@ class NeighborhoodConfig(ModelConfig):
             self.require(getattr(self, name) > 0, f"{name} must be positive")
 
 
-_POSITIVE = (
-    *("width", "light", "rare_share", "purity", "developed_odds"),
-    *("kind_concentration", "class_concentration", "slack_pixels", "slack_share"),
-)
+_POSITIVE = ("width", "light", "rare_share", "slack_pixels", "slack_share")

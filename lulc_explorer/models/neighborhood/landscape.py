@@ -53,7 +53,11 @@ def wide_view(classes: NDArray[np.uint8], count: int) -> NDArray[np.float32]:
 
     Weights fall off exponentially, so the middle of even a huge hole takes after the nearest visible land.
     """
-    cells = _count_cells(classes, count)
+    return spread_out(_count_cells(classes, count))
+
+
+def spread_out(cells: NDArray[np.float64]) -> NDArray[np.float32]:
+    """The wide view of any amounts per cell and class."""
     views = []
     for scale in WIDE_SCALES:
         near = _spread(_spread(cells, scale).transpose(1, 0, 2).copy(), scale).transpose(1, 0, 2)

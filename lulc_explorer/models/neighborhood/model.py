@@ -1,13 +1,11 @@
 """The default model behind the `Inpainter` protocol."""
 
-import copy
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import islice
-from pathlib import Path
 from threading import Event
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -15,29 +13,42 @@ import torch
 from numpy.typing import NDArray
 
 from lulc_explorer.core.files import StrPath
+from lulc_explorer.core.land import BEFORE, ELEVATION
+from lulc_explorer.core.memory import check_memory
+from lulc_explorer.core.window import Flags
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models.neighborhood import compiled
-from lulc_explorer.models.neighborhood.anchor import Anchor, anchor_to_rim
-from lulc_explorer.models.neighborhood.config import NeighborhoodConfig
-from lulc_explorer.models.neighborhood.network import NeighborhoodNetwork
-from lulc_explorer.models.neighborhood.scene import Layout, identify, lay_out
-from lulc_explorer.models.neighborhood.tensors import Walks
-from lulc_explorer.models.neighborhood.variation import Variation, vary
+from lulc_explorer.models.neighborhood.adviser import Advice, appeal_to_lines, lay_out_prior
+from lulc_explorer.models.neighborhood.anchor import set_anchor
+from lulc_explorer.models.neighborhood.layout import Layout, identify, lay_out
+from lulc_explorer.models.neighborhood.lines.courses import Planner, draw_lines
+from lulc_explorer.models.neighborhood.lines.known import paint_streams
+from lulc_explorer.models.neighborhood.lines.ports import Ports, find_ports
+from lulc_explorer.models.neighborhood.parts import SHIPPED_WEIGHTS, Parts
+from lulc_explorer.models.neighborhood.variation import vary
+from lulc_explorer.models.neighborhood.walk import no_lines
+from lulc_explorer.models.prior import fit_prior
 from lulc_explorer.models.protocol import Batch, Problem, batches
 from lulc_explorer.models.weights import Weights
 
-SHIPPED_WEIGHTS = Path(__file__).with_name("weights.safetensors")
+# A batch is a few hundredths of a second of work for one core.
+BATCH_PIXELS = 4_000
 
-# A batch on the CPU is a few hundredths of a second of work for one core.
-CPU_BATCH_PIXELS = 4_000
 
-# A GPU draws one pixel of every member at a time, so it gains nothing on a very large hole.
-GPU_HOLE_PIXELS, GPU_CANVAS_PIXELS, GPU_BATCH_PIXELS = 50_000, 1_000_000, 2**27
-GPU_FIRST_BATCH = 64
+class Hole(NamedTuple):
+    """All that the members of one problem share."""
+
+    layout: Layout
+    character: NDArray[np.float32]
+    advice: Advice
+    gains: dict[str, float]
+    ports: Ports
+    planned: Flags
+    """Per pixel, whether it needs planned lines and the anchor, for want of a good earlier map."""
 
 
 class Neighborhood:
-    """Draws hidden pixels one at a time, each from a small network that sees the land around it.
+    """Lays roads and rivers across a hole, and then draws each pixel from the land around it.
 
     Parameters
     ----------
@@ -47,64 +58,62 @@ class Neighborhood:
 
     name = "neighborhood"
     context = 128
+    informed = True
 
     def __init__(self, weights: StrPath = SHIPPED_WEIGHTS) -> None:
         stored = Weights.read(weights)
         self.weights_hash = stored.hash
-        self.config = NeighborhoodConfig.of(stored)
-        self._network = stored.restore(lambda: NeighborhoodNetwork(self.config)).requires_grad_(False)
-        self._layers = compiled.flatten(self._network)
-        self._on_device: NeighborhoodNetwork | None = None
-
-    def on_device(self, device: str) -> Self:
-        """The same model, sampling with compiled kernels on ``"cpu"`` and with the torch walk on a GPU."""
-        moved = copy.copy(self)
-        moved._on_device = None if device == "cpu" else copy.deepcopy(self._network).to(device)
-        return moved
+        self.parts = parts = Parts.of(stored).requires_grad_(False)
+        self.config = parts.config
+        self.layers, self.adviser = compiled.flatten(parts.pixels), parts.adviser.flatten()
+        self.planner = Planner(parts.links.flatten(), parts.steps.flatten(), self.config.link_leanings)
 
     def check(self, legend: Legend, pixel_size: float | None) -> None:
         """It serves any legend and any pixel size."""
 
-    def sample(self, problem: Problem, seed: int, temperature: float, cancel: Event) -> Iterator[Batch]:
-        scene, character = self._prepare(problem)
-        suits_gpu = len(scene.position) <= GPU_HOLE_PIXELS and len(scene.canvas) <= GPU_CANVAS_PIXELS
-        draw = self._draw_in_torch if self._on_device and suits_gpu else self._draw_compiled
-        anchor = anchor_to_rim(self.config, scene)
-        run = _Run(self.config, scene, character, anchor, problem.members, seed, float(temperature), cancel)
-        for drawn in draw(run):
-            members = np.repeat(problem.classes[None], len(drawn), 0)
-            members.reshape(len(drawn), -1)[:, scene.source] = drawn
-            yield Batch(members)
-
-    def log_prob(self, tiles: NDArray[np.uint8], legend: Legend, pixel_size: float | None) -> NDArray:
-        def of(tile: NDArray[np.uint8]) -> float:
-            hidden, allowed = np.full_like(tile, UNKNOWN), np.ones(len(legend), bool)
-            scene, character = self._prepare(Problem(hidden, tile != UNKNOWN, legend, allowed, pixel_size, 1))
-            truth = tile.ravel()[scene.source]
-            steps = compiled.probabilities(scene, self._layers, character, truth)
-            return np.log(steps[np.arange(len(truth)), truth], dtype=np.float64).sum()
-
-        with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
-            return np.array(list(pool.map(of, tiles)))
-
-    def _prepare(self, problem: Problem) -> tuple[Layout, NDArray[np.float32]]:
+    def prepare(self, problem: Problem) -> Hole:
+        check_memory(_bytes_needed(problem), "The model", "coarsen the map or split the mask")
         names = identify(problem.legend, self.config.classes)
-        scene = lay_out(problem, names=names)
-        character = self._network.characterize(torch.from_numpy(scene.traits), torch.from_numpy(names))
-        return scene, character.numpy()
+        layout = lay_out(problem, names=names)
+        character = self.parts.pixels.characterize(torch.from_numpy(layout.traits), torch.from_numpy(names))
+        prior = fit_prior(problem, layout.sample)
+        advice = lay_out_prior(prior, layout)
+        # A good earlier map shows where the lines run, far better than they could be planned.
+        planned, earlier = np.ones(len(layout.source), bool), problem.land.covariate(BEFORE)
+        if prior and earlier and BEFORE in prior.gains and prior.skill > self.config.telling_skill:
+            planned = np.isnan(earlier.values.ravel()[layout.source])
+        longest = self.config.longest_link * bool(planned.any())
+        ports = find_ports(layout, longest, appeal_to_lines(advice, layout) if prior and longest else None)
+        gains = {layer.name: 0.0 for layer in problem.covariates} | (prior.gains if prior else {})
+        return Hole(layout, character.numpy(), advice, gains, ports, planned)
 
-    def _draw_compiled(self, run: "_Run") -> Iterator[NDArray[np.uint8]]:
+    def sample(self, problem: Problem, seed: int, temperature: float, cancel: Event) -> Iterator[Batch]:
+        problem = paint_streams(problem)
+        if not problem.fill.any():
+            for batch in batches(problem.members, first=32, largest=32):
+                yield Batch(np.repeat(problem.classes[None], len(batch), 0))
+            return
+        layout, character, advice, gains, ports, planned = self.prepare(problem)
+        anchor = set_anchor(self.config, layout, advice, planned)
         cores, stop = numba.config.NUMBA_NUM_THREADS, np.zeros(1, bool)
+        # Where nothing can be linked, as in most small gaps, all members have the same lines.
+        common = None if len(ports.turns) else draw_lines(ports, self.planner, planned, 0)
+        networks = self.layers, character, advice, self.adviser
 
-        def draw(batch: range) -> NDArray[np.uint8]:
-            return compiled.draw(run.scene, self._layers, run.character, run.anchor, run.vary(batch), stop)
+        def draw(batch: range) -> Batch:
+            members = np.repeat(problem.classes[None], len(batch), 0)
+            variation = vary(self.config, layout, anchor, batch, seed, float(temperature))
+            for member, line_seed, *own in zip(members, *variation, strict=True):
+                lines = common or draw_lines(ports, self.planner, planned, line_seed)
+                member.ravel()[layout.source] = compiled.draw(layout, lines, *networks, anchor, *own, stop)
+            return Batch(members, gains=gains)
 
-        size = int(np.clip(CPU_BATCH_PIXELS // len(run.scene.position), 1, 32))
-        waiting = batches(run.members, first=size, largest=size)
+        size = int(np.clip(BATCH_PIXELS // len(layout.position), 1, 32))
+        waiting = batches(problem.members, first=size, largest=size)
         running: deque[Future] = deque()
         with ThreadPoolExecutor(cores) as pool:
             try:
-                while not run.cancel.is_set():
+                while not cancel.is_set():
                     running += [
                         pool.submit(draw, batch) for batch in islice(waiting, 3 * cores - len(running))
                     ]
@@ -115,29 +124,26 @@ class Neighborhood:
             finally:
                 stop[0] = True
 
-    def _draw_in_torch(self, run: "_Run") -> Iterator[NDArray[np.uint8]]:
-        assert self._on_device
-        largest = min(GPU_BATCH_PIXELS // len(run.scene.canvas), 1024)
-        # Whole batches even for a few members, since rounding can depend on a batch's shape.
-        for batch in batches(run.members + largest, first=GPU_FIRST_BATCH, largest=largest):
-            if batch.start >= run.members:
-                return
-            walks = Walks(run.scene, self._on_device, run.character, len(batch))
-            drawn = walks.draw(run.anchor, run.vary(batch), run.cancel)
-            if run.cancel.is_set():
-                return
-            yield drawn[: run.members - batch.start]
+    def log_prob(self, tiles: NDArray[np.uint8], legend: Legend, pixel_size: float | None) -> NDArray:
+        def of(tile: NDArray[np.uint8]) -> float:
+            hidden, allowed = np.full_like(tile, UNKNOWN), np.ones(len(legend), bool)
+            layout, character, *_ = self.prepare(
+                Problem(hidden, tile != UNKNOWN, legend, allowed, pixel_size, 1)
+            )
+            truth = tile.ravel()[layout.source]
+            # With no rim there are no ports and so no lines, which makes this the exact likelihood.
+            steps = compiled.probabilities(layout, no_lines(len(truth)), self.layers, character, truth)
+            return np.log(steps[np.arange(len(truth)), truth], dtype=np.float64).sum()
+
+        with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
+            return np.array(list(pool.map(of, tiles)))
 
 
-class _Run(NamedTuple):
-    config: NeighborhoodConfig
-    scene: Layout
-    character: NDArray[np.float32]
-    anchor: Anchor
-    members: int
-    seed: int
-    temperature: float
-    cancel: Event
-
-    def vary(self, members: range) -> Variation:
-        return vary(self.config, self.scene, self.anchor, members, self.seed, self.temperature)
+def _bytes_needed(problem: Problem) -> int:
+    """Measured at its peak, on the window and on the pixels to draw."""
+    classes, layers = len(problem.legend), len(problem.covariates)
+    per_window, per_pixel = 45 + classes, 70 + 40 * numba.config.NUMBA_NUM_THREADS
+    if layers:
+        per_window += 40 + 2 * classes + 12 * layers + 80 * bool(problem.land.covariate(ELEVATION))
+        per_pixel += 8 * classes
+    return per_window * problem.fill.size + per_pixel * np.count_nonzero(problem.fill)

@@ -5,14 +5,8 @@ from torch import Tensor, nn
 from torch.nn.functional import relu
 
 from lulc_explorer.models.neighborhood.config import NeighborhoodConfig
-from lulc_explorer.models.neighborhood.scene import TRAITS
+from lulc_explorer.models.neighborhood.layout import TRAITS
 from lulc_explorer.models.neighborhood.stencil import NEAR, ROW, SHARED
-
-
-def _pool(tokens: Tensor, pixel: Tensor, like: Tensor, dense: bool) -> Tensor:
-    if dense:  # a GPU's index_add_ sums in any order, and a seed would not repeat
-        return tokens.view(len(like), -1, like.shape[1]).sum(1)
-    return torch.zeros_like(like).index_add_(0, pixel, tokens)
 
 
 class ExchangeBlock(nn.Module):
@@ -25,16 +19,14 @@ class ExchangeBlock(nn.Module):
         self.reply = nn.Linear(width, width)
         self.refine = nn.Linear(width, width, bias=False)
 
-    def forward(
-        self, tokens: Tensor, state: Tensor, pixel: Tensor, weight: Tensor, dense: bool
-    ) -> tuple[Tensor, Tensor]:
+    def forward(self, tokens: Tensor, state: Tensor, pixel: Tensor, weight: float) -> tuple[Tensor, Tensor]:
         active = relu(tokens)
-        pooled = _pool((active * weight).to(state.dtype), pixel, state, dense)
+        pooled = torch.zeros_like(state).index_add_(0, pixel, active.to(state.dtype)) * weight
         state = state + self.report(pooled) + self.reflect(relu(state))
         return tokens + self.refine(active) + self.reply(relu(state)).index_select(0, pixel), state
 
 
-class NeighborhoodNetwork(nn.Module):
+class PixelNetwork(nn.Module):
     """Classes in the 7 x 7 square get a token and the deep path. The rest get one narrow layer."""
 
     def __init__(self, config: NeighborhoodConfig) -> None:
@@ -60,29 +52,25 @@ class NeighborhoodNetwork(nn.Module):
     def forward(self, own: Tensor, shared: Tensor, traits: Tensor, identities: Tensor) -> Tensor:
         return self.logits(own, shared, self.characterize(traits, identities))
 
-    def logits(self, own: Tensor, shared: Tensor, character: Tensor, *, dense: bool = False) -> Tensor:
-        """Scores shaped (hole, pixel, class), from the rows of `stencil` and each hole's `character`.
-
-        `dense` gives every class a token and ignores the absent ones, which keeps shapes fixed for a GPU.
-        """
+    def logits(self, own: Tensor, shared: Tensor, character: Tensor) -> Tensor:
+        """Scores shaped (hole, pixel, class), from the rows of `stencil` and each hole's `character`."""
         shape = holes, pixels, classes = own.shape[:3]
         width = self.config.width
         start, key, light, bias = character.split([width, width, self.config.light, 1], -1)
         rows = own.flatten(0, 2)
-        present = rows[:, :NEAR].sum(1) > 0
-        pairs = torch.arange(len(rows), device=rows.device) if dense else present.nonzero()[:, 0]
-        pixel, weight = pairs // classes, self.config.pooling * present[pairs, None]
+        pairs = (rows[:, :NEAR].sum(1) > 0).nonzero()[:, 0]
+        pixel = pairs // classes
 
         state = self.shared(shared.reshape(holes * pixels, SHARED))
         start = start.flatten(0, 1).index_select(0, pixel // pixels * classes + pairs % classes)
         tokens = self.own(rows.index_select(0, pairs)) + state.index_select(0, pixel) + start
         for block in self.blocks:
-            tokens, state = block(tokens, state, pixel, weight, dense)
+            tokens, state = block(tokens, state, pixel, self.config.pooling)
         state = relu(state).view(holes, pixels, width)
 
         light = self.light_own(rows[:, NEAR:]).view(*shape, -1) + light[:, None]
         absent = (
             self.light_score(relu(light + self.light_state(state)[:, :, None])) + bias[:, None]
         ).flatten()
-        deep = absent.index_copy(0, pairs, self.score(relu(tokens))[:, 0].to(absent.dtype))
-        return torch.where(present, deep, absent).view(shape) + width**-0.5 * state @ key.mT
+        scores = absent.index_copy(0, pairs, self.score(relu(tokens))[:, 0].to(absent.dtype))
+        return scores.view(shape) + width**-0.5 * state @ key.mT

@@ -4,7 +4,7 @@ Each class has a row of `ROW` numbers::
 
     [0, NEAR)      whether each pixel of the 7 x 7 square is of this class
     [NEAR, BINS)   the root of its share of the known pixels in each ray and sector further out
-    [BINS, ROW)    its shares in the wider landscape, and its record in the hole so far
+    [BINS, ROW)    its shares in the wider landscape, its record in the hole, and given pixels nearby
 
 Four more rows are shared by all classes: the same slots for known land, developed land, water and
 void. Every number is at least zero and most are zero, which the compiled network relies on.
@@ -23,16 +23,17 @@ WIDE = BINS
 AFFINITY = WIDE + len(WIDE_SCALES)
 DRAWN_SHARE = AFFINITY + 1
 DRAWN_CLUMPING = AFFINITY + 2
+GIVEN_BESIDE, GIVEN_NEAR = AFFINITY + 3, AFFINITY + 4
 
 # The shared rows. A class's kind is the row that it adds to, or PLAIN.
 KNOWN, DEVELOPED, WATER, VOID = range(4)
-PLAIN = KNOWN
+PLAIN, KINDS = KNOWN, 3
 
 # Slots at the end of the KNOWN row.
-TRACING, UNTETHERED, PROGRESS, DEPTH, NEARNESS = range(BINS, BINS + 5)
+TRACING, UNTETHERED, PROGRESS, DEPTH, NEARNESS, PLANNED = range(BINS, BINS + 6)
 
-# The DEVELOPED and WATER rows end with this many hints from `guides`.
-GUIDE_SLOTS = 5
+# The DEVELOPED and WATER rows end with hints of the member's lines. The VOID row ends with the given pixels
+# of each kind: beside the pixel, and then in the 7 x 7 square.
 
 
 def _probes() -> NDArray[np.int64]:

@@ -23,22 +23,10 @@ def configured(model, tmp_path_factory):
 
     def load(**changes):
         path = tmp_path_factory.mktemp("weights") / "changed.safetensors"
-        replace(model.config, **changes).weights(model._network).write(path)
+        replace(model.config, **changes).weights(model.parts).write(path)
         return Neighborhood(path)
 
     return load
-
-
-@pytest.fixture(scope="session")
-def in_torch(model):
-    """The model with its torch walk on a device. No setting selects that on a CPU, where it is slow."""
-
-    def move(device, model=model):
-        moved = model.on_device(device)
-        moved._on_device = moved._on_device or model._network
-        return moved
-
-    return move
 
 
 @pytest.fixture(scope="session")
@@ -58,9 +46,9 @@ def countryside():
 
 @pytest.fixture(scope="session")
 def pose():
-    def make(codes, fill, *, legend=LOWER_48, members=4, forbid=(), pixel_size=30.0):
+    def make(codes, fill, *, legend=LOWER_48, members=4, forbid=(), pixel_size=30.0, **more):
         classes = np.where(fill, np.uint8(UNKNOWN), legend.index(codes))
-        return Problem(classes, fill, legend, ~np.isin(legend.codes, forbid), pixel_size, members)
+        return Problem(classes, fill, legend, ~np.isin(legend.codes, forbid), pixel_size, members, **more)
 
     return make
 
@@ -76,3 +64,18 @@ def complete(model):
         return np.r_[problem.legend.codes, np.full(256 - len(problem.legend), -1)][members]
 
     return run
+
+
+@pytest.fixture(scope="session")
+def valleys(countryside):
+    """NLCD codes and heights: woods and fields on the hills, and towns in much of the low land."""
+
+    def make(shape, seed=0):
+        rng = np.random.default_rng(seed)
+        hills, luck = (ndimage.gaussian_filter(rng.normal(size=shape), scale) for scale in (9, 3))
+        codes = countryside(shape, seed)
+        codes[np.isin(codes, (11, 22))] = 41
+        codes[hills / hills.std() + 0.6 * luck / luck.std() < -0.7] = 22
+        return codes, (500 + 60 * hills / hills.std()).astype(np.float32)
+
+    return make

@@ -1,81 +1,50 @@
 import numpy as np
 import pytest
-import torch
 
-from lulc_explorer.models.neighborhood.anchor import KINDS, Steering, anchor_to_rim, draw_aims, steer
-from lulc_explorer.models.neighborhood.config import NeighborhoodConfig
-
-CONFIG = NeighborhoodConfig()
+from lulc_explorer.core.land import ELEVATION, Covariate
+from lulc_explorer.models.neighborhood.anchor import draw_aims, set_anchor
+from lulc_explorer.models.neighborhood.stencil import KINDS
 
 
 def framed(size, rim):
-    fill = np.zeros((size, size), bool)
-    fill[rim:-rim, rim:-rim] = True
-    return fill
+    return np.pad(np.ones((size - 2 * rim,) * 2, bool), rim)
 
 
 @pytest.fixture(scope="module")
-def large(model, pose, countryside):
-    scene, _ = model._prepare(pose(countryside((150, 150)), framed(150, 20), forbid=[82]))
-    return scene, anchor_to_rim(CONFIG, scene)
+def anchored(model):
+    def make(problem):
+        hole = model.prepare(problem)
+        return hole.layout, set_anchor(model.config, hole.layout, hole.advice, hole.planned)
+
+    return make
 
 
-def test_a_small_hole_is_left_to_the_network(model, pose, countryside):
-    scene, _ = model._prepare(pose(countryside((80, 80)), framed(80, 10)))
-    assert not anchor_to_rim(CONFIG, scene).grip.any()
+def test_a_small_hole_is_left_to_the_network(anchored, pose, countryside):
+    assert not anchored(pose(countryside((60, 60)), framed(60, 10)))[1].grip.any()
 
 
-def test_kept_ponds_do_not_loosen_it(model, pose, countryside):
+def test_kept_ponds_do_not_loosen_it(anchored, pose, countryside):
     codes, fill = countryside((150, 150)), framed(150, 20)
     codes[::20, ::20] = 11
-    scene, _ = model._prepare(pose(codes, fill & (codes != 11), forbid=[11]))
-    assert anchor_to_rim(CONFIG, scene).grip.max() == 1
+    assert anchored(pose(codes, fill & (codes != 11), forbid=[11]))[1].grip.max() == 1
 
 
-def test_a_hole_with_no_land_in_sight_is_left_to_the_network(model, pose, countryside):
-    scene, _ = model._prepare(pose(countryside((20, 20)), np.ones((20, 20), bool)))
-    anchor = anchor_to_rim(CONFIG, scene)
+def test_a_hole_with_no_land_in_sight_is_left_to_the_network(model, anchored, pose, countryside):
+    layout, anchor = anchored(pose(countryside((20, 20)), np.ones((20, 20), bool)))
     assert not anchor.grip.any()
-    assert np.isfinite(draw_aims(CONFIG, scene, anchor, np.full((1, len(scene.kinds) + KINDS), 0.5))).all()
+    assert np.isfinite(draw_aims(model.config, layout, anchor, np.ones((1, len(layout.kinds) + KINDS)))).all()
 
 
-def test_members_aim_around_the_allowed_shares_of_the_rim(large):
-    scene, anchor = large
-    count = len(scene.kinds)
-    aims = draw_aims(CONFIG, scene, anchor, np.random.default_rng(0).random((2000, count + KINDS)))
-    shares = aims[:, :count] * aims[:, count + scene.kinds]
+def test_members_aim_around_the_allowed_shares_of_the_rim(model, anchored, pose, countryside):
+    layout, anchor = anchored(pose(countryside((150, 150)), framed(150, 20), forbid=[82]))
+    normal = np.random.default_rng(0).normal(size=(2000, len(layout.kinds) + KINDS))
+    kinds = anchor.shares @ np.eye(KINDS)[layout.kinds]
+    aimed = draw_aims(model.config, layout, anchor, normal)[:, -KINDS:] * kinds
 
-    assert not anchor.shares[~scene.allowed].any()
-    np.testing.assert_allclose(shares.sum(1), 1)
-    np.testing.assert_allclose(shares.mean(0), anchor.shares, atol=0.04)
-    assert shares.std(0)[anchor.shares > 0.1].min() > 0.05
-
-
-def test_torch_steers_as_the_compiled_loop_does(large):
-    scene, anchor = large
-    rng, count = np.random.default_rng(0), len(scene.kinds)
-    aims = draw_aims(CONFIG, scene, anchor, rng.random((1, count + KINDS)))
-    steering = Steering(
-        anchor, torch.tensor(aims), torch.tensor(scene.kinds).long(), torch.tensor(scene.cell)
-    )
-    tally, front = np.zeros(count + KINDS), 0
-    for pixel, chosen, tracing in rng.integers((len(scene.position), count, 2), size=(300, 3)):
-        front, expected = max(front, pixel), np.zeros(count, np.float32)
-        steer(scene, anchor, aims[0], tally, pixel, front, tracing, expected)
-        found = steering.pull(torch.tensor([pixel]), torch.tensor([[bool(tracing)]]))
-        np.testing.assert_allclose(found[0], expected, atol=1e-5)
-        steering.count(torch.tensor([pixel]), torch.tensor([chosen]))
-        tally[[chosen, count + scene.kinds[chosen]]] += anchor.grip[pixel]
-
-
-def test_both_paths_draw_the_same_anchored_members(pose, in_torch, complete, countryside, configured):
-    problem = pose(countryside((30, 30)), framed(30, 7), members=8)
-    free = complete(problem)
-    tight = configured(anchor_depths=(0, 1), hole_depths=(0, 1), kind_gain=7, slack_pixels=100)
-    anchored = complete(problem, using=tight)
-
-    assert (anchored != free).any((1, 2)).sum() >= 6
-    assert (complete(problem, using=in_torch("cpu", tight)) == anchored).all((1, 2)).sum() >= 6
+    assert not anchor.shares[~layout.allowed].any()
+    np.testing.assert_allclose(aimed.sum(1), 1)
+    np.testing.assert_allclose(aimed.mean(0), kinds, atol=0.04)
+    assert aimed.std(0)[kinds > 0.1].min() > 0.05
 
 
 def test_members_of_a_large_hole_reach_their_aims(pose, complete, countryside, configured):
@@ -84,8 +53,20 @@ def test_members_of_a_large_hole_reach_their_aims(pose, complete, countryside, c
 
     def strayed(**changes):
         # Every member aims at the rim's own shares.
-        model = configured(kind_concentration=1e6, class_concentration=1e6, **changes)
+        model = configured(kind_aims=(0.0, 0.0), class_aims=(0.0, 0.0), **changes)
         drawn, rim = complete(problem, using=model)[:, fill, None], codes[~fill, None]
         return abs((drawn == problem.legend.codes).mean(1) - (rim == problem.legend.codes).mean(0)).sum()
 
     assert strayed() < 0.7 * strayed(hole_depths=(1000, 1001))
+
+
+def test_a_large_hole_follows_its_terrain_and_no_member_runs_away(pose, complete, valleys):
+    """The hole is all mountain. Around it, towns fill the valleys and the mountains have none."""
+    codes, height = valleys((360, 360))
+    fill = framed(360, 90)
+    height[fill] = np.maximum(height[fill], 2 * np.median(height) - height[fill]) + 0.5 * height.std()
+    blind = complete(pose(codes, fill, members=6))[:, fill] // 10 == 2
+    informed = (
+        complete(pose(codes, fill, members=6, covariates=(Covariate(ELEVATION, height),)))[:, fill] // 10 == 2
+    )
+    assert informed.mean(1).max() < 0.35 * blind.mean()

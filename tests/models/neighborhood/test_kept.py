@@ -24,9 +24,9 @@ def test_the_walk_goes_as_if_kept_pixels_were_unknown(model, pose, suburb, kept)
     codes, ponds = suburb
     shown = pose(np.where(ponds, kept, codes), FILL & ~ponds, forbid=[kept])
     hidden = replace(pose(codes, FILL, forbid=[kept]), fill=shown.fill)
-    seeing, blind = (model._prepare(problem)[0] for problem in (shown, hidden))
+    seeing, blind = (model.prepare(problem).layout for problem in (shown, hidden))
 
-    for part in ("source", "depth", "frontier", "guides", "wide", "shares"):
+    for part in ("source", "depth", "frontier", "wide", "shares"):
         np.testing.assert_array_equal(getattr(seeing, part), getattr(blind, part), part)
     assert (seeing.canvas == shown.legend.index(np.array(kept))).sum() == ponds.sum()
 

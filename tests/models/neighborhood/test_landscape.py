@@ -1,9 +1,7 @@
 import numpy as np
-import pytest
 
 from lulc_explorer.legend import UNKNOWN
 from lulc_explorer.models.neighborhood import landscape
-from lulc_explorer.models.neighborhood.scene import lay_out
 
 
 def test_affinity_finds_which_classes_border_each_other():
@@ -19,15 +17,3 @@ def test_the_wide_view_reaches_the_middle_of_a_huge_hole():
     np.testing.assert_allclose(shares[74] + shares[75], 1, atol=1e-5)
     assert (shares[30] > 0.95).all()
     assert (shares[120] < 0.05).all()
-
-
-@pytest.mark.parametrize("angle", np.linspace(0, np.pi, 7))
-def test_guides_bridge_a_straight_road(pose, angle):
-    y, x = np.indices((121, 121)) - 60
-    offset = abs(y * np.cos(angle) - x * np.sin(angle))
-    scene = lay_out(pose(np.where(offset < 1, 22, 82), np.hypot(y, x) < 30), names=np.zeros(16, int))
-
-    offset, bridge = offset.ravel()[scene.source], scene.guides[:, 0, 2]
-    assert bridge[offset < 0.5].mean() > 0.8
-    assert not bridge[offset > 4].any()
-    assert not scene.guides[:, 1].any()

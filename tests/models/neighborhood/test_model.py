@@ -4,7 +4,6 @@ from threading import Event
 
 import numpy as np
 import pytest
-from scipy import ndimage
 
 from lulc_explorer.legend import Legend
 
@@ -68,21 +67,6 @@ def test_each_side_of_the_hole_takes_after_its_own_surroundings(pose, complete, 
     members = np.rot90(complete(pose(np.rot90(codes, turns), disc(40, 12), members=20)), -turns, (1, 2))
     assert (members[:, 17:23, 10:14] == 41).mean() > 0.8
     assert (members[:, 17:23, 27:31] == 82).mean() > 0.8
-
-
-@pytest.mark.parametrize(("code", "angle"), [(22, 0.0), (22, 0.45), (22, 2.0), (11, 1.0)])
-def test_a_highway_or_river_carries_on_across_the_hole(pose, complete, countryside, code, angle):
-    codes = countryside((101, 101))
-    codes[np.isin(codes, (11, 22))] = 41
-    y, x = np.indices(codes.shape) - 50
-    line = abs(y * np.cos(angle) - x * np.sin(angle)) < 1.6
-    codes[line] = code
-    ends = np.flatnonzero(line & (np.hypot(y, x) > 40))[[0, -1]]
-
-    members = complete(pose(codes, disc(101, 22), members=20))
-
-    patches = [ndimage.label(member // 10 == code // 10, np.ones((3, 3)))[0].flat[ends] for member in members]
-    assert np.mean([first == last for first, last in patches]) >= 0.6
 
 
 def test_a_smooth_map_of_another_legend_stays_smooth(pose, complete, countryside):

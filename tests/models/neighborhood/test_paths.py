@@ -1,6 +1,5 @@
-"""Training, compiled sampling and torch sampling are three writings of one model, and must agree."""
+"""Training runs the networks in torch and sampling runs them compiled. The two must agree."""
 
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -9,60 +8,46 @@ import torch
 
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models.neighborhood import compiled
+from lulc_explorer.models.neighborhood.lines.courses import draw_lines
+from lulc_explorer.models.neighborhood.perceptron import WORK, perceive
 from lulc_explorer.models.neighborhood.stencil import ROW
-from lulc_explorer.models.neighborhood.tensors import Walks
 from lulc_explorer.models.neighborhood.walk import replay
 
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
 
-
-@pytest.fixture(scope="module")
-def case(model, pose, countryside):
-    """A hole at the map's edge, beside nodata, that a road crosses; and its compiled probabilities."""
-    codes, fill = countryside((50, 70)), np.zeros((50, 70), bool)
+@pytest.mark.parametrize("changes", [{}, {"pooling": 2.0}])
+def test_training_sees_what_sampling_sees(configured, pose, countryside, changes):
+    """A hole at the map's edge, beside nodata, with an island, that a known road crosses."""
+    model, codes, fill = configured(**changes), countryside((50, 70)), np.zeros((50, 70), bool)
     fill[17:32, 28:44] = fill[:4, 60:] = True
+    fill[20, 35] = False
     codes[32:40, 30:36] = 250
-    problem = pose(codes, fill, forbid=[95])
-    scene, character = model._prepare(problem)
-    assert scene.guides.any()
-    truth = problem.legend.index(codes).ravel()[scene.source]
-    return problem, scene, character, truth, compiled.probabilities(scene, model._layers, character, truth)
-
-
-def test_training_sees_what_sampling_sees(model, case):
-    _, scene, character, truth, expected = case
-    own = np.empty((len(truth), len(scene.kinds), ROW), np.float32)
+    problem = pose(codes, fill, forbid=[95], lines={"developed": codes == 22})
+    layout, character, _, _, ports, planned = model.prepare(problem)
+    lines = draw_lines(ports._replace(turns=ports.turns[:0]), model.planner, planned, 0)
+    assert lines.hints.any()
+    assert layout.beside_given.any()
+    truth = problem.legend.index(codes).ravel()[layout.source]
+    own = np.empty((len(truth), len(layout.kinds), ROW), np.float32)
     shared = np.empty((len(truth), 4, ROW), np.float32)
-    order = replay(scene, truth, np.ones(len(truth), bool), own, shared)
+    order = replay(layout, lines, truth, np.ones(len(truth), bool), own, shared)
 
-    logits = model._network.logits(*(torch.from_numpy(part)[None] for part in (own, shared, character)))[0]
+    logits = model.parts.pixels.logits(*(torch.from_numpy(part)[None] for part in (own, shared, character)))[
+        0
+    ]
 
     assert sorted(order) == list(range(len(truth)))
-    found = logits.masked_fill(torch.from_numpy(~scene.allowed), -torch.inf).softmax(1)
+    barred = (lines.permits[order, None] >> layout.kinds & layout.allowed) == 0
+    found = logits.masked_fill(torch.from_numpy(barred), -torch.inf).softmax(1)
+    expected = compiled.probabilities(layout, lines, model.layers, character, truth)
     np.testing.assert_allclose(found, expected[order], atol=1e-4)
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_torch_gives_the_compiled_probabilities(case, in_torch, device):
-    _, scene, character, truth, expected = case
-    walks = Walks(scene, in_torch(device)._on_device, character, 1)
-    found = np.zeros_like(expected)
-    for _ in truth:
-        pixel, logits = walks.look()
-        found[pixel.item()] = logits.softmax(1)[0].cpu()
-        walks.settle(pixel, torch.tensor([int(truth[pixel.item()])], device=device))
-    np.testing.assert_allclose(found, expected, atol=1e-4)
-
-
-@pytest.mark.parametrize("device", DEVICES)
-def test_torch_draws_the_compiled_members(case, complete, in_torch, device):
-    problem = replace(case[0], members=8)
-    members = complete(problem, temperature=0.9, using=in_torch(device))
-    # Rounding can tip a rare draw, and the member then goes its own way.
-    assert (members == complete(problem, temperature=0.9)).all((1, 2)).sum() >= 6
+@pytest.mark.parametrize("name", ["links", "steps", "adviser"])
+def test_a_compiled_perceptron_scores_as_torch_does(model, name):
+    network = getattr(model.parts, name)
+    facts = 4 * np.random.default_rng(0).standard_normal((20, network.first.in_features), np.float32)
+    found = [perceive(network.flatten(), row, np.empty(WORK, np.float32)) for row in facts]
+    np.testing.assert_allclose(found, network(torch.from_numpy(facts)), rtol=1e-4, atol=5e-3)
 
 
 def test_probabilities_of_all_tiles_sum_to_one(model):

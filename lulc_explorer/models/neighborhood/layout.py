@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from lulc_explorer.core.window import Window
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models.neighborhood import landscape
-from lulc_explorer.models.neighborhood.guides import HIDDEN, find_guides
 from lulc_explorer.models.neighborhood.stencil import DEVELOPED, DX, DY, PLAIN, REACH, WATER
 from lulc_explorer.models.protocol import Problem
 
@@ -18,6 +18,9 @@ ANONYMOUS = 0
 
 # Sizes past those seen in training are shown to the network as these.
 DEEPEST, LARGEST = 100, 60_000
+
+# What lines find on the ground, besides the kinds of visible land that may be drawn.
+OPEN, GIVEN, BLANK = 3, 4, 5
 
 
 class Layout(NamedTuple):
@@ -38,7 +41,20 @@ class Layout(NamedTuple):
     cell: NDArray[np.int32]
     """Per pixel, its row of `wide`."""
     wide: NDArray[np.float32]
-    guides: NDArray[np.float32]
+    sample: NDArray[np.uint8]
+    """The problem's window, with only the visible land that is a fair sample of what may be drawn."""
+    ground: NDArray[np.uint8]
+    """The canvas in two dimensions, as kinds, `OPEN`, `GIVEN` and `BLANK`."""
+    given: NDArray[np.uint8]
+    """Likewise, the classes of visible pixels that are no sample of the land, which are void in `canvas`."""
+    beside_given: NDArray[np.bool_]
+    """Per pixel, whether its 7 x 7 square holds any."""
+    told: NDArray[np.bool_]
+    """Per pixel, whether a known road runs through it."""
+    corner: tuple[int, int]
+    """The canvas's first row and column in the problem's window."""
+    coarseness: float
+    """From 0 for pixels of 30 m or less to 1 for those of 90 m or more."""
     affinity: NDArray[np.float32]
     kinds: NDArray[np.uint8]
     allowed: NDArray[np.bool_]
@@ -71,14 +87,15 @@ def lay_out(problem: Problem, *, names: NDArray[np.int64]) -> Layout:
         kinds[problem.legend.index(problem.legend.groups.get(group, ()))] = kind
 
     y, x = np.nonzero(problem.fill)
+    fair = problem.fair_sample
     top, left = y.min() - REACH, x.min() - REACH
     box = np.s_[max(top, 0) : y.max() + REACH + 1, max(left, 0) : x.max() + REACH + 1]
-    nearby = np.ascontiguousarray(problem.classes[box])
+    nearby = np.ascontiguousarray(fair[box])
 
     # A kept pond shows through the hole because it is a pond, so it is no sample of the land there. Taken
     # for a rim, it would start the walk far from any town, and members would lack development.
     may_draw = np.pad(problem.allowed, (0, 256 - count))
-    drawable = np.where(may_draw[problem.classes], problem.classes, np.uint8(UNKNOWN))
+    drawable = np.ascontiguousarray(np.where(may_draw[fair], fair, np.uint8(UNKNOWN)))
     steps = ndimage.distance_transform_cdt(drawable[box] == UNKNOWN, "taxicab")
     depth = steps[y - box[0].start, x - box[1].start]
     order = np.argsort(depth, kind="stable")
@@ -86,21 +103,27 @@ def lay_out(problem: Problem, *, names: NDArray[np.int64]) -> Layout:
     depth = np.where(depth < 0, DEEPEST, depth.clip(max=DEEPEST))[order]
 
     canvas = np.full((y.max() - top + REACH + 1, x.max() - left + REACH + 1), count + 1, np.int16)
-    inside = canvas[max(-top, 0) :, max(-left, 0) :][: nearby.shape[0], : nearby.shape[1]]
-    np.copyto(inside, nearby, where=nearby != UNKNOWN)
+    inside = Window.at((max(-top, 0), max(-left, 0)), nearby.shape)
+    np.copyto(canvas[inside], nearby, where=nearby != UNKNOWN)
+    given = np.full(canvas.shape, UNKNOWN, np.uint8)
+    np.copyto(given[inside], problem.classes[box], where=nearby == UNKNOWN)
     position = ((y - top) * canvas.shape[1] + x - left).astype(np.int32)
     probes = DY * canvas.shape[1] + DX
-    land = np.r_[np.where(problem.allowed, kinds, HIDDEN), HIDDEN, HIDDEN].astype(np.uint8)[canvas]
+    canvas.flat[position] = count
+    ground = np.r_[np.where(problem.allowed, kinds, BLANK), OPEN, BLANK].astype(np.uint8)[canvas]
+    ground[given != UNKNOWN] = GIVEN
     canvas = canvas.ravel()
-    canvas[position] = count
     number = np.full(len(canvas), -1, np.int32)
     number[position] = np.arange(len(position))
-    traced = ((land != PLAIN) & (land != HIDDEN)).ravel()
+    traced = ((ground == DEVELOPED) | (ground == WATER)).ravel()
+    told = np.zeros(len(position), bool)
+    if "developed" in problem.lines and problem.allowed[kinds == DEVELOPED].any():
+        told = problem.lines["developed"][y, x]
 
     visible = np.bincount(drawable[box].ravel(), minlength=256)[:count]
     shares = visible / max(visible.sum(), 1)
     texture, affinity = landscape.texture(nearby, count)
-    wide = landscape.wide_view(np.ascontiguousarray(drawable), count)
+    wide = landscape.wide_view(drawable, count)
     coarseness = np.clip(np.log((problem.pixel_size or 30) / 30) / np.log(3), 0, 1)
     nlcd = problem.legend.is_nlcd and names.any()  # only then does the network know what a pixel size implies
     setting = [nlcd, nlcd * coarseness, np.log(min(len(y), LARGEST)) / 10, (kinds == DEVELOPED).any()]
@@ -115,7 +138,13 @@ def lay_out(problem: Problem, *, names: NDArray[np.int64]) -> Layout:
         depth=depth.astype(np.float32),
         cell=(y // landscape.CELL * wide.shape[1] + x // landscape.CELL).astype(np.int32),
         wide=wide.reshape(-1, *wide.shape[2:]),
-        guides=find_guides(land, number.reshape(land.shape), len(position)),
+        sample=drawable,
+        ground=ground,
+        given=given,
+        beside_given=ndimage.maximum_filter(ground == GIVEN, 7).ravel()[position],
+        told=told,
+        corner=(int(top), int(left)),
+        coarseness=float(coarseness),
         affinity=affinity,
         kinds=kinds,
         allowed=np.array(problem.allowed, bool),

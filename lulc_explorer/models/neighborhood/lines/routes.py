@@ -1,0 +1,50 @@
+"""Least-cost routes over a raster. Points are complex numbers, x + iy."""
+
+import heapq
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lulc_explorer.models.neighborhood.kernels import kernel
+
+FAR = 1e9
+
+
+@kernel
+def travel(price: NDArray[np.float32], sources: NDArray[np.complex128]) -> tuple[NDArray, NDArray]:
+    """Per pixel, the least cost from any source, or `FAR`, and the flat index of the pixel before it.
+
+    A price of zero is a barrier.
+    """
+    height, width = price.shape
+    cost, before = np.full(price.shape, FAR, np.float32), np.full(price.shape, -1, np.int32)
+    queue = [(np.float32(0), 0) for _ in range(0)]
+    for source in sources:
+        y, x = int(source.imag), int(source.real)
+        if 0 <= y < height and 0 <= x < width:
+            cost[y, x] = 0
+            queue.append((np.float32(0), y * width + x))
+    heapq.heapify(queue)
+    while queue:
+        spent, place = heapq.heappop(queue)
+        y, x = divmod(place, width)
+        if spent > cost[y, x]:
+            continue
+        for v in range(max(y - 1, 0), min(y + 2, height)):
+            for u in range(max(x - 1, 0), min(x + 2, width)):
+                total = np.float32(spent + price[v, u] * (1.414 if v != y and u != x else 1))
+                if price[v, u] > 0 and total < cost[v, u]:
+                    cost[v, u], before[v, u] = total, place
+                    heapq.heappush(queue, (total, v * width + u))
+    return cost, before
+
+
+@kernel
+def trace_back(before: NDArray[np.int32], end: complex) -> NDArray[np.complex128]:
+    """The route from a source of `travel` to `end`."""
+    y, x = int(end.imag), int(end.real)
+    points = [complex(x, y)]
+    while before[y, x] >= 0:
+        y, x = divmod(np.int64(before[y, x]), before.shape[1])
+        points.append(complex(x, y))
+    return np.array(points[::-1])
