@@ -72,14 +72,7 @@ class NeighborhoodConfig(ModelConfig):
     @classmethod
     def _from_format_1(cls, stored: dict[str, Any]) -> dict[str, Any]:
         """Its network never learned to follow lines, so none are planned, and it keeps its own leanings."""
-        own = {"longest_link": 0, "developed_leaning": 0.0, "novelty": 0.05}
-        own |= {
-            "class_spread": 0.05,
-            "developed_spread": 0.045,
-            "warmth": (-0.025, -0.007),
-            "coarse_warmth": 0.0,
-        }
-        return super()._from_format_1(own | stored)
+        return super()._from_format_1(_FORMAT_1 | stored)
 
     def __post_init__(self) -> None:
         self.require(len(self.classes) < self.identities, "classes must be fewer than identities")
@@ -94,3 +87,12 @@ class NeighborhoodConfig(ModelConfig):
 
 
 _POSITIVE = ("width", "light", "rare_share", "slack_pixels", "slack_share")
+_FORMAT_1: dict[str, Any] = {
+    "longest_link": 0,
+    "warmth": (-0.025, -0.007),
+    "coarse_warmth": 0.0,
+    "novelty": 0.05,
+    "class_spread": 0.05,
+    "developed_spread": 0.045,
+    "developed_leaning": 0.0,
+}
