@@ -16,8 +16,8 @@ from lulc_explorer.models.neighborhood.adviser import ADVICE_FACTS, Advice, brie
 from lulc_explorer.models.neighborhood.compiled import FlatWeights, make_scratch, score
 from lulc_explorer.models.neighborhood.kernels import kernel
 from lulc_explorer.models.neighborhood.layout import Layout
-from lulc_explorer.models.neighborhood.perceptron import Floats
 from lulc_explorer.models.neighborhood.walk import Lines, advance, begin, describe, settle
+from lulc_explorer.models.predictors import Floats
 from lulc_explorer.models.protocol import Problem
 from lulc_explorer.training.corpus import Corpus
 from lulc_explorer.training.examples import random_problem

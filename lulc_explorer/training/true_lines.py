@@ -13,8 +13,8 @@ from lulc_explorer.models.neighborhood.lines.courses import STEP_FACTS, STEPS, l
 from lulc_explorer.models.neighborhood.lines.known import EIGHT
 from lulc_explorer.models.neighborhood.lines.plan import (
     LINK_FACTS,
+    LinkQuestion,
     Plan,
-    Question,
     answer,
     arrives,
     ask,
@@ -85,7 +85,7 @@ def _answer_all(ports: Ports, planned: Flags, prices: NDArray, patches: NDArray,
         linked[links] = len(course) > 0
         links += 1
         if steps and len(course):
-            actual = Question(question.round, question.first, question.second, course[0], course[-1])
+            actual = LinkQuestion(question.round, question.first, question.second, course[0], course[-1])
             journey = set_out(ports, plan, actual)
             for length in range(1, min(len(course), room - moves)):
                 look_ahead(ports, plan, journey, course[:length], step_facts[moves], legal[moves])
@@ -108,7 +108,7 @@ def _answer_all(ports: Ports, planned: Flags, prices: NDArray, patches: NDArray,
 
 
 @kernel
-def _route(ports: Ports, plan: Plan, question: Question, prices: NDArray, patches: NDArray) -> NDArray:
+def _route(ports: Ports, plan: Plan, question: LinkQuestion, prices: NDArray, patches: NDArray) -> NDArray:
     """The cheapest true course that does what the question asks. It is empty if none is direct enough."""
     stage, first, _, start, goal = question
     sort, gap, nothing = ports.sort[first], abs(goal - start), np.empty(0, np.complex128)

@@ -15,9 +15,10 @@ from lulc_explorer.legend import UNKNOWN
 from lulc_explorer.models.neighborhood import landscape
 from lulc_explorer.models.neighborhood.kernels import inner_kernel, kernel
 from lulc_explorer.models.neighborhood.layout import DEEPEST, OPEN, Layout
-from lulc_explorer.models.neighborhood.perceptron import WORK, Floats
+from lulc_explorer.models.neighborhood.perceptron import WORK
 from lulc_explorer.models.neighborhood.stencil import DEVELOPED, DX, DY, KINDS, NEAR, PLAIN, WATER
 from lulc_explorer.models.neighborhood.walk import BODY, DRAWN, STEP, TRACING, Lines, Walk
+from lulc_explorer.models.predictors import Floats
 from lulc_explorer.models.prior import Prior
 
 ADVICE_FACTS = 40

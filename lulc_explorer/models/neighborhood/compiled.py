@@ -13,10 +13,11 @@ from lulc_explorer.models.neighborhood.anchor import Anchor, count_drawn, steer
 from lulc_explorer.models.neighborhood.kernels import inner_kernel, kernel
 from lulc_explorer.models.neighborhood.layout import Layout
 from lulc_explorer.models.neighborhood.network import PixelNetwork
-from lulc_explorer.models.neighborhood.perceptron import FlatPerceptron, Floats, aligned, perceive
+from lulc_explorer.models.neighborhood.perceptron import FlatPerceptron, aligned, perceive
 from lulc_explorer.models.neighborhood.simd import add_layer
 from lulc_explorer.models.neighborhood.stencil import NEAR, ROW, SHARED
 from lulc_explorer.models.neighborhood.walk import TRACING, Lines, advance, begin, describe, settle
+from lulc_explorer.models.predictors import Floats
 
 # The lengths of vectors, which must be known when the loop is compiled.
 WIDTH, LIGHT = 64, 16

@@ -4,13 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from lulc_explorer.models.neighborhood.kernels import inner_kernel
 from lulc_explorer.models.neighborhood.simd import add_layer
-
-Floats = NDArray[np.float32]
+from lulc_explorer.models.predictors import Floats
 
 MOST_FACTS, FIRST, SECOND = 64, 64, 32
 WORK = MOST_FACTS + FIRST + SECOND

@@ -137,7 +137,7 @@ def _open_elevation(source: MapSource) -> _Reader:
         layer = pick(bands, name, band=band, year=None).open()
 
     def in_metres(grid: Grid) -> Covariate:
-        heights = read_covariate(ELEVATION, layer, grid)
+        heights = read_covariate(ELEVATION, layer, grid, may_miss=True)
         if heights.categories or _names_classes(layer, ELEVATION):
             raise SettingError("The elevation holds categories, so give it as a covariate of another name.")
         words = re.findall("[a-z]+", heights.units.lower())
@@ -179,9 +179,8 @@ def _names_classes(layer: Any, what: str) -> bool:
 
 def _read(name: str, layer: Any, categorical: bool, grid: Grid) -> Covariate:
     """A layer that names its classes is categorical too. Only the categories on `grid` are listed."""
-    found = read_covariate(
-        name, layer, grid, categorical=categorical or _names_classes(layer, f"covariate {name}")
-    )
+    categorical = categorical or _names_classes(layer, f"covariate {name}")
+    found = read_covariate(name, layer, grid, categorical=categorical, may_miss=True)
     if not found.categories:
         return found
     values, present = factorized(found.values)

@@ -16,7 +16,7 @@ from rasterio.warp import Resampling
 
 from lulc_explorer.core.files import StrPath
 from lulc_explorer.core.land import Covariate
-from lulc_explorer.errors import SettingError, TooLargeError
+from lulc_explorer.errors import MapError, SettingError, TooLargeError
 from lulc_explorer.store.conventions import north_up, single_layer, tagged_nodata
 from lulc_explorer.store.covariates.features import attribute, distance_to, factorized
 from lulc_explorer.store.grid import Grid
@@ -38,10 +38,11 @@ _FILLS = (-9999, -99999, -32768)  # files use these as nodata without saying so
 
 
 def read_covariate(
-    name: str, layer: MapSource | Raster, grid: Grid, *, categorical: bool = False
+    name: str, layer: MapSource | Raster, grid: Grid, *, categorical: bool = False, may_miss: bool = False
 ) -> Covariate:
     """A raster on any grid, on `grid`, with NaN where it does not reach. Only that part is read.
 
+    One with no value on `grid` is refused, unless it `may_miss`, as one window of many may.
     Numbers are interpolated, or averaged if they are finer. Categories go by nearest neighbour: those of a
     layer from `as_categories`, and any layer's values if it is `categorical`.
     """
@@ -62,6 +63,8 @@ def read_covariate(
         values, categories = factorized(values)
     elif not categories:
         values = values * np.float32(raster.scale) + np.float32(raster.offset)
+    if not may_miss and np.isnan(values).all():
+        raise MapError(f"The covariate {name} does not overlap the map, or has no value there.")
     return Covariate(name, values, categories, units=raster.units)
 
 

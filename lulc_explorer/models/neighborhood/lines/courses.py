@@ -9,8 +9,8 @@ from lulc_explorer.models.neighborhood.kernels import inner_kernel, kernel
 from lulc_explorer.models.neighborhood.layout import OPEN
 from lulc_explorer.models.neighborhood.lines.plan import (
     LINK_FACTS,
+    LinkQuestion,
     Plan,
-    Question,
     answer,
     arrives,
     ask,
@@ -31,6 +31,7 @@ from lulc_explorer.models.neighborhood.walk import Lines
 STEP_FACTS = 39
 STEPS = np.array([1, 1 + 1j, 1j, -1 + 1j, -1, -1 - 1j, -1j, 1 - 1j])
 WIDEST_DETOUR = 40
+CLIMB = 3  # more than any step can lose on even ground, in units of that ground's price
 
 
 class Planner(NamedTuple):
@@ -43,7 +44,7 @@ class Planner(NamedTuple):
 class Journey(NamedTuple):
     """What stays the same along one line."""
 
-    question: Question
+    question: LinkQuestion
     heading: complex
     arrival: complex
     """The direction in which it should reach its goal, or zero for any."""
@@ -73,7 +74,7 @@ def draw_lines(ports: Ports, planner: Planner, planned: NDArray[np.bool_], seed:
 
 
 @kernel
-def set_out(ports: Ports, plan: Plan, question: Question) -> Journey:
+def set_out(ports: Ports, plan: Plan, question: LinkQuestion) -> Journey:
     _, first, second, start, goal = question
     sort, ahead, gap = ports.sort[first], unit(goal - start), abs(goal - start)
     heading, arrival, straightness = ahead, 0j, 0.0
@@ -130,7 +131,10 @@ def look_ahead(
             if legal[option]:
                 saved = at(journey.cost, here - journey.corner) - at(journey.cost, inside)
                 descent = min(max(saved / at(journey.price, inside) / abs(STEPS[option]), -2), 2)
-                legal[option] = at(journey.cost, inside) < FAR / 2
+                # A road may climb out of its valley and a river may not, however straight it has run.
+                regret = at(journey.price, inside) * abs(STEPS[option]) - saved
+                climbs = sort == RIVER and regret > CLIMB * at(journey.price, here - journey.corner)
+                legal[option] = at(journey.cost, inside) < FAR / 2 and not climbs
         if not legal[option]:
             continue
         side, astray = dot(step, 1j * ahead), dot(there - start, 1j * chord)
@@ -167,7 +171,7 @@ def _back(journey: Journey, course: NDArray[np.complex128], steps: int) -> compl
 
 
 @kernel
-def _loosened(plan: Plan, question: Question) -> Question:
+def _loosened(plan: Plan, question: LinkQuestion) -> LinkQuestion:
     """Two lines tend to join where they are close, but not always just where they are closest."""
     stage, first, second, start, goal = question
     if has_line(plan, first):
@@ -177,11 +181,13 @@ def _loosened(plan: Plan, question: Question) -> Question:
             there = nearest_on_line(plan, second, here, 0j)
             if abs(there - here) < gap:
                 start, goal, gap = here, there, abs(there - here)
-    return Question(stage, first, second, start, goal)
+    return LinkQuestion(stage, first, second, start, goal)
 
 
 @kernel
-def _walk(ports: Ports, plan: Plan, question: Question, network: FlatPerceptron, work: NDArray) -> NDArray:
+def _walk(
+    ports: Ports, plan: Plan, question: LinkQuestion, network: FlatPerceptron, work: NDArray
+) -> NDArray:
     """A course that does what the question asks, or an empty one if the walk gets lost."""
     journey = set_out(ports, plan, question)
     course = np.empty(int(3 * abs(question.goal - question.start)) + 40, np.complex128)

@@ -59,7 +59,7 @@ class Plan(NamedTuple):
     """The rows of `points` in use. Then, per sort, the questions answered yes and those answered at all."""
 
 
-class Question(NamedTuple):
+class LinkQuestion(NamedTuple):
     round: int
     first: int
     second: int
@@ -137,7 +137,7 @@ def river_at(ports: Ports, plan: Plan, point: complex) -> float:
 
 
 @inner_kernel
-def arrives(ports: Ports, plan: Plan, question: Question, point: complex) -> bool:
+def arrives(ports: Ports, plan: Plan, question: LinkQuestion, point: complex) -> bool:
     """Whether a line that gets to `point` has done what the question asks."""
     if question.round == THROUGH:
         return point == question.goal
@@ -146,7 +146,7 @@ def arrives(ports: Ports, plan: Plan, question: Question, point: complex) -> boo
 
 
 @kernel
-def ask(ports: Ports, plan: Plan, turn: int, asked: set[int], facts: NDArray[np.float32]) -> Question:
+def ask(ports: Ports, plan: Plan, turn: int, asked: set[int], facts: NDArray[np.float32]) -> LinkQuestion:
     """The question of this turn, with its facts. Its round is -1 if earlier answers have settled it."""
     stage, first, second, rank = ports.turns[turn]
     if has_line(plan, first) and not has_line(plan, second):
@@ -155,7 +155,7 @@ def ask(ports: Ports, plan: Plan, turn: int, asked: set[int], facts: NDArray[np.
     trees = root(plan, first), root(plan, second)
     key = min(trees) * len(ports.spot) + max(trees)
     if has_line(plan, second) if stage == THROUGH else trees[0] == trees[1] or key in asked:
-        return Question(-1, first, second, start, goal)
+        return LinkQuestion(-1, first, second, start, goal)
     if stage == JOIN:
         asked.add(key)
     if has_line(plan, first):
@@ -166,13 +166,13 @@ def ask(ports: Ports, plan: Plan, turn: int, asked: set[int], facts: NDArray[np.
         goal = nearest_on_line(plan, second, start, (1 + 6 * ports.facts[first, 3]) * ports.heading[first])
     elif ports.facts[first, 3] < ports.facts[second, 3]:  # the straighter one leads
         first, second, start, goal = second, first, goal, start
-    question = Question(stage, first, second, start, goal)
+    question = LinkQuestion(stage, first, second, start, goal)
     _gather(ports, plan, question, rank, facts)
     return question
 
 
 @kernel
-def answer(ports: Ports, plan: Plan, question: Question, course: NDArray[np.complex128]) -> None:
+def answer(ports: Ports, plan: Plan, question: LinkQuestion, course: NDArray[np.complex128]) -> None:
     """Lay a line along `course`, which is empty for no. It links all the trees that it touches."""
     first, second, used = question.first, question.second, plan.tally[0]
     sort = ports.sort[first]
@@ -252,7 +252,7 @@ def _unite(plan: Plan, first: int, second: int) -> None:
 
 
 @inner_kernel
-def _gather(ports: Ports, plan: Plan, question: Question, rank: int, facts: NDArray[np.float32]) -> None:
+def _gather(ports: Ports, plan: Plan, question: LinkQuestion, rank: int, facts: NDArray[np.float32]) -> None:
     stage, first, second, start, goal = question
     sort, gap, ahead = ports.sort[first], abs(goal - start), unit(goal - start)
     blocked, crossed, appeal, worst, steps = 0, 0, 0.0, 2.0, max(int(gap), 1)
