@@ -140,9 +140,9 @@ class Neighborhood:
 
 
 def _bytes_needed(problem: Problem) -> int:
-    """Measured at its peak, on the window and on the pixels to draw."""
+    """A little over the peak, which has a part for the window and a part for the pixels to draw."""
     classes, layers = len(problem.legend), len(problem.covariates)
-    per_window, per_pixel = 45 + classes, 70 + 40 * numba.config.NUMBA_NUM_THREADS
+    per_window, per_pixel = 55 + classes, 70 + 40 * numba.config.NUMBA_NUM_THREADS
     if layers:
         per_window += 40 + 2 * classes + 12 * layers + 80 * bool(problem.land.covariate(ELEVATION))
         per_pixel += 8 * classes
