@@ -1,4 +1,4 @@
-"""Train all four networks of the default model, as the shipped weights were.
+"""Train all four networks of the default model, in three stages.
 
     python scripts/train_default.py OUT.safetensors --maps DIR --terrain DIR --dates DIR [--other MAP ...]
 
