@@ -117,8 +117,10 @@ def test_bands_come_from_any_grid_with_their_nodata(tmp_path):
     assert layers["second"][:, 41:].isnull().all()
 
 
-def test_a_layer_is_nan_where_it_does_not_reach():
-    assert np.isnan(read_covariate("height", slope(GRID)[:9], GRID[30:, :]).values).all()
+def test_a_layer_that_misses_the_grid_is_refused_unless_it_may():
+    with pytest.raises(MapError, match="height does not overlap"):
+        read_covariate("height", slope(GRID)[:9], GRID[30:, :])
+    assert np.isnan(read_covariate("height", slope(GRID)[:9], GRID[30:, :], may_miss=True).values).all()
 
 
 def test_a_layer_that_cannot_be_used_gets_a_sentence(write):
