@@ -15,7 +15,6 @@ from lulc_explorer.errors import TooLargeError
 from lulc_explorer.legend import Selection
 from lulc_explorer.models import DEFAULT_MODEL
 from lulc_explorer.store import (
-    Grid,
     LegendSource,
     MapSource,
     Merges,
@@ -23,6 +22,7 @@ from lulc_explorer.store import (
     find_maps,
     legend_of,
     open_landcover,
+    to_land,
 )
 
 if TYPE_CHECKING:
@@ -109,4 +109,4 @@ def training_land(cover: xr.DataArray) -> Land:
     """A whole map, with the classes that would be on offer in it."""
     cover = as_landcover(cover.compute())
     legend = offered_legend(legend_of(cover), np.unique(cover.values).tolist())
-    return Land(legend.index(cover.values), legend, Grid.from_array(cover).pixel_size)
+    return to_land(cover, legend=legend)

@@ -66,7 +66,7 @@ def evaluate(
             temperatures=[*map(options.parse_temperature, temperature or ())] or analysis.PAPER_TEMPERATURES,
             seed=seed,
             elevation=elevation,
-            before=options.open_before(before, opening["legend"]),
+            before=store.open_earlier(before, opening["legend"]),
             covariates=covariates,
             categorical=categorical or (),
             lines={"developed": roads, "water": rivers},

@@ -87,7 +87,7 @@ def inpaint(
         unconditional=unconditional,
         connectivity=connectivity,
         elevation=elevation,
-        before=options.open_before(before, opening["legend"]),
+        before=store.open_earlier(before, opening["legend"]),
         covariates=covariates,
         categorical=categorical or (),
         lines={"developed": roads, "water": rivers},

@@ -95,16 +95,6 @@ def files_in(*texts: str | None) -> list[str]:
     return [file_and_part(text)[0] for text in texts if text]
 
 
-def open_before(text: str | None, legend: str | None) -> Any:
-    """The earlier map, to which ``--legend`` applies too."""
-    from lulc_explorer.store import file_and_part, open_landcover
-
-    if text is None:
-        return None
-    path, band = file_and_part(text)
-    return open_landcover(path, band=band, legend=legend)
-
-
 def parse_temperature(text: str) -> Any:
     """A number where the text is one. Anything else is left for the library to accept or refuse."""
     try:

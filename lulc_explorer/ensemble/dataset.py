@@ -96,8 +96,8 @@ class Recorder:
             "mask_pixels": len(known),
             "compared_pixels": int(known.sum()),
         }
-        if used := [group for group, line in scene.lines.items() if line[scene.fill].any()]:
-            self.attrs["known_lines"] = ", ".join(used)
+        if scene.crossing_lines:
+            self.attrs["known_lines"] = ", ".join(scene.crossing_lines)
 
     def record(
         self,

@@ -13,7 +13,7 @@ from lulc_explorer.ensemble.scene import MARGIN, Scene, lines_near
 from lulc_explorer.errors import LegendError, LulcError, MapError, ModelError, SettingError
 from lulc_explorer.legend import Legend
 from lulc_explorer.models import DEFAULT_MODEL, Informed, Inpainter
-from lulc_explorer.store import LEAST_AGREEMENT, LINE_GROUPS, Grid, LayerSet
+from lulc_explorer.store import LEAST_AGREEMENT, LINE_GROUPS, LayerSet, to_land
 
 _TITLES = {ELEVATION: "the elevation", BEFORE: "the earlier map"}
 
@@ -32,7 +32,7 @@ def read_land(cover: xr.DataArray, legend: Legend, layers: LayerSet) -> Land:
     """A window of checked land cover with its covariates. Its legend takes in the earlier map's classes."""
     covariates = layers.read(cover)
     legend = legend.including(code for layer in covariates for code in layer.codes)
-    return Land(legend.index(cover.values), legend, Grid.from_array(cover).pixel_size, covariates)
+    return to_land(cover, covariates, legend=legend)
 
 
 def with_lines(scene: Scene, cover: xr.DataArray, layers: LayerSet) -> Scene:
@@ -60,7 +60,7 @@ def layer_notes(scene: Scene, layers: LayerSet) -> list[str]:
         kind = LINE_GROUPS[group]
         if group not in scene.lines:
             notes.append(f"Every {group} class is kept or forbidden, so the known {kind} are left out.")
-        elif not scene.lines[group][scene.fill].any():
+        elif group not in scene.crossing_lines:
             notes.append(f"None of the known {kind} crosses the mask, so check their CRS if some should.")
     return notes
 

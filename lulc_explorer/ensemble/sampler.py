@@ -220,8 +220,8 @@ def _offer(scene: Scene, context: int) -> tuple[Legend, Flags]:
     offered = set((legend if whole else offered_legend(legend, visible)).codes.tolist())
     barred = {*scene.keep, *scene.forbid}
     offered -= barred
-    for group, line in scene.lines.items():  # a known road needs a class, even where none like it is seen
-        if offered.isdisjoint(legend.groups[group]) and line[scene.fill].any():
+    for group in scene.crossing_lines:  # a known road needs a class, even where none like it is seen
+        if offered.isdisjoint(legend.groups[group]):
             offered |= {*legend.groups[group]} - barred
     legend = legend.only(offered.union(visible))
     return legend, np.isin(legend.codes, list(offered))

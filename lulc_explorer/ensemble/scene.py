@@ -89,6 +89,11 @@ class Scene:
         return self.area.only(self.given == UNKNOWN).mask(self.land.shape)
 
     @cached_property
+    def crossing_lines(self) -> list[str]:
+        """The groups whose known lines run through a pixel to draw."""
+        return [group for group, line in self.lines.items() if line[self.fill].any()]
+
+    @cached_property
     def evidence(self) -> Land:
         """All that a model may see."""
         hide = np.True_ if self.unconditional else self.hide

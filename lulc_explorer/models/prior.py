@@ -53,10 +53,11 @@ class Prior:
         self._earlier = next(
             (number for number, each in enumerate(layers) if each.layer.name == BEFORE), None
         )
-        self._tables = self._tabulate(problem, self._earlier_classes(rows), truth, taught)
+        earlier = self._earlier_classes(rows)
+        self._tables = self._tabulate(problem, earlier, truth, taught)
         columns = [layer.at(rows) for layer in layers]
         self._owners = np.repeat(np.arange(len(layers)), [each.shape[1] for each in columns])
-        facts, earlier = np.hstack(columns), self._earlier_classes(rows)
+        facts = np.hstack(columns)
         self._weights = self._learn(facts, earlier, truth, taught)
         self._trust = self._weigh_trust(facts, earlier, truth, folds)
 

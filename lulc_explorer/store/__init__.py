@@ -14,7 +14,7 @@ and CSV) and `messages`.
 from lulc_explorer.store import cf
 from lulc_explorer.store.conventions import single_layer
 from lulc_explorer.store.covariates.features import THREADS, attribute, distance_to
-from lulc_explorer.store.covariates.layer_set import LINE_GROUPS, LayerSet
+from lulc_explorer.store.covariates.layer_set import LINE_GROUPS, LayerSet, open_earlier
 from lulc_explorer.store.covariates.layers import (
     MAX_COVARIATES,
     Covariates,
@@ -110,6 +110,7 @@ __all__ = [
     "open_area",
     "open_bands",
     "open_covariates",
+    "open_earlier",
     "open_landcover",
     "open_mask",
     "open_sample",

@@ -175,9 +175,11 @@ def legend_of(cover: xr.DataArray | xr.Dataset) -> Legend:
     return Legend.from_json(as_landcover(codes).attrs["legend"])
 
 
-def to_land(cover: xr.DataArray, covariates: Iterable[Covariate] = ()) -> Land:
-    """Checked land cover as plain arrays, with covariates that are on its grid."""
-    legend = legend_of(cover)
+def to_land(
+    cover: xr.DataArray, covariates: Iterable[Covariate] = (), *, legend: Legend | None = None
+) -> Land:
+    """Checked land cover as plain arrays, with covariates that are on its grid, in `legend` or its own."""
+    legend = legend_of(cover) if legend is None else legend
     return Land(legend.index(cover.values), legend, Grid.from_array(cover).pixel_size, tuple(covariates))
 
 

@@ -16,7 +16,7 @@ from lulc_explorer.models.neighborhood.adviser import ADVICE_FACTS, Advice, brie
 from lulc_explorer.models.neighborhood.compiled import FlatWeights, make_scratch, score
 from lulc_explorer.models.neighborhood.kernels import kernel
 from lulc_explorer.models.neighborhood.layout import Layout
-from lulc_explorer.models.neighborhood.walk import Lines, advance, begin, describe, settle
+from lulc_explorer.models.neighborhood.walk import Lines, advance, begin, describe, permitted, settle
 from lulc_explorer.models.predictors import Floats
 from lulc_explorer.models.protocol import Problem
 from lulc_explorer.training.corpus import Corpus
@@ -52,7 +52,7 @@ class AdviserTask(PooledTask):
         facts, pixels = _briefings(
             layout, lines, self.model.layers, hole.character, hole.advice, answers, wanted
         )
-        allowed = (lines.permits[pixels, None] >> layout.kinds & 1).astype(bool) & layout.allowed
+        allowed = permitted(layout, lines, pixels)
 
         # Every row keeps as many classes: the true one, and the likeliest of the rest.
         padding = ((0, 0), (0, max(CLASSES - len(layout.kinds), 0)))

@@ -10,7 +10,7 @@ from lulc_explorer.core.holes import random_hole
 from lulc_explorer.core.land import Land
 from lulc_explorer.core.window import Flags
 from lulc_explorer.legend import UNKNOWN, Legend
-from lulc_explorer.models.neighborhood.lines.routes import FAR, trace_back, travel
+from lulc_explorer.models.neighborhood.lines.routes import FAR, central_price, trace_back, travel
 from lulc_explorer.models.protocol import Problem
 from lulc_explorer.training.corpus import Corpus
 
@@ -87,7 +87,7 @@ def _crossing(window: Land, group: str, hole: Flags, rng: np.random.Generator) -
     zone, line = ndimage.maximum_filter(hole, 3), np.zeros_like(hole)
     land = window.among(window.legend.groups.get(group, ())) & zone
     rim = np.argwhere(land & ~hole)
-    price = 1 + rng.choice([0, 3]) / np.maximum(ndimage.distance_transform_edt(land), 1)
+    price = central_price(land, rng.choice([0, 3]))
     for start in rng.permutation(rim)[:4]:
         cost, before = travel((price * land).astype(np.float32), np.array([complex(*start[::-1])]))
         spans = np.hypot(*(rim - start).T) * (cost[*rim.T] < FAR / 2) * rng.uniform(0.5, 1, len(rim))

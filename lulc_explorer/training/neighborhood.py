@@ -15,7 +15,7 @@ from lulc_explorer.models.neighborhood.lines.ports import find_ports
 from lulc_explorer.models.neighborhood.network import PixelNetwork
 from lulc_explorer.models.neighborhood.parts import SHIPPED_WEIGHTS, Parts
 from lulc_explorer.models.neighborhood.stencil import ROW
-from lulc_explorer.models.neighborhood.walk import CLOSENESS, ON_LINE, replay
+from lulc_explorer.models.neighborhood.walk import CLOSENESS, ON_LINE, permitted, replay
 from lulc_explorer.models.weights import Weights
 from lulc_explorer.training.corpus import Corpus
 from lulc_explorer.training.examples import random_problem
@@ -101,9 +101,8 @@ class NeighborhoodTask:
             described = replay(layout, lines, answers, wanted, *rows)
             target[part].reshape(-1)[: len(described)] = answers[described]
             traits[part, :count], identities[part, :count] = layout.traits, names
-            permitted = (lines.permits[described, None] >> layout.kinds & 1) * layout.allowed
             allowed[part].reshape(-1, classes)[: len(described)] = np.pad(
-                permitted, ((0, 0), (0, classes - count))
+                permitted(layout, lines, described), ((0, 0), (0, classes - count))
             )
         return [torch.from_numpy(array) for array in (own, shared, traits, identities, allowed, target)]
 

@@ -25,7 +25,7 @@ from lulc_explorer.models.neighborhood.lines.plan import (
     point_of,
 )
 from lulc_explorer.models.neighborhood.lines.ports import RIVER, THROUGH, Ports, at
-from lulc_explorer.models.neighborhood.lines.routes import FAR, trace_back, travel
+from lulc_explorer.models.neighborhood.lines.routes import FAR, central_price, trace_back, travel
 from lulc_explorer.models.neighborhood.stencil import DEVELOPED, REACH, WATER
 from lulc_explorer.models.neighborhood.walk import Lines
 
@@ -54,8 +54,7 @@ def true_lines(
     for sort in np.unique(ports.sort[ports.turns[:, 1]]):
         passable = ports.passable[sort][box]
         land = (kinds == (DEVELOPED, WATER)[sort]) | (passable & ~hidden)
-        middle = 1 + 3 / np.maximum(ndimage.distance_transform_edt(land), 1)
-        price = np.where(hidden, middle, RIM_PRICE) * (land & passable)
+        price = np.where(hidden, central_price(land), RIM_PRICE) * (land & passable)
         if sort == RIVER:
             price[ndimage.grey_closing(land, LONGEST_BRIDGE + 1) & hidden & (kinds == DEVELOPED)] = (
                 BRIDGE_PRICE

@@ -71,11 +71,15 @@ class Neighborhood:
     def check(self, legend: Legend, pixel_size: float | None) -> None:
         """It serves any legend and any pixel size."""
 
-    def prepare(self, problem: Problem) -> Hole:
+    def _lay_out(self, problem: Problem) -> tuple[Layout, NDArray[np.float32]]:
         check_memory(_bytes_needed(problem), "The model", "coarsen the map or split the mask")
         names = identify(problem.legend, self.config.classes)
         layout = lay_out(problem, names=names)
         character = self.parts.pixels.characterize(torch.from_numpy(layout.traits), torch.from_numpy(names))
+        return layout, character.numpy()
+
+    def prepare(self, problem: Problem) -> Hole:
+        layout, character = self._lay_out(problem)
         prior = fit_prior(problem, layout.sample)
         advice = lay_out_prior(prior, layout)
         # A good earlier map shows where the lines run, far better than they could be planned.
@@ -85,7 +89,7 @@ class Neighborhood:
         longest = self.config.longest_link * bool(planned.any())
         ports = find_ports(layout, longest, appeal_to_lines(advice, layout) if prior and longest else None)
         gains = {layer.name: 0.0 for layer in problem.covariates} | (prior.gains if prior else {})
-        return Hole(layout, character.numpy(), advice, gains, ports, planned)
+        return Hole(layout, character, advice, gains, ports, planned)
 
     def sample(self, problem: Problem, seed: int, temperature: float, cancel: Event) -> Iterator[Batch]:
         problem = paint_streams(problem)
@@ -127,7 +131,7 @@ class Neighborhood:
     def log_prob(self, tiles: NDArray[np.uint8], legend: Legend, pixel_size: float | None) -> NDArray:
         def of(tile: NDArray[np.uint8]) -> float:
             hidden, allowed = np.full_like(tile, UNKNOWN), np.ones(len(legend), bool)
-            layout, character, *_ = self.prepare(
+            layout, character = self._lay_out(
                 Problem(hidden, tile != UNKNOWN, legend, allowed, pixel_size, 1)
             )
             truth = tile.ravel()[layout.source]

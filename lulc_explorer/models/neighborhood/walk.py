@@ -42,6 +42,11 @@ class Lines(NamedTuple):
     """Per pixel, whether these are all the lines, so that a road without one comes to an end."""
 
 
+def permitted(layout: Layout, lines: Lines, pixels: NDArray) -> NDArray[np.bool_]:
+    """For each of these numbered pixels, the classes that it may be."""
+    return (lines.permits[pixels, None] >> layout.kinds & 1).astype(bool) & layout.allowed
+
+
 def no_lines(pixels: int) -> Lines:
     return Lines(
         np.zeros((pixels, 2, 4), np.uint8), np.full(pixels, ANY_KIND, np.uint8), np.ones(pixels, bool)

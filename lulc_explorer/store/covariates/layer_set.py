@@ -57,7 +57,7 @@ class LayerSet:
         self.lines = _by_name(lines, "lines", "{'developed': roads, 'water': rivers}")
         for group in self.lines.keys() - LINE_GROUPS.keys():
             raise SettingError(f"Known lines are 'developed' or 'water', not {group!r}.")
-        self._before = None if before is None else _open_earlier(before, legend)
+        self._before = open_earlier(before, legend)
         self._readers = {} if elevation is None else {ELEVATION: _open_elevation(elevation)}
         sources = _by_name(covariates, "covariates", "{'soil': 'soil.tif'}")
         categorical = {categorical} if isinstance(categorical, str) else set(categorical or ())
@@ -121,7 +121,10 @@ def _features(source: Any, grid: Grid) -> Any:
     return read_outlines(path, layer=layer, near=grid)
 
 
-def _open_earlier(source: MapSource, legend: LegendSource | None) -> xr.DataArray:
+def open_earlier(source: MapSource | None, legend: LegendSource | None) -> xr.DataArray | None:
+    """The earlier map, if there is one, to which the map's `legend` applies too."""
+    if source is None:
+        return None
     if isinstance(source, xr.DataArray):
         source = single_layer(source, "earlier map")
         return source if legend is None else source.assign_attrs(legend=read_legend(legend).to_json())

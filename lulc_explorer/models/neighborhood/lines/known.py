@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from lulc_explorer.core.window import Flags, Window
-from lulc_explorer.models.neighborhood.lines.routes import FAR, trace_back, travel
+from lulc_explorer.models.neighborhood.lines.routes import FAR, central_price, trace_back, travel
 from lulc_explorer.models.protocol import Problem
 
 EIGHT = np.ones((3, 3), bool)
@@ -45,7 +45,9 @@ def follow_known(
     """
     rows, leads_to, count = [np.zeros((0, 4))], np.zeros((len(width), 2), np.int64), 0
     for sort, land in enumerate(known):
-        labels = ndimage.label(land, EIGHT)[0] if land.any() else land.astype(int)
+        if not land.any():
+            continue
+        labels, _ = ndimage.label(land, EIGHT)
         for label, found in enumerate(ndimage.find_objects(labels), 1):
             box = Window(*found).padded(3)
             own, owners, corner = labels[box] == label, owner[sort][box], complex(*box.corner[::-1])
@@ -72,9 +74,7 @@ def _between(own: Flags, rim: Flags, owners: NDArray, ports: NDArray, width: NDA
     """The ports, points and widths of each line over `own`: between the two widest, and then branches."""
     if len(ports) < 2:
         return []
-    price = np.where(own, 1 + 3 / np.maximum(ndimage.distance_transform_edt(own), 1), 20 * rim).astype(
-        np.float32
-    )
+    price = np.where(own, central_price(own), 20 * rim).astype(np.float32)
     y, x = np.nonzero(rim & (owners == ports[0]))
     cost, before = travel(price, x + 1j * y)
     lines: list[tuple] = []

@@ -124,6 +124,7 @@ def run_behind(ground: NDArray[np.uint8], start: complex, heading: complex, sort
 
 
 def _dilated(labels: NDArray) -> NDArray:
+    """The largest label in each 3 x 3 square. `ndimage.maximum_filter` is slower at it."""
     wider = np.pad(labels, 1)
     rows = np.maximum(np.maximum(wider[:-2], wider[2:]), wider[1:-1])
     return np.maximum(np.maximum(rows[:, :-2], rows[:, 2:]), rows[:, 1:-1])

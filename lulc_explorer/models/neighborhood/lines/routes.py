@@ -4,10 +4,16 @@ import heapq
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from lulc_explorer.models.neighborhood.kernels import kernel
 
 FAR = 1e9
+
+
+def central_price(land: NDArray[np.bool_], toll: float = 3) -> NDArray[np.float64]:
+    """A price that is `toll` higher at the edge of `land`, so that routes keep to its middle."""
+    return 1 + toll / np.maximum(ndimage.distance_transform_edt(land), 1)
 
 
 @kernel
