@@ -14,6 +14,11 @@ else:
     settings.load_profile("seeded")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("torch finds no CUDA GPU")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def no_real_downloads(tmp_path_factory):
     """Point every test, and every process that it starts, at a port that refuses and at an empty cache."""

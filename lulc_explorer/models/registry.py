@@ -39,13 +39,13 @@ def model_names() -> list[str]:
 def load_model(choice: ModelChoice = DEFAULT_MODEL, *, device: str = "auto") -> Inpainter:
     """The model that a name or a weights file stands for, or the model that is given.
 
-    `device` is ``"cpu"``, ``"cuda"`` or ``"cuda:N"``. With ``"auto"`` a model samples on the CPU, unless it
-    was already loaded for a GPU.
+    `device` is ``"cpu"``, ``"cuda"`` or ``"cuda:N"``. With ``"auto"`` a built-in model takes a GPU for large
+    jobs, and a model that was loaded for a device keeps it.
     """
     chosen, model = check_device(device), _find(choice)
     if device != "auto" and isinstance(model, Portable):
         return model.on_device(chosen)
-    if chosen != "cpu":
+    if chosen.startswith("cuda"):
         raise SettingError(f"The model {model.name} cannot use a GPU, so choose the device cpu.")
     return model
 
