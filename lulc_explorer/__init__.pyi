@@ -6,12 +6,14 @@ from .analysis.assessment import what_if as what_if
 from .analysis.training import train as train
 from .dashboard import Explorer as Explorer
 from .ensemble import inpaint as inpaint
+from .ensemble import metrics as metrics
 from .ensemble import most_likely as most_likely
 from .ensemble import open_ensemble as open_ensemble
 from .ensemble import probability as probability
 from .ensemble import register_statistic as register_statistic
 from .ensemble import save_ensemble as save_ensemble
 from .ensemble import save_geotiff as save_geotiff
+from .ensemble import save_members as save_members
 from .ensemble import stream as stream
 from .ensemble import summarize as summarize
 from .ensemble import uncertainty as uncertainty

@@ -25,6 +25,10 @@ class TooLargeError(LulcError, ValueError):
     """A request is past a stated limit, or would not fit in memory."""
 
 
+class OutOfMemory(TooLargeError, MemoryError):
+    """Memory ran out during a job that had seemed to fit."""
+
+
 class FormatError(LulcError, ValueError):
     """A stored ensemble, weights file or network is damaged, foreign, or from a newer release."""
 

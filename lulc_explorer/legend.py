@@ -144,6 +144,13 @@ class Legend:
             f"The legend ({self.name}) does not say which classes are {text!r}, so give their codes."
         )
 
+    def title(self, selection: Selection) -> str:
+        """What to call a selection: its group, its one class, or its codes."""
+        codes = self.select(selection)
+        if isinstance(selection, str) and selection.strip().casefold() in map(str.casefold, self.groups):
+            return selection.strip().capitalize()
+        return self[codes[0]].name if len(codes) == 1 else f"Classes {', '.join(map(str, codes))}"
+
     def only(self, codes: Iterable[int]) -> Self:
         """This legend cut down to `codes`."""
         kept = {int(code) for code in codes}

@@ -8,8 +8,9 @@ from typing import Annotated
 
 import typer
 
-from lulc_explorer.cli import assess, change, evaluate, fetch, inpaint, likelihood, serve, train
+from lulc_explorer.cli import assess, change, evaluate, fetch, inpaint, likelihood, metrics, serve, train
 from lulc_explorer.cli.console import show_error, show_warning
+from lulc_explorer.core.memory import running_out
 from lulc_explorer.errors import LulcError
 
 app = typer.Typer(
@@ -21,6 +22,7 @@ app = typer.Typer(
 )
 app.command()(serve.serve)
 app.command()(inpaint.inpaint)
+app.command()(metrics.metrics)
 app.command()(fetch.fetch)
 app.command()(evaluate.evaluate)
 app.command()(likelihood.likelihood)
@@ -49,7 +51,8 @@ def run_plugins(
 def main() -> None:
     warnings.showwarning = show_warning
     try:
-        app()
+        with running_out():
+            app()
     except LulcError as error:
         show_error(error)
         sys.exit(1)

@@ -77,7 +77,7 @@ def assess(
             show_warning(
                 "What --where leaves out counts as unprotected land. To hide it, add --protected FILE."
             )
-    with showing_progress("Sites and placebos", log=True) as progress:
+    with showing_progress("Sites and placebos") as progress:
         result = run_assessment(
             cover,
             outlines,

@@ -1,21 +1,32 @@
 """What every command prints with. Markup is off, so users' text stays text."""
 
+import math
 import os
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from threading import Timer
+from threading import Event, Thread, Timer
+from typing import TYPE_CHECKING, Any
 
+from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, Task, TextColumn, TimeRemainingColumn
+from rich.table import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
+FIRST_LINE, LONGEST_SILENCE = 3.0, 30.0
+"""Seconds until a pipe is first told of a job, and the most between two lines."""
 
-def progress_bar() -> Progress:
-    """A bar on the error stream that leaves nothing behind."""
-    return Progress(
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A bar on the error stream that leaves nothing behind. A pipe gets a line now and then instead."""
+    bar = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         MofNCompleteColumn(),
@@ -23,24 +34,70 @@ def progress_bar() -> Progress:
         console=err,
         transient=True,
         disable=not err.is_terminal,
+        speed_estimate_period=3600,  # one step may take minutes
     )
+    ended = Event()
+
+    def log() -> None:
+        pause = FIRST_LINE
+        while not ended.wait(pause):
+            for task in [task for task in bar.tasks if not task.finished][-1:]:
+                err.print(progress_line(task), soft_wrap=True)
+            pause = min(1.5 * pause, LONGEST_SILENCE)
+
+    if bar.disable:
+        Thread(target=log, daemon=True).start()
+    try:
+        with bar:
+            yield bar
+    finally:
+        ended.set()
+
+
+def progress_line(task: Task) -> str:
+    """Where a task stands. Its pace leaves out the first step, which loads and compiles, once it can."""
+    elapsed = task.elapsed or 0
+    if not task.total:
+        return f"{task.description}: {_duration(elapsed)} so far"
+    line = f"{task.description}: {task.completed:,.0f} of {task.total:,.0f} in {_duration(elapsed)}"
+    if task.time_remaining is not None:
+        return f"{line}, about {_duration(task.time_remaining)} left"
+    if task.completed:
+        return f"{line}, up to {_duration(elapsed * (task.total / task.completed - 1))} left"
+    return line
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 @contextmanager
-def showing_progress(label: str, *, log: bool = False) -> Iterator[Callable[[int, int], None]]:
-    """Yield a job's `progress`, which moves a bar. With `log`, a pipe gets a line for each tenth instead."""
-    tenths = 0
-
-    def progress(done: int, total: int) -> None:
-        nonlocal tenths
-        bar.update(task, completed=done, total=total)
-        if log and bar.disable and 10 * done // total > tenths:
-            tenths = 10 * done // total
-            err.print(f"{done:,} of {total:,} steps done")
-
+def showing_progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Yield a job's `progress`, which moves a `progress_bar`."""
     with progress_bar() as bar:
         task = bar.add_task(label, total=None)
-        yield progress
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def number(value: float, digits: int) -> str:
+    return "-" if math.isnan(value) else f"{value:,.{digits}f}"
+
+
+def summary_table(summary: "pd.DataFrame", members: int, digits: Callable[[Any], int]) -> Table:
+    """A table like that of `summarize`. `digits` gives each row's decimals."""
+    from lulc_explorer.ensemble import MEMBERS_FOR_90
+
+    spread = "90% interval" if members >= MEMBERS_FOR_90 else "Range"
+    table = Table("", "Observed", "Expected", spread, "Inside", box=box.SIMPLE_HEAD, pad_edge=False)
+    for column in table.columns[1:]:
+        column.justify, column.no_wrap = "right", True
+    for row in summary.itertuples():
+        truth, mean, low, high = (number(value, digits(row)) for value in row[2:6])
+        inside = {True: "yes", False: "no", None: "-"}[row.inside]
+        table.add_row(row.label, truth, mean, f"{low} to {high}", inside)
+    return table
 
 
 @contextmanager

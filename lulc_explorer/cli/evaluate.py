@@ -38,6 +38,12 @@ def evaluate(
         Option(metavar="T|auto", help="May be repeated. By default 0.25, 0.5, 1, 1.1, 1.25 and 1.5."),
     ] = None,
     seed: Annotated[int, Option(metavar="S", help="Fixes the holes and the completions.")] = 0,
+    classes: Annotated[
+        str | None,
+        Option(
+            "--classes", metavar="CLASSES", help="The habitat whose metrics are checked: forest, or none."
+        ),
+    ] = None,
     elevation: options.Elevation = None,
     before: options.Before = None,
     covariate: options.NamedLayers = None,
@@ -65,6 +71,7 @@ def evaluate(
             samples=samples,
             temperatures=[*map(options.parse_temperature, temperature or ())] or analysis.PAPER_TEMPERATURES,
             seed=seed,
+            classes=classes,
             elevation=elevation,
             before=store.open_earlier(before, opening["legend"]),
             covariates=covariates,
@@ -82,10 +89,12 @@ def evaluate(
 
 
 def _table(result: "Evaluation") -> Table:
+    from lulc_explorer.ensemble import HABITAT_METRICS
+
     temperatures = result.temperatures
     table = Table("Coverage", *(f"T={each}" for each in temperatures), box=box.SIMPLE_HEAD, pad_edge=False)
     for name, label in result.labels.items():
-        for level in result.levels:
+        for level in [90] if name in HABITAT_METRICS else result.levels:  # the report has the rest
             rows = (result.rows[each, name, f"coverage_{level}"] for each in temperatures)
             table.add_row(f"{label} {level}%", *(f"{row.value:.2f}" for row in rows))
     table.add_section()

@@ -4,12 +4,10 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from rich import box
-from rich.table import Table
 from typer import Argument, Option
 
 from lulc_explorer.cli import options
-from lulc_explorer.cli.console import out, progress_bar, prompt_interrupt, show_warning
+from lulc_explorer.cli.console import out, progress_bar, prompt_interrupt, show_warning, summary_table
 from lulc_explorer.core.files import check_output
 from lulc_explorer.errors import SettingError
 
@@ -38,6 +36,14 @@ def inpaint(
     forbid: Annotated[
         list[str] | None, Option(metavar="CLASSES", help="Classes that are never drawn. May be repeated.")
     ] = None,
+    paint: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS=FILE", help="Set an area of the mask to one class. May be repeated."),
+    ] = None,
+    hide: Annotated[
+        str | None, Option(metavar="FILE", help="Land outside the mask that is no evidence, such as parks.")
+    ] = None,
+    classes: options.Counted = None,
     unconditional: Annotated[
         bool, Option("--unconditional", help="Ignore the land around the mask.")
     ] = False,
@@ -55,6 +61,9 @@ def inpaint(
             help="Also write OUT_member.tif, OUT_most_likely.tif and OUT_developed.tif (percent).",
         ),
     ] = False,
+    members: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write each member there, as member_0001.tif and so on.")
+    ] = None,
     device: options.Device = "auto",
     layer: options.LayerName = None,
     where: options.Where = None,
@@ -66,14 +75,18 @@ def inpaint(
     if output.suffix.lower() in (".tif", ".tiff"):
         raise SettingError("The ensemble is NetCDF, so end its name in .nc, and add --geotiffs for GeoTIFFs.")
     layers = {name: output.parent / f"{output.stem}_{name}.tif" for name in _LAYERS if geotiffs}
-    covariates = options.parse_pairs(covariate)
-    files = options.files_in(elevation, before, roads, rivers, *covariates.values())
+    covariates, painted = options.parse_pairs(covariate), options.parse_pairs(paint, "CLASS=FILE")
+    files = options.files_in(elevation, before, roads, rivers, hide, *covariates.values(), *painted.values())
+    inputs = (source, mask, model, opening["legend"], *(keep or ()), *files)
     for path in (output, *layers.values()):
-        check_output(path, inputs=(source, mask, model, opening["legend"], *(keep or ()), *files))
+        check_output(path, inputs=inputs)
 
     from lulc_explorer import ensemble, store
 
+    if members:
+        ensemble.check_members_folder(members, samples, inputs=inputs)
     cover = store.open_landcover(source, **opening)
+    options.check_counted(classes, cover)
     hole = store.open_mask(mask, like=cover, layer=layer, where=where, buffer=buffer, crs=mask_crs)
     growing = ensemble.stream(
         cover,
@@ -83,7 +96,9 @@ def inpaint(
         temperature=options.parse_temperature(temperature),
         seed=seed,
         keep=keep,
+        paint=dict(painted.items()),
         forbid=forbid,
+        hide=hide,
         unconditional=unconditional,
         connectivity=connectivity,
         elevation=elevation,
@@ -99,6 +114,8 @@ def inpaint(
             bar.update(task, completed=result.sizes["realization"])
         bar.add_task("Writing", total=None)
         ensemble.save_ensemble(result, output)
+        if members:
+            ensemble.save_members(result, members)
     if geotiffs:
         ensemble.save_geotiff(result["landcover"][0], layers["member"])
         ensemble.save_geotiff(ensemble.most_likely(result), layers["most_likely"])
@@ -106,29 +123,24 @@ def inpaint(
             ensemble.save_geotiff(ensemble.probability(result), layers["developed"], percent=True)
         else:
             del layers["developed"]
-    _show_summary(result)
-    out.print(f"Wrote {', '.join(map(str, (output, *layers.values())))}", soft_wrap=True)
+    _show_summary(result, classes or [])
+    written = [output, *layers.values(), *([f"{samples:,} members in {members}"] if members else [])]
+    out.print(f"Wrote {', '.join(map(str, written))}", soft_wrap=True)
 
 
-def _show_summary(result: "xr.Dataset") -> None:
-    from lulc_explorer.ensemble import MEMBERS_FOR_90, caveats, summarize
+def _show_summary(result: "xr.Dataset", classes: list[str]) -> None:
+    import pandas as pd
+
+    from lulc_explorer.ensemble import caveats, summarize
     from lulc_explorer.store import LINE_GROUPS, legend_of
 
-    attrs, members = result.attrs, result.sizes["realization"]
-    spread = "90% interval" if members >= MEMBERS_FOR_90 else "Range"
-    table = Table("", "Observed", "Expected", spread, "Inside", box=box.SIMPLE_HEAD)
-    for column in table.columns[1:]:
-        column.justify = "right"
-    for row in summarize(result).itertuples():
+    def digits(row: Any) -> int:
         is_count = row.Index in result and not (result[row.Index] % 1).any()
-        digits = 0 if is_count else 1 if row.Index not in result and row.high >= 1 else 3
-        truth, mean, low, high = (
-            "-" if math.isnan(value) else f"{value:,.{digits}f}"
-            for value in (row.truth, row.mean, row.low, row.high)
-        )
-        table.add_row(
-            row.label, truth, mean, f"{low} to {high}", {True: "yes", False: "no", None: "-"}[row.inside]
-        )
+        return 0 if is_count else 1 if row.Index not in result and row.high >= 1 else 3
+
+    attrs, members = result.attrs, result.sizes["realization"]
+    summary = pd.concat([summarize(result), *(summarize(result, each) for each in classes)])
+    table = summary_table(summary[~summary.index.duplicated()], members, digits)
     hectares = float(result["filled_class_area"][0].sum(skipna=False))
     area = "" if math.isnan(hectares) else f" ({hectares:,.{1 if hectares >= 1 else 3}f} ha)"
     out.print(

@@ -28,6 +28,11 @@ MaskCrs = Annotated[
     str | None, Option("--mask-crs", metavar="CRS", help="The outline's CRS, if its file lacks one.")
 ]
 
+Counted = Annotated[
+    list[str] | None,
+    Option("--classes", metavar="CLASSES", help="Also count these, such as forest, or all. May be repeated."),
+]
+
 Elevation = Annotated[str | None, Option(metavar="FILE", help="A raster of heights, on any grid.")]
 Before = Annotated[str | None, Option(metavar="MAP[:BAND]", help="An earlier map with the same legend.")]
 NamedLayers = Annotated[
@@ -74,12 +79,44 @@ def opens_maps(*, without: tuple[str, ...] = ()) -> Callable[[Callable], Callabl
     return decorate
 
 
-def parse_pairs(texts: list[str] | None) -> dict[str, str]:
+def refuse_map_options(opening: dict[str, Any], reason: str) -> None:
+    for name, value in opening.items():
+        if value != _MAP_OPTIONS[name][1]:
+            raise SettingError(f"{reason}, to which --{name} does not apply, so leave that out.")
+
+
+def open_outline(
+    source: str | None,
+    option: str,
+    like: Any,
+    layer: str | None,
+    where: str | None,
+    buffer: float | None,
+    crs: str | None,
+) -> Any:
+    """The mask that `option` names, if it was given."""
+    from lulc_explorer.store import open_mask
+
+    if source is not None:
+        return open_mask(source, like=like, layer=layer, where=where, buffer=buffer, crs=crs)
+    if layer or where or buffer or crs:
+        raise SettingError(f"--layer, --where, --buffer and --mask-crs describe {option}, so give that too.")
+    return None
+
+
+def check_counted(classes: list[str] | None, cover: Any) -> None:
+    """Refuse, before any work is done, classes that the map's legend lacks."""
+    from lulc_explorer.store import legend_of
+
+    legend_of(cover).select([each for each in classes or () if each.strip().casefold() != "all"])
+
+
+def parse_pairs(texts: list[str] | None, form: str = "NAME=FILE") -> dict[str, str]:
     pairs: dict[str, str] = {}
     for text in texts or ():
         name, _, value = (part.strip() for part in text.partition("="))
         if not name or not value:
-            raise SettingError(f"{text!r} is not of the form NAME=FILE.")
+            raise SettingError(f"{text!r} is not of the form {form}.")
         if name in pairs:
             raise SettingError(f"The name {name} is given twice.")
         pairs[name] = value

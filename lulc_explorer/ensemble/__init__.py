@@ -2,15 +2,25 @@
 
 from lulc_explorer.ensemble.dataset import settings_of, statistics_of
 from lulc_explorer.ensemble.files import (
+    check_members_folder,
+    is_ensemble_file,
     new_geotiff,
     open_ensemble,
     save_ensemble,
     save_ensembles,
     save_geotiff,
+    save_members,
 )
+from lulc_explorer.ensemble.habitat import habitat_metrics, metrics
 from lulc_explorer.ensemble.informing import check_covariates, check_informed, read_land, with_lines
 from lulc_explorer.ensemble.inpainting import describe_model, inpaint, stream
-from lulc_explorer.ensemble.measures import PAPER_STATISTICS, STATISTICS, measure, register_statistic
+from lulc_explorer.ensemble.measures import (
+    HABITAT_METRICS,
+    PAPER_STATISTICS,
+    STATISTICS,
+    measure,
+    register_statistic,
+)
 from lulc_explorer.ensemble.reading import Keep, Outline, read_scene
 from lulc_explorer.ensemble.sampler import offered_legend, sample
 from lulc_explorer.ensemble.scene import MARGIN, Scene
@@ -33,6 +43,7 @@ from lulc_explorer.ensemble.temperature import (
 )
 
 __all__ = [
+    "HABITAT_METRICS",
     "MARGIN",
     "MEMBERS_FOR_90",
     "PAPER_STATISTICS",
@@ -46,15 +57,19 @@ __all__ = [
     "caveats",
     "check_covariates",
     "check_informed",
+    "check_members_folder",
     "check_temperature",
     "choose_temperature",
     "class_votes",
     "crps",
     "describe_model",
+    "habitat_metrics",
     "inpaint",
     "interval",
+    "is_ensemble_file",
     "masked_members",
     "measure",
+    "metrics",
     "most_likely",
     "new_geotiff",
     "offered_legend",
@@ -69,6 +84,7 @@ __all__ = [
     "save_ensemble",
     "save_ensembles",
     "save_geotiff",
+    "save_members",
     "settings_of",
     "statistics_of",
     "stream",

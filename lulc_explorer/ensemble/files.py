@@ -2,22 +2,25 @@
 
 import re
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import h5netcdf
 import numpy as np
 import rasterio
 import xarray as xr
 from numpy.typing import NDArray
 from rasterio.io import DatasetWriter
 
-from lulc_explorer.core.files import StrPath, replacing
+from lulc_explorer.core.files import StrPath, check_output, replacing
 from lulc_explorer.ensemble.dataset import FORMAT_VERSION, settings_of
 from lulc_explorer.ensemble.summary import caveats, summarize
-from lulc_explorer.errors import FormatError, SettingError
+from lulc_explorer.errors import FormatError, OutputError, SettingError
 from lulc_explorer.store import Grid, cf, legend_of, single_layer
+
+_MEMBER = "member_{:04d}.tif"
 
 
 def save_ensemble(ensemble: xr.Dataset, path: StrPath) -> None:
@@ -41,6 +44,15 @@ def open_ensemble(path: StrPath) -> xr.Dataset:
     if not _is_whole(stored):
         raise FormatError(f"{path} is not a whole LULC Explorer ensemble: a part is missing or altered.")
     return stored
+
+
+def is_ensemble_file(path: StrPath) -> bool:
+    """Whether a file is NetCDF with members, as against a map."""
+    try:
+        with h5netcdf.File(Path(path).expanduser()) as file:
+            return {"realization", "landcover", "observed"} <= file.variables.keys()
+    except (OSError, ValueError, KeyError):
+        return False
 
 
 def _is_whole(ensemble: xr.Dataset) -> bool:
@@ -94,6 +106,36 @@ def save_geotiff(array: xr.DataArray, path: StrPath, *, percent: bool = False) -
         file.write(values, 1)
         file.update_tags(**tags)
         file.set_band_description(1, array.attrs.get("long_name", ""))
+
+
+def check_members_folder(folder: StrPath, count: int, *, inputs: Iterable[StrPath | None] = ()) -> None:
+    """Refuse a folder that cannot be written, or in which members of an older run would stay."""
+    folder = Path(folder).expanduser()
+    if not folder.is_dir():
+        if folder.exists():
+            raise OutputError(f"Cannot write members in {folder}: it is a file, so name a folder.")
+        check_output(folder)
+        return
+    check_output(folder / _MEMBER.format(1))
+    for older in folder.glob("member_*.tif"):
+        number = older.stem.removeprefix("member_")
+        if (
+            not number.isdecimal()
+            or older.name != _MEMBER.format(int(number))
+            or not 0 < int(number) <= count
+        ):
+            raise OutputError(
+                f"{older} would pass for one of these {count:,} members, so move it or name another folder."
+            )
+        check_output(older, inputs=inputs)
+
+
+def save_members(ensemble: xr.Dataset, folder: StrPath) -> None:
+    """Write each member as a GeoTIFF with its palette: ``member_0001.tif`` and so on."""
+    check_members_folder(folder, ensemble.sizes["realization"])
+    (folder := Path(folder).expanduser()).mkdir(exist_ok=True)
+    for number, member in enumerate(ensemble["landcover"], 1):
+        save_geotiff(member.compute(), folder / _MEMBER.format(number))
 
 
 @contextmanager

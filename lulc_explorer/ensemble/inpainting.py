@@ -14,6 +14,7 @@ import xarray as xr
 from lulc_explorer import __version__
 from lulc_explorer.core.files import StrPath
 from lulc_explorer.core.measures import check_connectivity
+from lulc_explorer.core.memory import running_out
 from lulc_explorer.core.runs import check_count, check_seed
 from lulc_explorer.ensemble.dataset import Recorder
 from lulc_explorer.ensemble.informing import check_informed, layer_notes
@@ -32,6 +33,7 @@ from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, Trained, load_model
 from lulc_explorer.store import LayerSet, MapSource
 
 
+@running_out()
 def inpaint(
     cover: xr.DataArray,
     mask: Outline,
@@ -183,7 +185,7 @@ def stream(
         hide=hide,
         unconditional=unconditional,
     )
-    with suppress(Cancelled):
+    with suppress(Cancelled), running_out():
         sampler, recorder = _start(
             read, layers, model, device, samples, temperature, seed, connectivity, cancel
         )

@@ -7,9 +7,11 @@ Table               Is taken over                               Is reported by
                                                                 `assess` tables the registered ones
 `CLASS_MEASURES`    One class group, inside an outline          `assess`
 `HOLE_MEASURES`     The developed land in and around a hole     `evaluate`
+`HABITAT_METRICS`   One class group, in a map or an ensemble    `metrics` and `evaluate`
 ==================  ==========================================  ==========================================
 
-Each function gives one value per map. The paper's four are in `core.measures`, since models use them too.
+Each function gives one value per map. The paper's four are in `core.measures`, since models use them too,
+and FRAGSTATS' are in `core.patches`.
 """
 
 import re
@@ -23,6 +25,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
+from lulc_explorer.core import patches
 from lulc_explorer.core.measures import Maps, adjacency, entropy, modal_share, patch_count
 from lulc_explorer.core.window import Flags
 from lulc_explorer.errors import SettingError
@@ -144,6 +147,20 @@ HOLE_MEASURES = {
     "developed_share": Measure("Developed share", developed_share),
     "islands": Measure("Islands", islands),
 }
+HABITAT_METRICS = {
+    "CA": Measure("Class area (ha)", patches.class_area),
+    "PLAND": Measure("Share of landscape (%)", patches.percentage_of_landscape),
+    "NP": Measure("Number of patches", patches.number_of_patches),
+    "PD": Measure("Patches per 100 ha", patches.patch_density),
+    "LPI": Measure("Largest patch index (%)", patches.largest_patch_index),
+    "TE": Measure("Total edge (m)", patches.total_edge),
+    "ED": Measure("Edge density (m/ha)", patches.class_edge_density),
+    "AREA_MN": Measure("Mean patch area (ha)", patches.mean_patch_area),
+    "MESH": Measure("Effective mesh size (ha)", patches.effective_mesh_size),
+    "TCA": Measure("Total core area (ha)", patches.total_core_area),
+    "ENN_MN": Measure("Mean nearest neighbour (m)", patches.mean_nearest_neighbour),
+    "COHESION": Measure("Patch cohesion", patches.cohesion),
+}
 
 PAPER_STATISTICS = tuple(STATISTICS)
 """The four that are always there. Whatever must compare between machines rests on these alone."""
@@ -201,7 +218,7 @@ def _sum_patches(flags: Flags, earlier: NDArray, hectares: NDArray) -> NDArray:
     values = np.zeros((len(flags), 4))
     parent, size = np.empty(len(hectares), np.int64), np.empty(len(hectares))
     for index in range(len(flags)):
-        inside, area, patches, edge, largest = flags[index], 0.0, 0, 0.0, 0.0
+        inside, area, count, edge, largest = flags[index], 0.0, 0, 0.0, 0.0
         for pixel in range(len(hectares)):
             parent[pixel], size[pixel] = pixel, hectares[pixel]
             for direction in range(4):
@@ -217,8 +234,8 @@ def _sum_patches(flags: Flags, earlier: NDArray, hectares: NDArray) -> NDArray:
                     if other != pixel:
                         parent[other] = pixel
                         size[pixel] += size[other]
-                        patches -= 1
+                        count -= 1
             if inside[pixel]:
-                area, patches, largest = area + hectares[pixel], patches + 1, max(largest, size[pixel])
-        values[index] = area, float(patches), edge, largest
+                area, count, largest = area + hectares[pixel], count + 1, max(largest, size[pixel])
+        values[index] = area, float(count), edge, largest
     return values

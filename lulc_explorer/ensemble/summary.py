@@ -1,6 +1,7 @@
 """What an ensemble says: intervals beside the truth, and maps of what is likely."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -25,32 +26,60 @@ def interval(values: ArrayLike, *, level: float = 90) -> NDArray:
     return np.quantile(np.asarray(values, float), [0.5 - level / 200, 0.5 + level / 200], 0, method="weibull")
 
 
-def summarize(ensemble: xr.Dataset) -> pd.DataFrame:
-    """Each statistic, and the developed hectares inside the mask, beside the truth.
+def summarize(ensemble: xr.Dataset, classes: Selection | None = None) -> pd.DataFrame:
+    """Each statistic, and the hectares of development or of any `classes` in the mask, beside the truth.
+
+    Parameters
+    ----------
+    classes
+        A class or a group to count too, such as ``"forest"`` or ``[81, 82]``, or ``"all"`` for each class.
 
     Returns
     -------
     pandas.DataFrame
-        A row for each statistic and for ``developed_ha``, with the columns ``label``, ``truth``,
-        ``mean``, ``low`` and ``high`` (the 90% interval) and ``inside``, which is None when there is no
-        truth or too few members. Where part of the mask is nodata, ``filled_developed_ha`` takes that part
-        in too. Hectares are left out when they are not known. `caveats` gives the reasons.
+        A row for each statistic, for ``developed_ha`` and for the `classes`, as in ``forest_ha``. The columns
+        are ``label``, ``truth``, ``mean``, ``low`` and ``high`` (the 90% interval) and ``inside``, which is
+        None when there is no truth or too few members. Where part of the mask is nodata, a row such as
+        ``filled_developed_ha`` takes that part in too. Hectares are left out when they are not known.
+        `caveats` gives the reasons.
     """
     rows = {
-        name: _row(label, ensemble[name].values, float(ensemble[f"observed_{name}"]))
+        name: (label, ensemble[name].values, float(ensemble[f"observed_{name}"]))
         for name, label in statistics_of(ensemble).items()
     }
-    legend = legend_of(ensemble)
-    if "developed" in legend.groups and _has_hectares(ensemble):
-        developed = np.isin(ensemble["class"], legend.groups["developed"])
-        observed = ensemble["observed_class_area"].values
-        truth = np.nan if np.isnan(observed).all() else observed[developed].sum()
-        areas = ensemble["class_area"].values[:, developed].sum(1)
-        rows["developed_ha"] = _row("Developed (ha)", areas, truth)
+    legend, observed = legend_of(ensemble), ensemble["observed_class_area"].values
+    counted: list[Selection] = ["developed"] if "developed" in legend.groups else []
+    if isinstance(classes, str) and classes.strip().casefold() == "all":
+        occurs = (observed > 0) | (ensemble["filled_class_area"].values > 0).any(0)
+        counted += ensemble["class"].values[occurs].tolist()
+    elif classes is not None:
+        counted.append(classes)
+    groups = [(legend.select(each), legend.title(each)) for each in counted]
+    named: dict[str, tuple[int, ...]] = {}
+    for codes, title in groups if _has_hectares(ensemble) else ():
+        name, chosen = re.sub(r"\W+", "_", title.lower()).strip("_"), np.isin(ensemble["class"], codes)
+        if named.setdefault(name, codes) != codes:  # two classes may have one name
+            name += "".join(f"_{code}" for code in codes)
+        truth = np.nan if np.isnan(observed).all() else observed[chosen].sum()
+        rows[f"{name}_ha"] = (f"{title} (ha)", ensemble["class_area"].values[:, chosen].sum(1), truth)
         if 0 < ensemble.attrs["compared_pixels"] < ensemble.attrs["mask_pixels"]:
-            areas = ensemble["filled_class_area"].values[:, developed].sum(1)
-            rows["filled_developed_ha"] = _row("Developed, with nodata filled (ha)", areas, np.nan)
-    return pd.DataFrame.from_dict(rows, orient="index").astype({"inside": object})
+            areas = ensemble["filled_class_area"].values[:, chosen].sum(1)
+            rows[f"filled_{name}_ha"] = (f"{title}, with nodata filled (ha)", areas, np.nan)
+    return against_truth(rows)
+
+
+def against_truth(measured: Mapping[str, tuple[str, NDArray, float]]) -> pd.DataFrame:
+    """The table of `summarize`, from each row's label, members and truth. NaN members are left out."""
+    rows = {}
+    for name, (label, values, truth) in measured.items():
+        values = values[~np.isnan(values)]
+        mean, low, high = (values.mean(), *interval(values)) if len(values) else (np.nan,) * 3
+        slack = 1e-9 * abs(truth)  # sums of the same hectares in another order must still tie
+        decided = len(values) >= MEMBERS_FOR_90 and not np.isnan(truth)
+        inside = bool(low - slack <= truth <= high + slack) if decided else None
+        rows[name] = (label, truth, mean, low, high, inside)
+    columns = ["label", "truth", "mean", "low", "high", "inside"]
+    return pd.DataFrame.from_dict(rows, orient="index", columns=columns).astype({"inside": object})
 
 
 def caveats(ensemble: xr.Dataset, *, remedies: bool = True) -> list[str]:
@@ -109,14 +138,6 @@ def masked_members(ensemble: xr.Dataset) -> NDArray:
     """The members' codes under the mask, shaped (member, pixel). A wide ensemble is read a map at a time."""
     pixels = np.flatnonzero(ensemble["mask"].values)
     return np.array([member.values.take(pixels) for member in ensemble["landcover"].variable])
-
-
-def _row(label: str, values: NDArray, truth: float) -> dict:
-    low, high = interval(values)
-    slack = 1e-9 * abs(truth)  # sums of the same hectares in another order must still tie
-    decided = len(values) >= MEMBERS_FOR_90 and not np.isnan(truth)
-    inside = bool(low - slack <= truth <= high + slack) if decided else None
-    return {"label": label, "truth": truth, "mean": values.mean(), "low": low, "high": high, "inside": inside}
 
 
 def _has_hectares(ensemble: xr.Dataset) -> bool:

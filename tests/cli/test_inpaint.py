@@ -42,6 +42,24 @@ def test_it_writes_what_python_gives_and_sums_it_up(lulc, raleigh, park):
             assert file.shape == expected["mask"].shape and file.colormap(1)
 
 
+def test_it_paints_hides_counts_any_class_and_writes_each_member(lulc, raleigh, park):
+    centre = park.to_crs(raleigh.rio.crs).centroid
+    (pond := centre.buffer(80)).to_file("pond.gpkg")
+    (beside := centre.translate(500).buffer(150)).to_file("beside.gpkg")
+    rules = ("--paint", "water=pond.gpkg", "--hide", "beside.gpkg")
+    result = lulc(*COMMAND, *rules, "--classes", "forest", "--classes", "3,4", "--members", "maps")
+    expected = lx.inpaint(
+        lx.open_landcover("map.tif"), park, samples=19, seed=4, paint={"water": pond}, hide=beside
+    )
+    xr.testing.assert_identical(lx.open_ensemble("out.nc"), expected)
+    row = lx.summarize(expected, "forest").loc["forest_ha"]
+    assert re.search(rf"Forest \(ha\) +{row.truth:.1f} +{row['mean']:.1f}", result.out)
+    assert "Classes 3, 4 (ha)" in result.out
+    members = [lx.open_landcover(path) for path in sorted(Path("maps").iterdir())]
+    np.testing.assert_array_equal(members, expected["landcover"])
+    assert "member_0019.tif would pass for" in lulc(*COMMAND, "--samples", 18, "--members", "maps").err
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -53,6 +71,9 @@ def test_it_writes_what_python_gives_and_sums_it_up(lulc, raleigh, park):
         (("--device", "tpu"), "not 'tpu'"),
         (("--keep", "lava"), "'lava'"),
         (("--keep", "lost.gpkg"), "lost.gpkg"),
+        (("--classes", "lava", "--members", "maps"), "'lava'"),
+        (("--paint", "water"), "CLASS=FILE"),
+        (("--members", "map.tif"), "name a folder"),
         (("--mask", "lost.gpkg"), "lost.gpkg"),
         (("--buffer", 9000), "No observed land"),
         (("-o", "nowhere/out.nc"), "does not exist"),

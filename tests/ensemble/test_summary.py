@@ -82,3 +82,13 @@ def test_an_untagged_255_under_the_mask_is_a_gap_and_no_truth(run, codes, hole):
 def test_layers_of_a_piece_that_holds_no_mask(run):
     piece = run().isel(x=slice(10))
     assert most_likely(piece).equals(piece["observed"]) and not uncertainty(piece).any()
+
+
+def test_any_class_is_counted(run, codes, hole):
+    ensemble = run()
+    forest = (ensemble["landcover"].isin([41, 42, 43]) & ensemble["mask"]).values.sum((1, 2)) * 0.09
+    row = summarize(ensemble, "forest").loc["forest_ha"]
+    assert [row["truth"], row["mean"]] == pytest.approx([0.09 * (codes[hole] == 41).sum(), forest.mean()])
+    assert summarize(ensemble, [81, 82]).index[-1] == "classes_81_82_ha"
+    each = summarize(ensemble, "all").loc["open_water_ha":]
+    assert each[["truth", "mean"]].sum().tolist() == pytest.approx([375 * 0.09] * 2)

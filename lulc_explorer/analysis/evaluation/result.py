@@ -14,15 +14,13 @@ from scipy.special import bdtr, bdtrc, ndtr
 from lulc_explorer.analysis.report import render_report, write_csv, write_report
 from lulc_explorer.core.files import StrPath
 from lulc_explorer.ensemble import PAPER_STATISTICS, STATISTICS, Temperature, rank_share
-from lulc_explorer.ensemble.measures import HOLE_MEASURES
+from lulc_explorer.ensemble.measures import HABITAT_METRICS, HOLE_MEASURES
 from lulc_explorer.errors import SettingError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _BINS = 10
-# The verdict rests on twelve two-sided tests, and an honest model should pass it 19 times in 20.
-_TAIL = 0.05 / 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +53,13 @@ class Evaluation:
         """The temperature that the verdict is about: 1 if it was tried, and otherwise the first."""
         return 1.0 if 1.0 in self.votes else self.temperatures[0]
 
-    @property
+    @cached_property
     def labels(self) -> dict[str, str]:
-        """The statistics that were scored. Two of them need a legend that says what is developed."""
-        known = STATISTICS | HOLE_MEASURES
-        return {name: entry.label for name, entry in known.items() if f"{name}_crps" in self.cases}
+        """The statistics that were scored. Some need a legend that says what is developed, or a habitat."""
+        known = {name: entry.label for name, entry in (STATISTICS | HOLE_MEASURES).items()}
+        known |= {name: f"{self.settings.get('habitat')} {name}" for name in HABITAT_METRICS}
+        holes = self.cases.groupby("temperature", sort=False).count().min()
+        return {name: label for name, label in known.items() if holes.get(f"{name}_crps", 0) > 1}
 
     @property
     def levels(self) -> list[int]:
@@ -83,18 +83,20 @@ class Evaluation:
         ``brier``. ``flagged`` marks a coverage or rank that is further from nominal than chance explains.
         """
         rows = []
+        # Each statistic gets two two-sided tests, and an honest model should pass all 19 times in 20.
+        tail = 0.05 / (4 * len(self.labels))
         for temperature in self.temperatures:
             for name in self.labels:
                 low, high = self._ranks(temperature, name)
                 for level in self.levels:
                     held = rank_share(low, high, 0.5 - level / 200, 0.5 + level / 200)
-                    flagged = _unlikely_count(held.sum(), len(held), level / 100)
+                    flagged = _unlikely_count(held.sum(), len(held), level / 100, tail)
                     error = _estimate(np.r_[held, 0, 1])[1]  # or holes that all agree would show none
                     rows.append(
                         (temperature, name, f"coverage_{level}", held.mean(), error, len(held), flagged)
                     )
                 middle = (low + high) / 2
-                flagged = ndtr(-abs(middle.mean() - 0.5) * math.sqrt(12 * len(middle))) < _TAIL
+                flagged = ndtr(-abs(middle.mean() - 0.5) * math.sqrt(12 * len(middle))) < tail
                 rows.append((temperature, name, "mean_rank", *_estimate(middle), flagged))
             for name, _, measure in self.scores:
                 rows.append((temperature, name, measure, *_estimate(self._score(temperature, name)), False))
@@ -235,9 +237,9 @@ def _estimate(values: NDArray | pd.Series) -> tuple[float, float, int]:
     return series.mean(), series.sem(), series.count()
 
 
-def _unlikely_count(count: float, trials: int, chance: float) -> bool:
+def _unlikely_count(count: float, trials: int, chance: float, tail: float) -> bool:
     at_most, at_least = (
         bdtr(math.ceil(count - 1e-9), trials, chance),
         bdtrc(int(count + 1e-9) - 1, trials, chance),
     )
-    return bool(min(at_most, at_least) < _TAIL)
+    return bool(min(at_most, at_least) < tail)

@@ -16,7 +16,7 @@ from lulc_explorer.analysis.evaluation.result import Evaluation
 from lulc_explorer.core.area import Area
 from lulc_explorer.core.files import StrPath
 from lulc_explorer.core.holes import TILE, park_hole, park_side, random_squares, tile_hole
-from lulc_explorer.core.memory import check_memory
+from lulc_explorer.core.memory import check_memory, running_out
 from lulc_explorer.core.runs import Progress, check_count, check_seed, derive_seed
 from lulc_explorer.core.window import Flags, Window
 from lulc_explorer.ensemble import (
@@ -34,6 +34,7 @@ from lulc_explorer.ensemble import (
     class_votes,
     crps,
     describe_model,
+    habitat_metrics,
     measure,
     rank_range,
     read_land,
@@ -42,7 +43,7 @@ from lulc_explorer.ensemble import (
 )
 from lulc_explorer.ensemble.measures import HOLE_MEASURES
 from lulc_explorer.errors import MapError, SettingError
-from lulc_explorer.legend import Legend
+from lulc_explorer.legend import Legend, Selection
 from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, load_model
 from lulc_explorer.store import (
     LINE_GROUPS,
@@ -60,9 +61,12 @@ from lulc_explorer.store import (
 PAPER_TEMPERATURES = (0.25, 0.5, 1.0, 1.1, 1.25, 1.5)
 _SITE_PIXELS = 2300
 _TRIES_PER_CASE = 50
+# The others are multiples of these, and so would rank the truth alike.
+_HABITAT_CHECKED = ("PLAND", "NP", "LPI", "ED", "AREA_MN", "MESH", "TCA", "ENN_MN", "COHESION")
 _MOST_MISSING = 0.1  # of a hole's square, in any one covariate
 
 
+@running_out()
 def evaluate(
     maps: MapSource | Iterable[MapSource],
     *,
@@ -74,6 +78,7 @@ def evaluate(
     temperatures: Temperature | Iterable[Temperature] = PAPER_TEMPERATURES,
     seed: int = 0,
     legend: Legend | StrPath | None = None,
+    classes: Selection | None = None,
     elevation: MapSource | None = None,
     before: MapSource | None = None,
     covariates: Mapping[Any, MapSource] | None = None,
@@ -106,6 +111,9 @@ def evaluate(
         Fixes the holes and the members. The holes do not depend on the model.
     legend
         Overrides the maps' own legends.
+    classes
+        The habitat whose `metrics` are checked inside each hole, or ``"none"``. By default it is forest,
+        where the legend says what that is.
     elevation, before, covariates, categorical, lines
         As in `inpaint`. They serve every map that they cover. Holes go only where all covariates have data.
     device
@@ -123,6 +131,7 @@ def evaluate(
     if not tried:
         raise SettingError("An evaluation needs at least one temperature.")
     covers = [_open(source, number, legend) for number, source in enumerate(find_maps(maps), 1)]
+    habitats = {id(cover): _habitat(legend_of(cover), classes) for cover in covers}
     layers = LayerSet(
         elevation=elevation,
         before=before,
@@ -154,7 +163,7 @@ def evaluate(
                 choose_temperature(scene, inpainter, **options)[0] if temperature == "auto" else temperature
             )
             drawn = sample(scene, inpainter, samples=samples, temperature=used, **options)
-            scores, counts = _score(scene, drawn)
+            scores, counts = _score(scene, drawn, habitats[id(case.cover)])
             reliability[temperature] += counts
             rows.append({"temperature": temperature, "temperature_used": used, **where, **scores})
             if progress:
@@ -171,6 +180,9 @@ def evaluate(
         "samples": samples,
         "seed": seed,
     }
+    for cover in covers:
+        if habitats[id(cover)]:
+            settings["habitat"] = legend_of(cover).title("forest" if classes is None else classes)
     if layers.names:
         settings["covariates"] = ", ".join(layers.names)
     if crossed:
@@ -186,6 +198,12 @@ def _open(source: MapSource, number: int, legend: Legend | StrPath | None) -> xr
     else:
         cover = open_landcover(source, legend=legend)
     return cover.assign_attrs(source=str(cover.attrs.get("source", f"map {number}")))
+
+
+def _habitat(legend: Legend, classes: Selection | None) -> tuple[int, ...]:
+    if classes is None:
+        return legend.groups.get("forest", ())
+    return () if str(classes).strip().casefold() == "none" else legend.select(classes)
 
 
 @dataclass(frozen=True)
@@ -285,30 +303,40 @@ def _search(
             yield _Case(cover, square, hole, alone=radius is None)
 
 
-def _score(scene: Scene, drawn: NDArray[np.uint8]) -> tuple[dict[str, float], NDArray]:
+def _score(
+    scene: Scene, drawn: NDArray[np.uint8], habitat: tuple[int, ...]
+) -> tuple[dict[str, float], NDArray]:
     """A hole's scores, and its part of `Evaluation.votes`."""
     truth, legend = scene.observed, scene.land.legend
     maps = scene.complete(np.vstack([truth, drawn]))
-    statistics = measure(maps, legend)
+    statistics, hole = measure(maps, legend), scene.mask[scene.window]
     if legend.groups.get("developed"):
-        developed, hole = legend.among(legend.groups["developed"])[maps], scene.mask[scene.window]
+        developed = legend.among(legend.groups["developed"])[maps]
         statistics |= {
             name: np.asarray(entry.function(developed, hole)) for name, entry in HOLE_MEASURES.items()
         }
+    if habitat:
+        box, side = Window.bounding(hole), scene.land.pixel_size or 1.0
+        flags = legend.among(habitat)[maps[:, *box]]
+        found = habitat_metrics(flags, hole[box], hectares=side**2 / 1e4, spacing=(side, side))
+        statistics |= {name: found[name] for name in _HABITAT_CHECKED}
 
     votes = class_votes(drawn, len(legend))
     scores = {"pixels": len(truth), "brier": brier(votes, truth)}
     for name, values in statistics.items():
-        true, members = values[0], values[1:]
+        # Among the maps on which a metric is defined, the truth is still as one more member.
+        true, members = values[0], values[1:][~np.isnan(values[1:])]
+        if np.isnan(true) or len(members) < 2:
+            continue
         low, high = rank_range(members, true)
-        found = {
+        own = {
             "truth": true,
             "mean": members.mean(),
             "rank_low": low,
             "rank_high": high,
             "crps": crps(members, true),
         }
-        scores |= {f"{name}_{key}": float(value) for key, value in found.items()}
+        scores |= {f"{name}_{key}": float(value) for key, value in own.items()}
     # With the truth as one more voter, an honest model is exactly reliable for any number of members.
     votes[np.arange(len(truth)), truth] += 1
     given, right = votes.ravel(), votes[np.arange(len(truth)), truth]

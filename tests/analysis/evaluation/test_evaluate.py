@@ -20,7 +20,7 @@ def narrowed(simulated, chains):
 
 
 def test_the_true_law_has_nominal_coverage(honest):
-    assert len(honest.labels) == 6 and honest.settings["cases"] == 300
+    assert len(honest.labels) == 15 and honest.settings["cases"] == 300
     for name in honest.labels:
         for level in (0.5, 0.9, 0.95):
             row = honest.rows[1.0, name, f"coverage_{level * 100:.0f}"]
@@ -35,12 +35,12 @@ def test_the_true_law_has_nominal_coverage(honest):
 
 
 def test_a_narrowed_sampler_is_flagged_and_scores_worse(honest, narrowed):
-    assert len(narrowed.findings) == 6 and all("too narrow" in finding for finding in narrowed.findings)
+    assert len(narrowed.findings) == 15 and all("too narrow" in finding for finding in narrowed.findings)
     assert narrowed.coverage_error() > 0.25
     given, right = narrowed.votes[1.0]
     assert right[20:].sum() < 0.7 * (given * np.linspace(0, 1, 41))[20:].sum()
     paired = narrowed.compare(honest)
-    assert len(paired) == 7 and (paired["difference"] > 3 * paired["standard_error"]).all()
+    assert len(paired) == 16 and (paired["difference"] > 3 * paired["standard_error"]).all()
 
 
 def test_a_wrong_temperature_shows_as_bias(simulated, chains):
@@ -56,6 +56,14 @@ def test_sites_have_the_size_asked_for(simulated, chains):
     assert not result.findings
     with pytest.raises(SettingError, match="different holes"):
         result.compare(lx.evaluate(simulated, model=chains(), cases=60, temperatures=1))
+
+
+def test_the_habitat_can_be_chosen_and_undefined_metrics_are_left_out(simulated, chains):
+    def labels(classes):
+        return lx.evaluate(simulated, model=chains(), cases=3, temperatures=1, classes=classes).labels
+
+    assert labels(82)["ENN_MN"] == "Cultivated Crops ENN_MN" and "NP" not in labels("none")
+    assert labels("wetland").keys() & {"NP", "AREA_MN", "ENN_MN"} == {"NP"}
 
 
 def test_maps_take_turns_and_lakes_and_nodata_are_skipped(simulated, chains):
