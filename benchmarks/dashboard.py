@@ -111,7 +111,10 @@ class Visitor:
         """The export and the hectares on the page must be those of `inpaint`."""
         with self.page.expect_download() as started:
             self.click("Export NetCDF")
-        exported, expected = lx.open_ensemble(started.value.path()), lx.inpaint(cover, outline, **settings)
+        exported, expected = (
+            lx.open_ensemble(started.value.path()),
+            lx.inpaint(cover, outline, keep="water", **settings),
+        )
         for name in ("x", "y", "mask", "landcover"):
             np.testing.assert_array_equal(exported[name], expected[name])
         shown = self.page.locator("tr", has_text="neighborhood").locator("b").inner_text()

@@ -115,6 +115,11 @@ class Legend:
         table[: len(self)] = np.isin(self.codes, list(codes))
         return table
 
+    @property
+    def water_and_wetland(self) -> tuple[int, ...]:
+        """The classes that would be there whether or not the land was protected."""
+        return self.select([name for name in ("water", "wetland") if name in self.groups])
+
     def select(self, selection: Selection) -> tuple[int, ...]:
         """The codes that `selection` names, in order."""
         if isinstance(selection, str):

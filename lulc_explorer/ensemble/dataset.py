@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import shapely
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -14,7 +15,7 @@ from lulc_explorer.ensemble.measures import STATISTICS, Measure, measure
 from lulc_explorer.ensemble.sampler import ModelDiagnostics
 from lulc_explorer.ensemble.scene import MARGIN, Scene
 from lulc_explorer.legend import UNKNOWN, Legend
-from lulc_explorer.store import Grid, cf
+from lulc_explorer.store import Grid, cf, with_outline
 
 FORMAT_VERSION = 1
 
@@ -128,7 +129,7 @@ class Recorder:
             coords["covariate"] = ("covariate", np.array(list(gains), object), {"long_name": "Covariate"})
             described = {"long_name": "Gain per pixel in predicting held-out visible land", "units": "bit"}
             variables["covariate_gain"] = ("covariate", np.array(list(gains.values()), float), described)
-        return xr.Dataset(variables | self.constants, coords, attrs)
+        return attach_outline(xr.Dataset(variables | self.constants, coords, attrs))
 
     def _measure(self, maps: NDArray[np.uint8]) -> dict[str, NDArray]:
         """Statistics and hectares. It blanks in `maps` the pixels that have no truth."""
@@ -201,6 +202,13 @@ class _Members:
         return land
 
 
+def attach_outline(ensemble: xr.Dataset) -> xr.Dataset:
+    """Let an ensemble's mask remember the stored outline, as one from `open_mask` does."""
+    if "outline_byte" in ensemble.dims:
+        with_outline(ensemble["mask"], shapely.from_wkb(ensemble["outline"].values.tobytes()))
+    return ensemble
+
+
 def statistics_of(ensemble: xr.Dataset) -> dict[str, str]:
     """The labels of the statistics that an ensemble holds, by name. They need not be registered here."""
     return {
@@ -244,6 +252,9 @@ def settings_of(ensemble: xr.Dataset) -> dict[str, Any]:
 
 def _rules(scene: Scene) -> dict[str, tuple]:
     variables: dict[str, tuple] = {}
+    if scene.outline is not None:
+        described = {"long_name": "The outline, as well-known binary in the grid's CRS"}
+        variables["outline"] = ("outline_byte", np.frombuffer(scene.outline.wkb, np.uint8), described)
     if scene.keep_area is not None:
         kept = scene.keep_area[scene.window]
         variables["keep_area"] = (("y", "x"), kept, cf.map_attrs("Where observed pixels stay"))

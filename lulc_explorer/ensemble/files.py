@@ -13,9 +13,10 @@ import rasterio
 import xarray as xr
 from numpy.typing import NDArray
 from rasterio.io import DatasetWriter
+from shapely.errors import GEOSException
 
 from lulc_explorer.core.files import StrPath, check_output, replacing
-from lulc_explorer.ensemble.dataset import FORMAT_VERSION, settings_of
+from lulc_explorer.ensemble.dataset import FORMAT_VERSION, attach_outline, settings_of
 from lulc_explorer.ensemble.summary import caveats, summarize
 from lulc_explorer.errors import FormatError, OutputError, SettingError
 from lulc_explorer.store import Grid, cf, legend_of, single_layer
@@ -57,10 +58,10 @@ def is_ensemble_file(path: StrPath) -> bool:
 
 def _is_whole(ensemble: xr.Dataset) -> bool:
     try:
-        for use in (summarize, caveats, settings_of):
+        for use in (summarize, caveats, settings_of, attach_outline):
             use(ensemble)
         members, observed, mask = (ensemble[name] for name in ("landcover", "observed", "mask"))
-    except (LookupError, ValueError, TypeError):
+    except (LookupError, ValueError, TypeError, GEOSException):
         return False
     return (
         "source" in ensemble.attrs

@@ -34,7 +34,7 @@ from lulc_explorer.legend import Legend
 # What an ensemble and its summary already call something else.
 _TAKEN = re.compile(
     "x|y|realization|class|spatial_ref|landcover|mask|keep_area|painted|hide|context_[xy]|observed(_.*)?"
-    "|(filled_)?(class_area|developed_ha)"
+    "|outline(_byte)?|(filled_)?(class_area|developed_ha)"
 )
 
 

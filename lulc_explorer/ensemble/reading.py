@@ -10,7 +10,6 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from lulc_explorer.core.area import Area
 from lulc_explorer.core.files import StrPath
 from lulc_explorer.core.memory import check_memory
 from lulc_explorer.core.window import Flags, Window
@@ -23,12 +22,16 @@ from lulc_explorer.legend import UNKNOWN, Legend, Selection
 from lulc_explorer.store import (
     UNNAMED,
     LayerSet,
+    area_of,
     as_landcover,
     cf,
+    edit_notes,
     legend_of,
     mask_window,
     open_mask,
+    outline_of,
     stored_legend,
+    warn_notes,
 )
 
 Outline: TypeAlias = Any
@@ -65,6 +68,7 @@ def read_scene(
     """
     layers = layers or LayerSet()
     given = cover  # areas without coordinates lie as this does, which may not be north up
+    warn_notes(edit_notes(mask))
     mask = open_mask(mask, like=given)
     guessed = legend is None and (stored_legend(given.attrs) or UNNAMED).name == UNNAMED.name
     cover = as_landcover(given, legend=legend, hidden=mask)
@@ -90,13 +94,14 @@ def read_scene(
     classes = land.legend
     scene = Scene(
         land,
-        Area.from_raster(hole.values),
+        area_of(hole),
         keep=classes.select(kept_classes),
         forbid=classes.select(forbidden),
         keep_area=np.any([flags(area) for area in kept_areas], 0) if kept_areas else None,
         paint=_paint(painted, classes, flags, hole.values) if painted else None,
         hide=None if hide is None else flags(hide),
         unconditional=bool(unconditional),
+        outline=outline_of(hole),
     )
     check_covariates([scene])
     scene = _without_unseen(scene) if unconditional and guessed else scene

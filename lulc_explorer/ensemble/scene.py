@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 from scipy import ndimage
 
@@ -45,6 +46,8 @@ class Scene:
         Whether all land outside the mask is hidden.
     lines
         Where known roads and rivers run, by their group in the legend.
+    outline
+        The shape that the area was made from, in the map's CRS, for the ensemble to record.
     """
 
     land: Land
@@ -56,6 +59,7 @@ class Scene:
     hide: Flags | None = None
     unconditional: bool = False
     lines: Mapping[str, Flags] = field(default_factory=dict)
+    outline: shapely.Geometry | None = None
 
     @cached_property
     def mask(self) -> Flags:
@@ -137,6 +141,7 @@ class Scene:
             area=Area.from_raster(outline, (top, left)).within(part),
             keep_area=None if self.keep_area is None else self.keep_area[part],
             paint=None,
+            outline=None,
             hide=self.mask[part] if self.hide is None else self.mask[part] | self.hide[part],
             lines={group: line[part] for group, line in self.lines.items()},
         )

@@ -49,7 +49,15 @@ from lulc_explorer.store.landcover import (
 )
 from lulc_explorer.store.legends.class_tables import stored_legend
 from lulc_explorer.store.legends.files import LegendSource
-from lulc_explorer.store.masks import as_mask, mask_window, open_mask
+from lulc_explorer.store.masks import (
+    area_of,
+    as_mask,
+    edit_notes,
+    mask_window,
+    open_mask,
+    outline_of,
+    with_outline,
+)
 from lulc_explorer.store.messages import MapQuestion, OutlineQuestion, Question, listed, warn_notes
 from lulc_explorer.store.rasters.codes import UNNAMED, Merges
 from lulc_explorer.store.rasters.files import MapSource, find_maps
@@ -58,7 +66,7 @@ from lulc_explorer.store.sources.nlcd import NAMED_PLACES, NLCD_YEARS, fetch_nlc
 from lulc_explorer.store.tables import find_column, first_column, read_table
 from lulc_explorer.store.uploads import MAX_UPLOAD_BYTES, open_upload, unpack_upload
 from lulc_explorer.store.vectors.outlines import read_outlines
-from lulc_explorer.store.vectors.rasterize import open_area
+from lulc_explorer.store.vectors.rasterize import burn, open_area
 from lulc_explorer.store.vectors.shapes import polygons_in, reprojected
 
 __all__ = [
@@ -84,15 +92,18 @@ __all__ = [
     "OutlineQuestion",
     "Question",
     "aligned",
+    "area_of",
     "as_categories",
     "as_landcover",
     "as_mask",
     "attribute",
+    "burn",
     "cf",
     "check_dates",
     "coarsen",
     "distance_from",
     "distance_to",
+    "edit_notes",
     "fetch_nlcd",
     "file_and_part",
     "find_column",
@@ -116,6 +127,7 @@ __all__ = [
     "open_sample",
     "open_sample_drivers",
     "open_upload",
+    "outline_of",
     "polygons_in",
     "read_covariate",
     "read_earlier",
@@ -130,5 +142,6 @@ __all__ = [
     "to_land",
     "unpack_upload",
     "warn_notes",
+    "with_outline",
     "year_of",
 ]

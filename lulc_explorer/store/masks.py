@@ -1,4 +1,8 @@
-"""Masks on a map's grid, from outlines and from rasters. True means "fill this"."""
+"""Masks on a map's grid, from outlines and from rasters. True means "fill this".
+
+A mask from an outline remembers it in its ``encoding``, which xarray drops in arithmetic. The outline is
+believed only while it touches just the mask's pixels, so no edit leaves a stale share.
+"""
 
 import os
 from collections.abc import Iterator
@@ -14,6 +18,7 @@ import shapely
 import xarray as xr
 from numpy.typing import NDArray
 
+from lulc_explorer.core.area import Area
 from lulc_explorer.core.window import Window
 from lulc_explorer.errors import MapError, MaskError, SettingError, TooLargeError
 from lulc_explorer.store.conventions import north_up, parse_crs, single_layer
@@ -22,10 +27,23 @@ from lulc_explorer.store.messages import MapQuestion, OutlineQuestion, Question,
 from lulc_explorer.store.rasters.files import RASTER_SUFFIXES, contents_of
 from lulc_explorer.store.rasters.raster import Contents, Raster, pick
 from lulc_explorer.store.vectors.outlines import VectorFiles, read_outlines
-from lulc_explorer.store.vectors.rasterize import TILE, MaskBlock, SparseMask, burn
+from lulc_explorer.store.vectors.rasterize import (
+    TILE,
+    MaskBlock,
+    SparseMask,
+    burn,
+    burn_centres,
+    coverage,
+    open_area,
+)
 from lulc_explorer.store.vectors.shapes import buffered, polygons_in, reprojected, simple_parts
 
 MAX_MASK_PIXELS = 10**9
+
+OUTLINE = "outline"
+"""The key of a mask's outline in its ``encoding``."""
+
+_FROM_OUTLINE = "from_outline"  # an attribute, which unlike the outline outlives an edit
 
 
 def open_mask(
@@ -37,7 +55,7 @@ def open_mask(
     buffer: float | None = None,
     crs: Any = None,
 ) -> xr.DataArray:
-    """Mark the pixels of a map whose centres lie inside an outline.
+    """Mark the pixels of a map that an outline touches.
 
     Parameters
     ----------
@@ -57,20 +75,22 @@ def open_mask(
     -------
     xarray.DataArray
         Booleans on the map's whole grid, lazy when that is large. If part of the outline is off the map,
-        its share is warned of, and kept in ``attrs["note"]`` and ``attrs["share_lost"]``.
+        its share is warned of, and kept in ``attrs["note"]`` and ``attrs["share_lost"]``. Until it is
+        edited, the array remembers the outline, and hectares count each pixel by the share that is covered.
     """
-    buffer, notes = _metres(buffer), []
+    buffer, notes, resampled = _metres(buffer), [], False
     upright = north_up(like)
     grid = Grid.from_array(upright)
     if _is_raster(source):
         raster, name = _mask_raster(source, like, layer)
         own = raster.grid if crs is None else replace(raster.grid, crs=parse_crs(crs))
-        selected = _selected(raster, name)
+        selected, outline = _selected(raster, name), outline_of(source)
         if not buffer and (placed := _on_same_pixels(selected, own, grid)):
-            return _as_array(placed, grid, upright, {})
-        shapes = gpd.GeoSeries(selected.polygons(own.transform), crs=own.crs and own.crs.wkt)
-        in_map_crs = False
-        if not buffer and own.offset_in(grid) is None:
+            return _as_array(placed, grid, upright, {}, outline)
+        parts = selected.polygons(own.transform) if outline is None else [outline]
+        shapes, in_map_crs = gpd.GeoSeries(parts, crs=own.crs and own.crs.wkt), False
+        resampled = outline is None and not buffer
+        if resampled and own.offset_in(grid) is None:
             notes.append(f"{name} is on another grid, so it was moved to the map's by nearest neighbour.")
     else:
         features = read_outlines(source, layer=layer, where=where, crs=crs)
@@ -87,12 +107,46 @@ def open_mask(
     if lost:
         share = f"{lost:.1%}" if lost >= 0.001 else "Under 0.1%"
         notes.append(f"{share} of the outline lies off the map and is left out.")
-    burned = burn(polygons, grid)
+    burned = (burn_centres if resampled else burn)(polygons, grid)
     if not burned.windows:
-        raise MaskError(
-            f"{name} covers no pixel's centre, so the mask is empty; draw it larger or give a buffer."
-        )
-    return _as_array(burned, grid, upright, {"share_lost": lost} | warn_notes(notes))
+        raise MaskError(f"{name} covers no pixel, so the mask is empty; draw it larger or give a buffer.")
+    attrs = {"share_lost": lost} | warn_notes(notes)
+    if resampled:
+        return _as_array(burned, grid, upright, attrs)
+    if _cuts_pixels(polygons, grid):
+        attrs[_FROM_OUTLINE] = 1
+    return _as_array(burned, grid, upright, attrs, shapely.geometrycollections(polygons))
+
+
+def outline_of(mask: Any) -> shapely.Geometry | None:
+    """The part on its grid of the outline that a mask was made from, unless the mask has been edited."""
+    if not isinstance(mask, xr.DataArray) or OUTLINE not in mask.encoding or not {"y", "x"} <= {*mask.coords}:
+        return None
+    raster, polygons = Raster.from_array(mask, "mask"), polygons_in(mask.encoding[OUTLINE])
+    if not burn(polygons, raster.grid).same_as(_selected(raster, "The mask")):
+        return None
+    extent = shapely.box(*raster.grid.bounds)
+    inside = shapely.covers(extent, polygons)
+    cut = polygons_in(shapely.intersection(polygons[~inside], extent))
+    return shapely.geometrycollections([*polygons[inside], *cut])
+
+
+def area_of(mask: xr.DataArray) -> Area:
+    """A mask's pixels on its north-up grid, with the share of each that its outline covers, if it has one."""
+    if (outline := outline_of(mask)) is not None:
+        return open_area(outline, Grid.from_array(mask))
+    window = mask_window(mask)
+    return Area.from_raster(north_up(mask)[window].values, window.corner)
+
+
+def edit_notes(mask: Any) -> list[str]:
+    """A sentence if a mask has lost its outline, since its hectares then take in all of each edge pixel."""
+    if not isinstance(mask, xr.DataArray) or _FROM_OUTLINE not in mask.attrs or outline_of(mask) is not None:
+        return []
+    return [
+        "The mask was changed after open_mask, so each of its pixels counts whole, even on the edge. "
+        "For an outline's exact hectares, combine the shapes first, or use keep=."
+    ]
 
 
 def as_mask(array: xr.DataArray | NDArray, *, like: xr.DataArray) -> xr.DataArray:
@@ -108,14 +162,21 @@ def as_mask(array: xr.DataArray | NDArray, *, like: xr.DataArray) -> xr.DataArra
     if raster.pixels.in_memory and raster.pixels.dtype == bool and own.matches(grid):
         values = raster.pixels.load()
         if values.any():
-            return grid.wrap(values, name="mask", like=upright)
+            return with_outline(grid.wrap(values, name="mask", like=upright), outline_of(array))
     placed = _on_same_pixels(_selected(raster, name), own, grid)
     if not placed:
         raise MaskError(
             f"The mask ({own.shape[0]} x {own.shape[1]} pixels) is not on the map's grid "
             f"({grid.shape[0]} x {grid.shape[1]}), so pass it through open_mask(mask, like=cover)."
         )
-    return _as_array(placed, grid, upright, {})
+    return _as_array(placed, grid, upright, {}, outline_of(array))
+
+
+def with_outline(mask: xr.DataArray, outline: shapely.Geometry | None) -> xr.DataArray:
+    """Let `mask` remember the outline that it was made from."""
+    if outline is not None:
+        mask.encoding[OUTLINE] = outline
+    return mask
 
 
 def mask_parts(mask: xr.DataArray) -> list[Window]:
@@ -216,8 +277,15 @@ def _on_same_pixels(mask: SparseMask, own: Grid, grid: Grid) -> SparseMask | Non
     return mask if is_there else SparseMask(grid.shape, mask.blocks(*offset))
 
 
-def _as_array(mask: SparseMask, grid: Grid, like: xr.DataArray, attrs: dict) -> xr.DataArray:
-    return grid.wrap(mask.lazy() if mask.is_large else mask.load(), name="mask", attrs=attrs, like=like)
+def _as_array(
+    mask: SparseMask, grid: Grid, like: xr.DataArray, attrs: dict, outline: shapely.Geometry | None = None
+) -> xr.DataArray:
+    values = mask.lazy() if mask.is_large else mask.load()
+    return with_outline(grid.wrap(values, name="mask", attrs=attrs, like=like), outline)
+
+
+def _cuts_pixels(polygons: NDArray, grid: Grid) -> bool:
+    return any((shares % 1).any() for _, shares in coverage(polygons, grid))
 
 
 def _on_map(shapes: gpd.GeoSeries, grid: Grid, name: str, in_map_crs: bool, notes: list[str]) -> NDArray:

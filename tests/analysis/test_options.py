@@ -19,7 +19,7 @@ def test_calls_that_are_documented_together_take_the_same_options():
         name: options(lx.inpaint)[name]
         for name in ("elevation", "before", "covariates", "categorical", "lines")
     }
-    assert options(lx.what_if) | layers == options(lx.inpaint)
+    assert options(lx.what_if) == options(lx.inpaint)
     assert layers.items() <= options(lx.evaluate).items()
     assert options(lx.run_assessment) == options(lx.assess) | {
         "totals": (inspect.Parameter.KEYWORD_ONLY, True)

@@ -36,7 +36,7 @@ def test_it_writes_what_python_gives_and_sums_it_up(lulc, raleigh, park):
     row = lx.summarize(expected).loc["developed_ha"]
     numbers = rf"{row.truth:.1f} +{row['mean']:.1f} +{row.low:.1f} to {row.high:.1f}"
     assert re.search(rf"Developed \(ha\) +{numbers}", result.out)
-    assert f"({expected.attrs['mask_pixels'] * 28.5**2 / 1e4:.1f} ha)" in result.out
+    assert f"({park.to_crs(raleigh.rio.crs).area[0] / 1e4:.1f} ha)" in result.out
     for name in ("member", "most_likely", "developed"):
         with rasterio.open(f"out_{name}.tif") as file:
             assert file.shape == expected["mask"].shape and file.colormap(1)

@@ -265,6 +265,6 @@ def test_only_the_window_of_a_national_map_is_read(spy):
         shapely.box(-9e5, 2.9e6, -9e5 + 300, 2.9e6 + 300),
         shapely.box(16e5, 4e5, 16e5 + 300, 4e5 + 300),
     )
-    assert lx.inpaint(cover, near, model=spy(), samples=2)["landcover"].shape == (2, 50, 50)
+    assert lx.inpaint(cover, near, model=spy(), samples=2)["landcover"].shape == (2, 51, 51)
     with pytest.raises(TooLargeError, match="split the mask"):
         lx.inpaint(cover, near.union(far), model=spy(), samples=1000)

@@ -1,3 +1,6 @@
+import pickle
+import warnings
+
 import numpy as np
 import pytest
 import shapely
@@ -10,8 +13,10 @@ from rasterio.crs import CRS
 from lulc_explorer.errors import LulcWarning, MaskError, TooLargeError
 from lulc_explorer.store import (
     Grid,
+    area_of,
     as_mask,
     coarsen,
+    edit_notes,
     mask_window,
     open_area,
     open_mask,
@@ -31,34 +36,59 @@ def box(top, left, bottom, right):
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.integers(0, 10**6))
-def test_a_pixel_is_in_when_its_centre_is_whatever_the_tiling(cover, monkeypatch, seed):
+def test_touched_pixels_and_their_shares_are_geos_own_whatever_the_tiling(cover, monkeypatch, seed):
     monkeypatch.setattr("lulc_explorer.store.vectors.rasterize.TILE", 16)
-    points = np.random.default_rng(seed).uniform((LEFT, TOP - 1440), (LEFT + 1800, TOP), (7, 2))
-    lasso = shapely.Polygon(points)
-    inside = shapely.contains_xy(
-        shapely.make_valid(lasso, method="structure"), *np.meshgrid(cover.x, cover.y)
-    )
-    assert np.array_equal(open_mask(lasso, like=cover), inside)
+    points = np.random.default_rng(seed).uniform((LEFT, TOP - 1440), (LEFT + 1800, TOP), (2, 7, 2))
+    lassos = shapely.polygons(points.round(-1) + 5 if seed % 2 else points)  # some corners on pixel edges
+    x, y = np.meshgrid(cover.x, cover.y)
+    union = shapely.union_all(shapely.make_valid(lassos, method="structure"))
+    shares = shapely.area(union & shapely.box(x - 15, y - 15, x + 15, y + 15)) / 900
+    with warnings.catch_warnings(action="ignore", category=LulcWarning):
+        mask = open_mask(list(lassos), like=cover)
+    assert np.array_equal(mask, shares >= 1e-6)
+    assert area_of(mask).shares == pytest.approx(shares[mask.values], abs=1e-6)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_mask_keeps_its_shares_until_it_is_edited(cover, request, lazy, tmp_path):
+    if lazy:
+        request.getfixturevalue("everything_is_large")
+    mask = open_mask(box(6.5, 9.5, 17.5, 29.5), like=cover)
+    same = [mask.copy(), mask.compute(), mask[::-1].T, mask[3:30, 5:], pickle.loads(pickle.dumps(mask))]
+    for array in (*same, as_mask(mask, like=cover)):
+        assert area_of(open_mask(array, like=cover)).shares.sum() == 11 * 20 and not edit_notes(array)
+    assert area_of(open_mask(mask[:12], like=cover)).shares.sum() == 5.5 * 20
+    assert area_of(open_mask(mask, like=coarsen(cover, 4))).shares.sum() * 16 == pytest.approx(11 * 20)
+    mask.to_netcdf(tmp_path / "mask.nc", engine="h5netcdf")
+
+    grown, swapped = mask.copy(), mask.copy()
+    grown[40, 50] = swapped[40, 50] = True
+    swapped[6, 9] = False
+    moved = mask.assign_coords(x=mask.x + 60)
+    for array in (
+        grown,
+        swapped,
+        moved,
+        mask | mask.shift(x=3, fill_value=False),
+        mask & (mask.x > LEFT + 600),
+    ):
+        assert area_of(open_mask(array, like=cover)).shares.sum() == array.sum()
+        assert "counts whole" in edit_notes(array)[0]
+    assert not edit_notes(~open_mask(box(6, 9, 18, 30), like=cover))
 
 
 def test_holes_overlaps_and_bow_ties(cover):
     assert open_mask(box(0, 0, 10, 10) - box(2, 2, 5, 5), like=cover).sum() == 91
     assert open_mask(shapely.MultiPolygon([box(0, 0, 10, 10), box(5, 5, 15, 15)]), like=cover).sum() == 175
     corners = shapely.get_coordinates(box(0, 0, 21, 40))
-    assert open_mask(shapely.Polygon(corners[[0, 2, 1, 3]]), like=cover).sum() == pytest.approx(420, abs=5)
+    bow_tie = open_mask(shapely.Polygon(corners[[0, 2, 1, 3]]), like=cover)
+    assert area_of(bow_tie).shares.sum() == pytest.approx(420)
 
 
 def test_the_share_off_the_map_is_reported(cover):
     with pytest.warns(LulcWarning, match="25.0% of the outline"):
         mask = open_mask([box(0, -5, 10, 15), box(0, -5, 10, 3)], like=cover)
     assert mask.sum() == 150 and mask.attrs["share_lost"] == pytest.approx(0.25)
-
-
-def test_neighbours_whose_edges_run_through_pixel_centres_share_no_pixel(cover):
-    squares = [box(row, column, row + 10, column + 10) for row in (2.5, 12.5) for column in (2.5, 12.5)]
-    for shapes in (squares, shapely.reverse(squares)):
-        counts = sum(open_mask(shape, like=cover).astype(int) for shape in shapes)
-        assert counts.max() == 1 and counts.sum() == 400
 
 
 def test_arrays_in_any_orientation_land_in_the_same_place(cover, expected):

@@ -6,7 +6,15 @@ import numpy as np
 import pytest
 
 from lulc_explorer.errors import MapError
-from lulc_explorer.store import Grid, legend_of, open_landcover, open_mask, open_upload, read_outlines
+from lulc_explorer.store import (
+    Grid,
+    area_of,
+    legend_of,
+    open_landcover,
+    open_mask,
+    open_upload,
+    read_outlines,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::lulc_explorer.errors.LulcWarning")
 
@@ -63,4 +71,4 @@ def test_parcels_with_an_invalid_shape(test_data):
     parcels = read_outlines(folder / "open_space.gpkg")
     assert len(parcels) == 215 and parcels.is_valid.all() and len(parcels.attrs["repaired"]) == 1
     mask = open_mask(parcels, like=open_landcover(folder / "nlcd_2001.tif"))
-    assert mask.sum() * 900 == pytest.approx(parcels.to_crs(5070).union_all().area, rel=0.005)
+    assert area_of(mask).shares.sum() * 900 == pytest.approx(parcels.to_crs(5070).union_all().area, rel=1e-5)

@@ -10,7 +10,6 @@ import rasterio.windows
 import shapely
 from matplotlib.ticker import MaxNLocator
 from pyogrio.errors import DataLayerError, DataSourceError
-from rasterio.features import shapes as traced
 
 from lulc_explorer.analysis.assessment import wording
 from lulc_explorer.analysis.assessment.folder import ENSEMBLES, TABLES
@@ -18,12 +17,10 @@ from lulc_explorer.analysis.assessment.result import Assessment
 from lulc_explorer.analysis.assessment.run import AssessmentRun
 from lulc_explorer.analysis.assessment.sites import RING
 from lulc_explorer.analysis.report import write_csv, write_report
-from lulc_explorer.core.area import Area
 from lulc_explorer.core.window import Window
 from lulc_explorer.ensemble import MARGIN, new_geotiff
 from lulc_explorer.ensemble.measures import CLASS_MEASURES
 from lulc_explorer.figures import PROBABILITY_COLORS
-from lulc_explorer.store import Grid, polygons_in
 
 MAX_PICTURED = 500
 """How many sites get a section of the report. The rest are in its table."""
@@ -47,12 +44,8 @@ def write_results(result: Assessment, run: AssessmentRun, folder: Path) -> None:
 def _write_outlines(result: Assessment, path: Path) -> None:
     grid, shapes = result.study.reader.grid, result.study.shapes
     placebos = result.placebos[result.placebos["of"] == "site"]
-    counted = dict(enumerate(shapes))
-    for at in np.flatnonzero(result.sites["status"].str.contains(wording.UNMAPPED)).tolist():
-        counted[at] &= _footprint(result.parcels[at].site.area, grid)
-        counted[at] = shapely.multipolygons(polygons_in(counted[at]))
     moved = [
-        shapely.affinity.translate(counted[row - 1], x, y)
+        shapely.affinity.translate(result.parcels[row - 1].site.outline, x, y)
         for row, x, y in zip(placebos["row"], placebos["shift_x"], placebos["shift_y"], strict=True)
     ]
     for layer, table, outlines in (("sites", result.sites, shapes), ("placebos", placebos, moved)):
@@ -63,12 +56,6 @@ def _write_outlines(result: Assessment, path: Path) -> None:
             features.to_file(path, layer=layer, **_GEOPACKAGE)
         except (DataLayerError, DataSourceError) as error:
             raise OSError(f"{path.name} is incomplete, perhaps for lack of space") from error
-
-
-def _footprint(area: Area, grid: Grid) -> shapely.Geometry:
-    inside = area.within(area.window).mask(area.window.shape)
-    parts = traced(inside.view(np.uint8), inside, transform=grid[area.window].transform)
-    return shapely.union_all([shapely.geometry.shape(part) for part, _ in parts])
 
 
 def _write_probability(result: Assessment, run: AssessmentRun, path: Path) -> None:

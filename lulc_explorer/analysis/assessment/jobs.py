@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from lulc_explorer import __version__
 from lulc_explorer.analysis.assessment.growth import Growth
 from lulc_explorer.analysis.assessment.sites import CONTEXT, Site, Surroundings
-from lulc_explorer.core.area import Area
 from lulc_explorer.core.runs import derive_seed, stop_if_cancelled
 from lulc_explorer.core.window import Window
 from lulc_explorer.ensemble import MARGIN, PAPER_STATISTICS, Scene
@@ -98,9 +97,8 @@ def complete(
         return result
     attrs = {**rules.attrs, "seed": site.seed, "temperature": 1.0, "package_version": __version__}
     cover = to_cover(scene.land, near.grid[window], nodata=near.nodata, source=rules.attrs["source"])
-    # An ensemble holds a mask and no shares, so its hectares count whole pixels.
-    whole = replace(scene, area=Area.from_raster(scene.mask))
-    recorder = Recorder(whole, cover, samples=samples, attrs=attrs, statistics=rules.statistics)
+    outlined = replace(scene, outline=site.outline)
+    recorder = Recorder(outlined, cover, samples=samples, attrs=attrs, statistics=rules.statistics)
     ensemble = recorder.record(drawn, diagnostics)
     result["statistics"] = np.transpose(
         [np.append(ensemble[f"observed_{name}"], ensemble[name]) for name in rules.registered]

@@ -10,7 +10,7 @@ import shapely
 import xarray as xr
 from dask.base import tokenize
 from numpy.typing import NDArray
-from rasterio.features import geometry_mask
+from rasterio.features import shapes as traced
 from scipy import ndimage
 
 from lulc_explorer.core.area import Area
@@ -19,7 +19,7 @@ from lulc_explorer.core.runs import derive_seed
 from lulc_explorer.core.window import Flags, Window
 from lulc_explorer.errors import MaskError, TooLargeError
 from lulc_explorer.legend import UNKNOWN
-from lulc_explorer.store import Grid, as_landcover, legend_of, open_area, read_earlier
+from lulc_explorer.store import Grid, as_landcover, burn, legend_of, open_area, polygons_in, read_earlier
 
 MAX_SITE_PIXELS = 1_000_000
 MAX_SPAN_PIXELS = 16_000_000
@@ -134,9 +134,7 @@ class MapReader:
         for layer in earlier:
             land = land.erased(np.isnan(layer.values))
         shapes = self._protected.geometries[self._protected.query(shapely.box(*grid.bounds))]
-        protected = np.zeros(grid.shape, bool)
-        if len(shapes):
-            protected = geometry_mask(shapes, grid.shape, grid.transform, all_touched=True, invert=True)
+        protected = burn(polygons_in(shapes), grid).load()
         areas = [area[window].values for area in self.keep_areas]
         keep_area = np.any(areas, 0) if areas else None
         return Surroundings(land, grid, window, int(cover.attrs["_FillValue"]), protected, keep_area)
@@ -150,6 +148,8 @@ class Site:
     ----------
     area, hectares
         The pixels with data that it touches, and how much of each it covers.
+    outline
+        The part of its shape that lies on those pixels.
     ring
         The ordinary land around it.
     neighbours
@@ -159,6 +159,7 @@ class Site:
     seed: int
     area: Area
     hectares: NDArray[np.float64]
+    outline: shapely.Geometry
     ring: Area
     neighbours: Area
 
@@ -187,6 +188,7 @@ def locate(shape: shapely.Geometry, reader: MapReader, seed: int) -> Site:
     area = area.only(near.land.known[*area.within(near.window).pixels.T])
     if not area:
         raise MaskError("The map has no data there.")
+    mapped = area.shares.sum() > size * (1 - 1e-6)
     outside = ~area.within(near.window).mask(near.land.shape)
     distance, ordinary = ndimage.distance_transform_edt(outside), near.ordinary & outside
     nearest = distance.min(where=ordinary, initial=np.inf)
@@ -198,9 +200,16 @@ def locate(shape: shapely.Geometry, reader: MapReader, seed: int) -> Site:
         derive_seed(seed, zlib.crc32(shape.wkb)),
         area,
         hectares_on(area, reader.grid),
+        shape if mapped else shapely.multipolygons(polygons_in(shape & _footprint(area, reader.grid))),
         Area.from_raster(ring, near.window.corner),
         Area.from_raster(neighbours, near.window.corner),
     )
+
+
+def _footprint(area: Area, grid: Grid) -> shapely.Geometry:
+    inside = area.within(area.window).mask(area.window.shape)
+    parts = traced(inside.view(np.uint8), inside, transform=grid[area.window].transform)
+    return shapely.union_all([shapely.geometry.shape(part) for part, _ in parts])
 
 
 def hectares_on(area: Area, grid: Grid) -> NDArray[np.float64]:

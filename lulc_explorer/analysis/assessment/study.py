@@ -197,7 +197,7 @@ def _kept(keep: Keep | None, legend: Legend) -> tuple[tuple[int, ...], list[Outl
             f"The legend ({legend.name}) does not say which classes are water, and lakes must stay, "
             "so name them with --water, or with --keep."
         )
-    return legend.select([name for name in ("water", "wetland") if name in legend.groups]), areas
+    return legend.water_and_wetland, areas
 
 
 def _groups(classes: Selection, legend: Legend, kept: tuple[int, ...]) -> dict[str, tuple[int, ...]]:

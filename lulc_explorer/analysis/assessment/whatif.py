@@ -1,22 +1,22 @@
 """What if a road, a reservoir or a town were here? Completions around paint, beside those without it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from threading import Event
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lulc_explorer.core.area import Area
 from lulc_explorer.core.files import StrPath
 from lulc_explorer.core.runs import check_seed
 from lulc_explorer.ensemble import Keep, Outline, Temperature, inpaint, interval, masked_members
+from lulc_explorer.ensemble.dataset import attach_outline
 from lulc_explorer.errors import MapError, SettingError
 from lulc_explorer.legend import Legend, Selection
 from lulc_explorer.models import DEFAULT_MODEL, ModelChoice
-from lulc_explorer.store import Grid, legend_of
+from lulc_explorer.store import Grid, MapSource, area_of, legend_of
 
 
 class WhatIf(NamedTuple):
@@ -41,14 +41,19 @@ def what_if(
     forbid: Selection | None = None,
     hide: Outline | None = None,
     unconditional: bool = False,
+    elevation: MapSource | None = None,
+    before: MapSource | None = None,
+    covariates: Mapping[Any, MapSource] | None = None,
+    categorical: str | Iterable[str] = (),
+    lines: Mapping[str, Outline] | None = None,
     connectivity: int = 4,
     device: str = "auto",
     cancel: Event | None = None,
 ) -> WhatIf:
     """Complete an area as it is, and again with classes painted in or forbidden.
 
-    It takes the options of `inpaint`, but for covariates and lines. The result shows what tends to lie around
-    such paint on maps, which is not the same as what building it would cause.
+    It takes the options of `inpaint`. The result shows what tends to lie around such paint on maps, which is
+    not the same as what building it would cause.
     """
     if not paint and forbid is None:
         raise SettingError("A what-if needs something to paint or to forbid.")
@@ -64,6 +69,11 @@ def what_if(
         keep=keep,
         hide=hide,
         unconditional=unconditional,
+        elevation=elevation,
+        before=before,
+        covariates=covariates,
+        categorical=categorical,
+        lines=lines,
         connectivity=connectivity,
         device=device,
         cancel=cancel,
@@ -85,7 +95,7 @@ def compare(baseline: xr.Dataset, scenario: xr.Dataset) -> pd.DataFrame:
     if not baseline["mask"].equals(scenario["mask"]):
         raise SettingError("The two ensembles are of different areas, so they cannot be compared.")
     mask, legend = scenario["mask"].values, legend_of(scenario)
-    hectares = Area.from_raster(mask).hectares(Grid.from_array(scenario).cell_hectares())
+    hectares = area_of(attach_outline(scenario)["mask"]).hectares(Grid.from_array(scenario).cell_hectares())
     if np.isnan(hectares).any():
         raise MapError("Hectares need a coordinate system, and this map has none.")
     painted = hectares * (scenario["painted"].values[mask] if "painted" in scenario else 0)

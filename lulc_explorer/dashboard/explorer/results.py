@@ -33,13 +33,15 @@ from lulc_explorer.dashboard.parts.view import (
     text,
 )
 from lulc_explorer.ensemble import MEMBERS_FOR_90, STATISTICS, caveats
+from lulc_explorer.ensemble.reading import classes_and_areas
 from lulc_explorer.figures import class_image, data_uri, shared_edges
+from lulc_explorer.legend import Legend
 from lulc_explorer.store import legend_of
 
 PER_ROW = 5
 _SURROUNDINGS = 7  # pixels
 _BLANK = Markup('<div class="tile"></div>')
-_RULES = {"keep": "kept land", "paint": "painted land", "forbid": "forbidden classes", "hide": "hidden land"}
+_RULES = {"paint": "painted land", "forbid": "forbidden classes", "hide": "hidden land"}
 _MEANINGS = {
     "entropy": "How evenly the classes are mixed",
     "adjacency": "How often neighbouring pixels are alike",
@@ -120,11 +122,21 @@ class Hectares(View):
             f"temperature {temperature}",
             f"seed {settings['seed']}",
             f"{runs[0].pixels} pixels",
+            *_kept(settings.get("keep"), self.state.map.legend),
             *(f"with {words}" for rule, words in _RULES.items() if settings.get(rule) is not None),
             *["with all land around it hidden"] * settings.get("unconditional", False),
             *["patches connect diagonally"] * (settings.get("connectivity") == 8),
         ]
         return " · ".join(facts)
+
+
+def _kept(keep: Any, legend: Legend) -> list[str]:
+    classes, areas = classes_and_areas(keep)
+    codes, water = {*legend.select(classes)}, {*legend.water_and_wetland}
+    stays = water <= codes
+    return [f"water and wetland {'stay' if stays else 'are drawn'}"] * bool(water) + [
+        "with kept land"
+    ] * bool(areas or codes - (water if stays else set()))
 
 
 def _table(runs: list[ModelRun]) -> Markup:

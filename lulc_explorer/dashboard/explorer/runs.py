@@ -15,6 +15,7 @@ from lulc_explorer.dashboard.state.area import AreaState
 from lulc_explorer.dashboard.state.jobs import Job
 from lulc_explorer.dashboard.state.page import Rerun, watch
 from lulc_explorer.ensemble import Temperature, stream, summarize
+from lulc_explorer.ensemble.reading import classes_and_areas
 from lulc_explorer.errors import LulcError, ModelError
 from lulc_explorer.figures import model_color
 from lulc_explorer.models import DEFAULT_MODEL, Inpainter, load_model, model_names
@@ -22,7 +23,7 @@ from lulc_explorer.models import DEFAULT_MODEL, Inpainter, load_model, model_nam
 MAX_SAMPLES = 10_000
 OPENING_MODELS: tuple[str, ...] = DEFAULT_MODEL, "sccar"
 
-_SETTINGS = ("samples", "temperature", "automatic_temperature", "seed", "device", "options")
+_SETTINGS = ("samples", "temperature", "automatic_temperature", "seed", "device", "keep_water", "options")
 _loading = Lock()
 
 
@@ -71,6 +72,7 @@ class RunState(param.Parameterized):
     automatic_temperature = param.Boolean(False, doc="Choose it on practice holes near the mask.")
     seed = param.Integer(None, bounds=(0, None), doc="With none, each click on Run draws a new one.")
     device = param.String("auto", doc="Where the models run.")
+    keep_water = param.Boolean(True, doc="Whether water and wetland stay, and are drawn nowhere else.")
     options = param.Dict({}, doc="Further options of `stream`, such as keep, paint, forbid and hide.")
     runs = param.Dict({}, doc="A `ModelRun` by the name of each model.")
 
@@ -107,6 +109,17 @@ class RunState(param.Parameterized):
     @property
     def given_temperature(self) -> Temperature:
         return "auto" if self.automatic_temperature else self.temperature
+
+    @property
+    def water(self) -> tuple[int, ...]:
+        """The map's classes of water and wetland."""
+        return self.map.legend.water_and_wetland
+
+    @property
+    def kept(self) -> list[Any]:
+        """What stays as observed on every tab: the switch's classes, and whatever `options` add."""
+        classes, areas = classes_and_areas(self.options.get("keep"))
+        return [*dict.fromkeys([*self.water * self.keep_water, *classes]), *areas]
 
     def start(self) -> None:
         """Start every ticked model afresh."""
@@ -167,6 +180,7 @@ class RunState(param.Parameterized):
             "seed": self._drawn_seed if self.seed is None else self.seed,
             "device": self.device,
             **self.options,
+            "keep": self.kept or None,
         }
 
         def produce(cancel: Event) -> Iterator[xr.Dataset]:

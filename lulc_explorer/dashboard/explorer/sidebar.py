@@ -9,7 +9,7 @@ from lulc_explorer.dashboard.explorer.results import hectares
 from lulc_explorer.dashboard.explorer.runs import ModelRun, RunState
 from lulc_explorer.dashboard.parts.controls import button, choice, disable, download, drop_zone
 from lulc_explorer.dashboard.parts.layout import column, fold, row, section, sidebar
-from lulc_explorer.dashboard.parts.view import WIDE, View, dot, hint, html, join, on, text
+from lulc_explorer.dashboard.parts.view import WIDE, View, dot, hint, html, join, on, shown_if, text
 from lulc_explorer.store import NAMED_PLACES, NLCD_YEARS, SAMPLES
 
 _FACTORS = (1, 2, 3, 4, 6, 10)
@@ -22,7 +22,13 @@ class Sidebar(View):
         state = self.state
         formats = "GeoPackage, GeoJSON, KML, KMZ, a zipped shapefile or a raster"
         outline = drop_zone(state.uploads, state.area.upload, "upload-outline", formats)
-        area = section("Area", html(self._area, state.area.param.pixels), fold("From a file", outline))
+        water = pn.widgets.Checkbox.from_param(
+            state.run.param.keep_water, label="Water and wetland stay", **WIDE
+        )
+        dry = html(lambda: hint("The legend names no water or wetland."))
+        shown_if(dry, lambda: not state.run.water, state.map.param.native)
+        size = html(self._area, state.area.param.pixels)
+        area = section("Area", size, water, dry, fold("From a file", outline))
         return sidebar(MapChooser(state), area, ModelSettings(state.run), footer=[RunControls(state)])
 
     def _area(self) -> Markup:

@@ -39,7 +39,8 @@ class SiteState(param.Parameterized):
         watch(lambda: self.pick(*self.map.tapped), self.map.param.tapped)
         watch(self.clear, self.map.param.replaced)
         place = self.area.param.history, self.map.param.native, self.map.param.coarsen
-        watch(partial(self.page.forget, self.param.assessment), *place, run.param.samples, run.param.seed)
+        settings = run.param.samples, run.param.seed, run.param.keep_water
+        watch(partial(self.page.forget, self.param.assessment), *place, *settings)
 
     @property
     def site_name(self) -> str:
@@ -86,6 +87,7 @@ class SiteState(param.Parameterized):
         run, folder = self.run, self.page.new_path("assessment")
         site, native, hidden = self._area(), self.map.native, self._hidden()
         options = {
+            "keep": ["none", *run.kept],
             "samples": run.samples,
             "seed": run.seed or 0,
             "device": run.device,
@@ -173,7 +175,7 @@ class SitePanel(View):
         start = button("Assess", tool.assess, color="primary", align="center")
         disable(start, lambda: "Draw an area, or click an outline." * (not area.shapes), area.param.history)
         report = download(tool.page, "Download the report", tool.export_report)
-        about = "Water and wetland stay. The interval is checked by moving the outline to ordinary land."
+        about = "The interval is checked by moving the outline to ordinary land."
         return card(
             row(html(heading("Is it less developed than its surroundings suggest?", about)), start),
             html(self._finding, tool.param.assessment),

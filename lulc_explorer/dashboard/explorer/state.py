@@ -11,7 +11,7 @@ import xarray as xr
 from lulc_explorer.dashboard.explorer.checks import CheckState
 from lulc_explorer.dashboard.explorer.layers import LayerState
 from lulc_explorer.dashboard.explorer.runs import MAX_SAMPLES, ModelRun, RunState
-from lulc_explorer.dashboard.state.area import AreaState, describe_area
+from lulc_explorer.dashboard.state.area import AreaState, describe_area, shape_of
 from lulc_explorer.dashboard.state.maps import MapState
 from lulc_explorer.dashboard.state.page import Export, PageState, watch
 from lulc_explorer.dashboard.state.uploads import Uploads
@@ -95,14 +95,18 @@ class ExplorerState(PageState):
         options = {name: value for name, value in settings.items() if name in _OPTIONS and value is not None}
         shared = {name: settings[name] for name in ("samples", "temperature", "seed")}
         self.sample = ""
-        self.sample = ""
         self.map.open(cover)
         # A file may name any model, such as a path on this machine. Only those on offer can run again.
         models = [name for name in ensembles if name in run.param.models.objects]
         run.param.update(shared, samples=min(shared["samples"], MAX_SAMPLES))
-        run.param.update(models=models, options=options, automatic_temperature=False)
+        kept = options.get("keep", [])
+        others = [part for part in kept if not (isinstance(part, int) and part in run.water)]
+        stays = len(kept) - len(others) == len(run.water)
+        run.param.update(models=models, options=options, automatic_temperature=False, keep_water=stays)
+        if stays:
+            run.set_options(keep=others or None)
         with run.rerun.paused():
-            self.area.param.update(area, history=[[area["outline"]]], tool="Pan")
+            self.area.param.update(area, history=[[shape_of(area["mask"])]], tool="Pan")
         chosen = "practice_holes" in next(iter(ensembles.values())).attrs
         made_with = {**shared, **options, **({"temperature": "auto"} if chosen else {})}
 

@@ -47,9 +47,11 @@ class WhatIfState(param.Parameterized):
 
     def draw(self, shape: shapely.Geometry) -> None:
         pixel, outline = self.map.grid.transform.a, self.run.area.outline
-        if shape.buffer(-pixel / 2).is_empty:  # a thin stroke is a road, and must not fall between pixels
-            shape = shape.buffer(0.75 * pixel)
-        if outline is None or (shape & outline).area < pixel**2:
+        if shape.buffer(
+            -pixel / 2
+        ).is_empty:  # a thin stroke is a road, and takes every pixel that it crosses
+            shape = shape.buffer(pixel / 10)
+        if outline is None or (shape & outline).area < pixel**2 / 10:
             self.page.fail("Paint must lie inside the area, so outline the area first and paint within it.")
         else:
             self.strokes = [*self.strokes, (self.code, shape)]
@@ -65,7 +67,7 @@ class WhatIfState(param.Parameterized):
         painted: dict[int, shapely.Geometry] = {}
         for code, shape in self.strokes:
             painted = {other: older - shape for other, older in painted.items()}
-            painted[code] = painted.get(code, shape) | shape
+            painted[code] = painted.pop(code, shape) | shape  # last, so that it wins the pixels on its edge
         painted = {code: shape for code, shape in painted.items() if shape.area}
         overlays = [Overlay([shape], self.map.legend[code].color) for code, shape in painted.items()]
         self.map.overlays = self.map.overlays | {"paint": overlays}

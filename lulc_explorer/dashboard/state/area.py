@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
-import numpy as np
 import param
 import shapely
 import xarray as xr
@@ -17,7 +16,7 @@ from lulc_explorer.dashboard.state.maps import MapState
 from lulc_explorer.dashboard.state.page import Receiver, watch
 from lulc_explorer.errors import LulcError, MaskError, TooLargeError
 from lulc_explorer.figures import mask_outline
-from lulc_explorer.store import Grid, mask_window, open_mask, open_upload
+from lulc_explorer.store import Grid, area_of, mask_window, open_mask, open_upload, outline_of
 
 MAX_AREA_PIXELS = 25_000_000
 """The most that the bounding box of an area may hold."""
@@ -27,7 +26,7 @@ class AreaState(param.Parameterized):
     mask = param.ClassSelector(class_=xr.DataArray, doc="The area, on the map's grid.")
     outline = param.ClassSelector(class_=shapely.Geometry, doc="The pixel edges of `mask`.")
     pixels = param.Integer(0, doc="How many pixels `mask` holds.")
-    hectares = param.Number(None, doc="The size of `mask`, when the map has a coordinate system.")
+    hectares = param.Number(None, doc="The size of the shapes, when the map has a coordinate system.")
     history = param.List([[]], doc="The area's shapes after each edit. The last are the present ones.")
     tool = param.Selector(objects=["Pan", "Box", "Lasso"], doc="What dragging on the map does.")
     pen = param.Callable(doc="When set, it is given the drawn shapes, and the area is left alone.")
@@ -73,7 +72,7 @@ class AreaState(param.Parameterized):
         def trace(**options: Any) -> tuple[shapely.Geometry, str]:
             mask = read(like=native, **options)
             _check_span(mask_window(mask))
-            return mask_outline(mask), mask.attrs.get("note", "")
+            return shape_of(mask), mask.attrs.get("note", "")
 
         def done(traced: tuple[shapely.Geometry, str]) -> None:
             self.page.tell(traced[1])
@@ -143,11 +142,18 @@ def _area(shapes: list[shapely.Geometry], cover: xr.DataArray) -> dict[str, Any]
 
 def describe_area(mask: xr.DataArray) -> dict[str, Any]:
     """The parameters of an `AreaState` that follow from its mask."""
-    window = mask_window(mask)
-    flags = mask[window].values
-    hectares = np.broadcast_to(Grid.from_array(mask)[window].cell_hectares(), flags.shape)[flags].sum()
-    size = {"pixels": int(flags.sum()), "hectares": None if math.isnan(hectares) else float(hectares)}
+    area = area_of(mask)
+    hectares = float(
+        area.within(area.window).hectares(Grid.from_array(mask)[area.window].cell_hectares()).sum()
+    )
+    size = {"pixels": len(area), "hectares": None if math.isnan(hectares) else hectares}
     return {"mask": mask, "outline": mask_outline(mask), **size}
+
+
+def shape_of(mask: xr.DataArray) -> shapely.Geometry:
+    """The outline that a mask was made from, or else its pixel edges."""
+    outline = outline_of(mask)
+    return mask_outline(mask) if outline is None else shapely.union_all(shapely.get_parts(outline))
 
 
 def _check_span(window: Window) -> None:

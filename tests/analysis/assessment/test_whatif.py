@@ -1,6 +1,7 @@
 import pytest
 
 import lulc_explorer as lx
+from lulc_explorer.analysis.assessment import compare
 
 
 def test_paint_and_forbidden_classes_are_compared_with_the_plain_run(cover, box, model):
@@ -15,6 +16,25 @@ def test_paint_and_forbidden_classes_are_compared_with_the_plain_run(cover, box,
     assert table[["change_ha", "under_paint_ha", "elsewhere_ha"]].sum().tolist() == pytest.approx(
         [0] * 3, abs=1e-9
     )
+
+
+def test_every_route_counts_the_share_that_the_outline_covers(cover, box, model, tmp_path):
+    shape, options = box(100, 100, 20).centroid.buffer(400), {"model": model, "samples": 200}
+    site = lx.assess(cover, [shape], placebos=0, **options).iloc[0]
+    options["keep"] = ["water", "wetland"]
+    for mask in (shape, lx.open_mask(shape, like=cover)):
+        baseline, scenario, table = lx.what_if(cover, mask, forbid="agriculture", seed=1, **options)
+        row = lx.summarize(baseline).loc["developed_ha"]
+        assert site["area_ha"] == pytest.approx(shape.area / 1e4) == table["baseline_ha"].sum()
+        assert site["observed_ha"] == pytest.approx(row["truth"])
+        assert site["expected_ha"] == pytest.approx(row["mean"], rel=0.02)
+    lx.save_ensemble(scenario, tmp_path / "scenario.nc")
+    stored = lx.open_ensemble(tmp_path / "scenario.nc")
+    assert compare(baseline, stored).equals(table)
+    assert lx.inpaint(cover, stored["mask"], seed=1, **options).identical(baseline)
+    with pytest.warns(lx.LulcWarning, match="counts whole"):
+        edited = lx.inpaint(cover, mask & (cover != 41), **options)
+    assert edited["class_area"][0].sum() == pytest.approx(0.09 * edited["mask"].sum())
 
 
 def test_a_what_if_needs_a_change(cover, box):

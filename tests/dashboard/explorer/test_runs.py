@@ -38,8 +38,10 @@ def until(state, condition):
 
 
 def test_the_page_gives_what_python_gives(ran):
-    expected = lx.inpaint(lx.open_sample(), sample_mask(), model="quick", samples=20, seed=1)
-    xr.testing.assert_identical(ran.layers.ensemble, expected)
+    for keep in ("water", None):
+        expected = lx.inpaint(lx.open_sample(), sample_mask(), model="quick", samples=20, seed=1, keep=keep)
+        xr.testing.assert_identical(ran.wait().layers.ensemble, expected)
+        ran.keep_water = False
 
 
 def test_shapes_add_up_and_each_edit_can_be_undone(state):
@@ -73,7 +75,7 @@ def test_a_crossed_lasso_keeps_both_loops(state):
 @pytest.mark.parametrize(("offset", "cause"), [(-1e6, "off the map"), (0, "pixel")])
 def test_a_useless_shape_gets_a_sentence_and_is_dropped(state, offset, cause):
     left, bottom, *_ = pixels(state, 100, 100, 1, 1).bounds
-    state.area.draw(shapely.box(left + offset, bottom, left + offset + 2, bottom + 2))
+    state.area.draw(shapely.box(left + offset, bottom, left + offset + 0.01, bottom + 0.01))
     assert cause in state.wait().error
     assert not state.area.shapes
 
@@ -93,7 +95,7 @@ def test_results_at_the_old_pixel_size_go_at_once(ran):
     ran.area.draw(pixels(ran, 99, 99, 9, 9))
     assert list(ran.jobs.active) == ["coarsen"]
     ran.coarsen = 1
-    assert (ran.wait().pixels, ran.runs["quick"].pixels) == (801 + 81, "28.5 m")
+    assert (ran.wait().pixels, ran.runs["quick"].pixels) == (870 + 81, "28.5 m")
 
 
 def test_hasty_edits_never_leave_a_stale_result(state):
@@ -117,7 +119,7 @@ def test_hasty_edits_never_leave_a_stale_result(state):
             area = gpd.GeoSeries(state.area.shapes, crs=state.map.grid.crs)
             settings = {"samples": state.runs["quick"].members, "temperature": state.temperature}
             cover = coarsen(state.native, state.coarsen)
-            expected = lx.inpaint(cover, area, model="quick", seed=state.seed, **settings)
+            expected = lx.inpaint(cover, area, model="quick", seed=state.seed, keep="water", **settings)
             xr.testing.assert_equal(state.layers.ensemble, expected)
             assert state.layers.ensemble.attrs["temperature"] == state.temperature
             compared += 1

@@ -1,4 +1,5 @@
 import geopandas as gpd
+import numpy as np
 import pytest
 import shapely
 from playwright.sync_api import expect
@@ -54,6 +55,29 @@ def test_an_assessment_outlasts_the_arrival_of_the_mask_but_not_a_new_area(state
     assert tool.assessment.sites["area_ha"][0] == pytest.approx(0.283, abs=0.002)
     state.area.select(CENTRE.buffer(60))
     assert tool.assessment is None
+
+
+@pytest.mark.parametrize("stays", [True, False])
+def test_one_outline_has_one_answer_on_every_tab_and_after_an_export(state, tmp_path, stays):
+    cover, tool = lx.open_sample(), SiteState(state.run)
+    row, column = np.argwhere(cover.values[100:, 100:] == 6)[0] + 100
+    shape = shapely.Point(cover.x[column], cover.y[row]).buffer(333)
+    gpd.GeoSeries([shape], crs=cover.rio.crs).to_crs(4326).to_file(tmp_path / "pond.gpkg")
+    state.samples, state.keep_water = 2, stays
+    state.area.upload(tmp_path / "pond.gpkg")
+    for _ in ("uploaded", "reopened"):
+        ensemble = state.wait(PATIENCE).layers.ensemble
+        tool.assess()
+        state.wait(PATIENCE)
+        site = tool.assessment.sites.iloc[0]
+        sizes = [state.hectares, site["area_ha"], ensemble["class_area"][0].sum()]
+        assert sizes == pytest.approx([shape.area / 1e4] * 3)
+        assert 0 < site["observed_ha"] == pytest.approx(lx.summarize(ensemble)["truth"]["developed_ha"])
+        assert site["kept_ha"] == pytest.approx(stays * ensemble["observed_class_area"].sel({"class": 6}))
+        assert (state.keep_water, ensemble.attrs["keep"]) == (stays, "6" * stays)
+        lx.save_ensemble(ensemble, tmp_path / "pond.nc")
+        state.keep_water = not stays
+        state.upload_map(tmp_path / "pond.nc")
 
 
 def test_the_device_reaches_the_assessment(state):

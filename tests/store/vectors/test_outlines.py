@@ -141,7 +141,7 @@ def test_bad_outlines_name_their_cause(tmp_path, cover, parks):
         (parks.set_crs(None, allow_override=True), "what CRS"),
         (parks[:0], "no features"),
         (shapely.Polygon(), "empty"),
-        (box(1.1, 1.1, 1.3, 1.3), "empty"),
+        (box(1.1, 1.1, 1.1001, 1.1001), "empty"),
         (box(100, 100, 110, 110), "off the map"),
         (shapely.box(-78, 39, -77, 40), "EPSG:4326"),
         (gpd.GeoSeries([shapely.box(39, -120, 40, -119)], crs=4326), "swapped"),

@@ -9,6 +9,7 @@ from rasterio.crs import CRS
 from lulc_explorer.errors import LulcWarning, MaskError
 from lulc_explorer.store import (
     Grid,
+    area_of,
     open_mask,
 )
 
@@ -34,7 +35,7 @@ def test_points_need_a_buffer_which_is_in_ground_metres(crs, transform):
     like, point = grid.wrap(np.ones(grid.shape)), shapely.Point(grid.x[50], grid.y[50])
     with pytest.raises(MaskError, match="need a buffer"):
         open_mask(point, like=like)
-    hectares = (open_mask(point, like=like, buffer=400).values * grid.cell_hectares()).sum()
+    hectares = area_of(open_mask(point, like=like, buffer=400)).hectares(grid.cell_hectares()).sum()
     assert hectares == pytest.approx(np.pi * 16, rel=0.01)
 
 
@@ -52,7 +53,7 @@ def ring(lon, lat, metres):
 
 def masked_hectares(shapes, like, **options):
     mask = open_mask(gpd.GeoSeries(shapes, crs=4326), like=like, **options)
-    return (mask.values * Grid.from_array(like).cell_hectares()).sum()
+    return area_of(mask).hectares(Grid.from_array(like).cell_hectares()).sum()
 
 
 @pytest.mark.parametrize("crs", ["+proj=sinu +R=6371007.181", 6933, 4326])
