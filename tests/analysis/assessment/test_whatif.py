@@ -32,7 +32,7 @@ def test_every_route_counts_the_share_that_the_outline_covers(cover, box, model,
     stored = lx.open_ensemble(tmp_path / "scenario.nc")
     assert compare(baseline, stored).equals(table)
     assert lx.inpaint(cover, stored["mask"], seed=1, **options).identical(baseline)
-    with pytest.warns(lx.LulcWarning, match="counts whole"):
+    with pytest.warns(UserWarning, match="counts whole"):
         edited = lx.inpaint(cover, mask & (cover != 41), **options)
     assert edited["class_area"][0].sum() == pytest.approx(0.09 * edited["mask"].sum())
 
