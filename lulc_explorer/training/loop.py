@@ -6,7 +6,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +21,9 @@ from lulc_explorer.errors import ModelError, OutputError, SettingError
 from lulc_explorer.legend import Legend
 from lulc_explorer.models.weights import Weights
 from lulc_explorer.training.corpus import Corpus
-from lulc_explorer.training.task import Task
+from lulc_explorer.training.descent import Descent, GraphedDescent
+from lulc_explorer.training.task import Task, Tiled
+from lulc_explorer.training.workers import made_ahead, worker_count
 
 CHECKPOINT_SECONDS = 60.0
 VALIDATION_BATCHES = 40
@@ -47,45 +49,52 @@ def fit(
     steps: int | None = None,
     seed: int = 0,
     progress: Progress | None = None,
+    gpu: bool = True,
+    workers: int | None = None,
 ) -> Outcome:
     """Train `task` and write its weights, going on from the checkpoint beside `output` if there is one.
 
-    The recent training loss is logged at the level INFO.
+    A GPU is used if there is one and `gpu` is true. The number of `workers` that make the batches does not
+    change the result. The recent training loss is logged at the level INFO.
     """
     steps = task.steps if steps is None else steps
     if steps < 1 or seed < 0:
         raise SettingError(f"Steps must be at least 1 and the seed at least 0, not {steps} and {seed}.")
     target = check_output(output)
     training, held_out = Corpus.split(lands, [task.admit(_present(land), land.pixel_size) for land in lands])
-    with _process_group() as (rank, device):
-        network = task.network.to(device)
-        optimizers = task.optimizers()
-        rates = [[group["lr"] for group in optimizer.param_groups] for optimizer in optimizers]
+    with _process_group(gpu) as (rank, device):
+        on_gpu, alone = device.type == "cuda", not distributed.is_initialized()
+        graphed = on_gpu and alone and isinstance(task, Tiled)
+        descent = (GraphedDescent if graphed else Descent)(task, device)
         run = f"{task.weights().hash} {training.fingerprint()} {steps} {seed}"
-        checkpoint = Checkpoint(target.with_name(f"{target.name}.checkpoint"), run, network, optimizers)
+        path = target.with_name(f"{target.name}.checkpoint")
+        checkpoint = Checkpoint(path, run, task.network, descent.optimizers)
         before = held_out_bits(task, held_out, device)
         resumed_at = checkpoint.resume()
-        if distributed.is_initialized():
+        if not alone:
             _check_in_step(resumed_at, checkpoint)
-            network = torch.nn.parallel.DistributedDataParallel(network)
+            descent.network = torch.nn.parallel.DistributedDataParallel(task.network)
 
-        network.train()
-        saved, bits = time.monotonic(), 0.0
-        for step in range(resumed_at, steps):
-            for optimizer, peaks in zip(optimizers, rates, strict=True):
-                for group, peak in zip(optimizer.param_groups, peaks, strict=True):
-                    group["lr"] = peak * task.schedule(step / steps)
+        def make(step: int) -> Sequence[torch.Tensor]:
             # Seeded by the step, so a resumed run sees the batches that an unbroken one would.
-            batch = task.batch(training, np.random.default_rng([seed, step, rank]))
-            nats = _descend(task, network, optimizers, [tensor.to(device) for tensor in batch])
-            bits += (nats / math.log(2) - bits) / min(step - resumed_at + 1, 200)
-            if rank == 0 and time.monotonic() - saved > CHECKPOINT_SECONDS:
-                checkpoint.save(step + 1)
-                saved = time.monotonic()
-            if rank == 0 and (step + 1) % max(steps // LOG_LINES, 1) == 0:
-                log.info(f"Step {step + 1:,} of {steps:,}: {bits:.3f} bits per pixel")
-            if rank == 0 and progress:
-                progress(step + 1, steps)
+            return task.batch(training, np.random.default_rng([seed, step, rank]))
+
+        descent.network.train()
+        workers = worker_count(device) if workers is None else workers
+        saved, nats = time.monotonic(), torch.zeros((), device=device)
+        with closing(made_ahead(make, range(resumed_at, steps), workers, pinned=on_gpu)) as batches:
+            for done, batch in enumerate(batches, resumed_at + 1):
+                nats.lerp_(descent.step(batch, (done - 1) / steps).float(), 1 / min(done - resumed_at, 200))
+                if rank == 0 and time.monotonic() - saved > CHECKPOINT_SECONDS:
+                    _finite_bits(nats)
+                    checkpoint.save(done)
+                    saved = time.monotonic()
+                if done % max(steps // LOG_LINES, 1) == 0 or done == steps:
+                    bits = _finite_bits(nats)
+                    if rank == 0:
+                        log.info(f"Step {done:,} of {steps:,}: {bits:.3f} bits per pixel")
+                if rank == 0 and progress:
+                    progress(done, steps)
 
         after = held_out_bits(task, held_out, device)
         if rank == 0:
@@ -107,23 +116,11 @@ def _present(land: Land) -> Legend:
     return land.legend.only(land.legend.codes[np.unique(land.classes[land.known])].tolist())
 
 
-def _descend(
-    task: Task,
-    network: torch.nn.Module,
-    optimizers: Sequence[torch.optim.Optimizer],
-    batch: Sequence[torch.Tensor],
-) -> float:
-    # bfloat16 has the range of float32, so it needs no loss scaling.
-    mixed = batch[0].is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
-    with torch.autocast(batch[0].device.type, torch.bfloat16, enabled=mixed):
-        loss, nats = task.loss(network, *batch)
-    network.zero_grad()
-    loss.backward()
-    if not torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True).isfinite():
+def _finite_bits(nats: torch.Tensor) -> float:
+    """Reading the loss waits for the device, so it is done seldom. One bad step spoils it for good."""
+    if not math.isfinite(bits := nats.item() / math.log(2)):
         raise ModelError("Training diverged, so try another seed or start from other weights.")
-    for optimizer in optimizers:
-        optimizer.step()
-    return nats.item()
+    return bits
 
 
 @dataclass(frozen=True)
@@ -174,10 +171,12 @@ def _check_in_step(resumed_at: int, checkpoint: Checkpoint) -> None:
 
 
 @contextmanager
-def _process_group() -> Iterator[tuple[int, torch.device]]:
+def _process_group(gpu: bool) -> Iterator[tuple[int, torch.device]]:
     """This process's rank and device, joined to its peers when `torchrun` started it."""
     device = torch.device("cpu")
-    if torch.cuda.is_available():
+    if gpu and torch.cuda.is_available():
+        if int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > (count := torch.cuda.device_count()):
+            raise SettingError(f"Each process needs its own GPU, so set --nproc-per-node to at most {count}.")
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
         torch.cuda.set_device(device)
     if not distributed.is_torchelastic_launched():

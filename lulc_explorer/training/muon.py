@@ -3,8 +3,9 @@
 `torch.optim.Muon` works in bfloat16, which most CPUs emulate slowly. This one stays in float32.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -22,13 +23,24 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
+            alike = defaultdict(list)
             for matrix in group["params"]:
-                velocity = self.state[matrix].setdefault("velocity", torch.zeros_like(matrix))
-                velocity.lerp_(matrix.grad, 1 - MOMENTUM)
-                update = _orthogonalize(matrix.grad.lerp(velocity, MOMENTUM).flatten(1))
-                matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                rate = group["lr"] * 0.2 * max(update.shape) ** 0.5  # a step as large as Adam's
-                matrix.sub_(update.reshape(matrix.shape), alpha=rate)
+                alike[matrix.shape].append(matrix)
+            for matrices in alike.values():
+                self._update(matrices, group["lr"], group["weight_decay"])
+
+    def _update(self, matrices: list[torch.Tensor], rate: float | torch.Tensor, decay: float) -> None:
+        """Matrices of one shape go together, since a GPU takes as long to start a product as to do it."""
+        for matrix in matrices:
+            if not self.state[matrix]:
+                self.state[matrix]["velocity"] = torch.zeros_like(matrix)
+        velocities = [self.state[matrix]["velocity"] for matrix in matrices]
+        gradients = [cast(torch.Tensor, matrix.grad) for matrix in matrices]
+        torch._foreach_lerp_(velocities, gradients, 1 - MOMENTUM)
+        update = _orthogonalize(torch.stack(gradients).lerp_(torch.stack(velocities), MOMENTUM).flatten(2))
+        update = update * (0.2 * max(update.shape[1:]) ** 0.5)  # a step as large as Adam's
+        weights = torch.stack(matrices)
+        torch._foreach_sub_(matrices, (rate * (update.reshape(weights.shape) + decay * weights)).unbind())
 
 
 def muon_and_adam(network: torch.nn.Module, *, rate: float, decay: float) -> list[torch.optim.Optimizer]:
@@ -44,13 +56,12 @@ def muon_and_adam(network: torch.nn.Module, *, rate: float, decay: float) -> lis
     ]
 
 
-def _orthogonalize(matrix: torch.Tensor) -> torch.Tensor:
-    if matrix.shape[0] > matrix.shape[1]:
-        return _orthogonalize(matrix.T).T
-    matrix = matrix / matrix.norm().clamp(min=1e-12)
+def _orthogonalize(matrices: torch.Tensor) -> torch.Tensor:
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonalize(matrices.mT).mT
+    matrices = matrices / torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True).clamp(min=1e-12)
     for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(
-            matrix, torch.addmm(gram, gram, gram, beta=CUBIC, alpha=QUINTIC), matrix, beta=LINEAR
-        )
-    return matrix
+        gram = matrices @ matrices.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=CUBIC, alpha=QUINTIC)
+        matrices = torch.baddbmm(matrices, polynomial, matrices, beta=LINEAR)
+    return matrices

@@ -15,6 +15,7 @@ from lulc_explorer.models.neighborhood.parts import Parts
 from lulc_explorer.models.weights import Weights
 from lulc_explorer.training.corpus import Corpus
 from lulc_explorer.training.muon import muon_and_adam
+from lulc_explorer.training.workers import made_ahead, worker_count
 
 Table = Sequence[NDArray]
 """Columns of equal length."""
@@ -42,7 +43,10 @@ class PooledTask(ABC):
     def batch(self, corpus: Corpus, rng: np.random.Generator) -> Sequence[Tensor]:
         if corpus.held_out not in self._pools:
             holes = self._holes // 10 + 1 if corpus.held_out else self._holes
-            made = [self.tables(corpus, np.random.default_rng(hole)) for hole in range(holes)]
+            workers = worker_count(next(self.network.parameters()).device)
+            made = made_ahead(
+                lambda hole: self.tables(corpus, np.random.default_rng(hole)), range(holes), workers
+            )
             self._pools[corpus.held_out] = [
                 [np.concatenate(column) for column in zip(*tables, strict=True)]
                 for tables in zip(*made, strict=True)

@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import torch
@@ -39,6 +39,13 @@ class Task(Protocol):
         """The multiple of each learning rate to use when this share of the run is done."""
 
     def weights(self) -> Weights: ...
+
+
+@runtime_checkable
+class Tiled(Protocol):
+    """A task whose batches take a few fixed shapes, and whose loss never waits for the device."""
+
+    tile_sides: Sequence[int]
 
 
 def make_task(model: str, *, preset: str | None = None, start: Weights | None = None, seed: int = 0) -> Task:

@@ -7,7 +7,7 @@ import pytest
 from scipy import ndimage
 
 from lulc_explorer.core.land import Covariate, Land
-from lulc_explorer.errors import FormatError, MapError, OutputError
+from lulc_explorer.errors import FormatError, MapError, ModelError, OutputError
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models.weights import Weights
 from lulc_explorer.training import loop
@@ -22,9 +22,12 @@ def make_land():
     return Land(fields.argmax(0).astype(np.uint8), LEGEND, 30.0)
 
 
-def train(output, steps, progress=None):
+def train(output, steps, progress=None, workers=0):
+    """On the CPU, where a run repeats exactly and any number of processes can take part."""
     task = make_task("neighborhood", preset="full")
-    return task, loop.fit(task, [make_land()], output, steps=steps, progress=progress)
+    return task, loop.fit(
+        task, [make_land()], output, steps=steps, progress=progress, gpu=False, workers=workers
+    )
 
 
 @pytest.fixture(autouse=True)
@@ -66,7 +69,7 @@ def test_a_map_too_narrow_to_coarsen_is_refused():
         Corpus.split([make_land()[:2, :]], [(1, 3)])
 
 
-def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
+def test_a_killed_run_resumes_to_the_same_weights_with_any_number_of_workers(tmp_path):
     def kill(done, total):
         if (done, total) == (5, 10):
             raise KeyboardInterrupt
@@ -81,12 +84,20 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
     with pytest.raises(FormatError, match="checksum"):
         train(tmp_path / "broken", 10)
     checkpoint.write_bytes(whole_checkpoint)
-    _, resumed = train(tmp_path / "broken", 10)
+    _, resumed = train(tmp_path / "broken", 10, workers=2 * (sys.platform == "linux"))
 
     assert whole.bits_after < 0.9 * whole.bits_before
     assert resumed.resumed_at == 5
     assert Weights.read(tmp_path / "broken").hash == Weights.read(tmp_path / "whole").hash
     assert sorted(path.name for path in tmp_path.iterdir()) == ["broken", "whole"]
+
+
+def test_a_run_that_diverges_says_so_and_writes_nothing(tmp_path):
+    task = make_task("neighborhood", preset="full")
+    next(task.network.parameters()).register_hook(lambda gradient: gradient * np.nan)
+    with pytest.raises(ModelError, match="diverged"):
+        loop.fit(task, [make_land()], tmp_path / "out", steps=1)
+    assert not list(tmp_path.iterdir())
 
 
 def test_two_processes_learn_together_under_torchrun(tmp_path):
