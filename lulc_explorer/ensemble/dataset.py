@@ -10,8 +10,9 @@ import shapely
 import xarray as xr
 from numpy.typing import NDArray
 
-from lulc_explorer.core.measures import tally
-from lulc_explorer.ensemble.measures import STATISTICS, Measure, measure
+from lulc_explorer.core.measures import Variants, tally
+from lulc_explorer.ensemble.footprint import CHUNK_PIXELS, WIDE_PIXELS
+from lulc_explorer.ensemble.measures import PAPER_STATISTICS, STATISTICS, Measure, measure
 from lulc_explorer.ensemble.sampler import ModelDiagnostics
 from lulc_explorer.ensemble.scene import MARGIN, Scene
 from lulc_explorer.legend import UNKNOWN, Legend
@@ -19,11 +20,7 @@ from lulc_explorer.store import Grid, cf, with_outline
 
 FORMAT_VERSION = 1
 
-CHUNK_PIXELS = 2**24
-"""How many pixels of members are measured at once."""
-
-WIDE_PIXELS = 2**22
-"""An ensemble on a larger grid than this is wide, as scattered gaps make it."""
+_SPARSE = 30  # a grid this many times its mask is quicker to measure at the mask's pixels alone
 
 
 class Recorder:
@@ -48,17 +45,20 @@ class Recorder:
         observed = cover.values[window].astype(cf.storage_type(legend, nodata))
         self.members = _Members(scene, observed, samples)
 
-        self.measured = scene.closed_up() if self.members.is_wide else scene
-        truth = self.measured.land.classes[self.measured.window]
-        self.pixels = np.flatnonzero(self.measured.mask[self.measured.window])
+        measured = scene.closed_up() if self.members.is_wide else scene
+        self.legend, self.given = legend, scene.given
+        self.truth = truth = measured.land.classes[measured.window]
+        self.pixels = np.flatnonzero(measured.mask[measured.window])
         known = scene.observed != UNKNOWN
         # With no truth at all there is nothing to compare, so the members are measured whole.
-        self.left_out = self.pixels[~known] if known.any() else self.pixels[:0]
-        self.step = max(CHUNK_PIXELS // truth.size, 1)
+        self.left_out = np.flatnonzero(~known & known.any())
+        sparse = truth.size > _SPARSE * len(known) and (*self.statistics,) == PAPER_STATISTICS
+        self.variants = Variants(truth, self.pixels, connectivity) if sparse else None
+        self.step = max(CHUNK_PIXELS // (len(known) + 4096 if sparse else truth.size), 1)
         self.hectares = scene.area.within(window).hectares(grid.cell_hectares())
         self.has_hectares = not np.isnan(self.hectares).any()
 
-        true = self._measure(truth[None].copy())
+        true = self._measure(scene.observed[None].copy())
         del true["filled_class_area"]
         self.measures = {
             name: np.empty((samples, *values.shape[1:]), values.dtype) for name, values in true.items()
@@ -110,7 +110,9 @@ class Recorder:
         count = len(drawn)
         for start in range(self.recorded, count, self.step):
             part = slice(start, min(start + self.step, count))
-            found = self._measure(self.measured.complete(drawn[part]))
+            classes = np.repeat(self.given[None], len(drawn[part]), 0)
+            classes[:, self.given == UNKNOWN] = drawn[part]
+            found = self._measure(classes)
             for name, values in self.measures.items():
                 values[part] = found[name]
         self.recorded = count
@@ -131,21 +133,23 @@ class Recorder:
             variables["covariate_gain"] = ("covariate", np.array(list(gains.values()), float), described)
         return attach_outline(xr.Dataset(variables | self.constants, coords, attrs))
 
-    def _measure(self, maps: NDArray[np.uint8]) -> dict[str, NDArray]:
-        """Statistics and hectares. It blanks in `maps` the pixels that have no truth."""
-        flat = maps.reshape(len(maps), -1)
-        filled = self._areas(flat)
-        flat[:, self.left_out] = UNKNOWN
-        compared = self._areas(flat) if self.left_out.size else filled
-        legend = self.measured.land.legend
-        found = measure(maps, legend, connectivity=self.connectivity, statistics=self.statistics)
+    def _measure(self, classes: NDArray[np.uint8]) -> dict[str, NDArray]:
+        """Statistics and hectares, from the maps' `classes` under the mask. It blanks those with no truth."""
+        filled = self._areas(classes)
+        classes[:, self.left_out] = UNKNOWN
+        compared = self._areas(classes) if self.left_out.size else filled
+        if self.variants:
+            found = self.variants.measure(classes)
+        else:
+            maps = np.repeat(self.truth[None], len(classes), 0)
+            maps.reshape(len(maps), -1)[:, self.pixels] = classes
+            found = measure(maps, self.legend, connectivity=self.connectivity, statistics=self.statistics)
         return {**found, "class_area": compared, "filled_class_area": filled}
 
-    def _areas(self, flat: NDArray[np.uint8]) -> NDArray:
-        classes = len(self.measured.land.legend)
+    def _areas(self, classes: NDArray[np.uint8]) -> NDArray:
         if not self.has_hectares:
-            return np.full((len(flat), classes), np.nan)
-        return tally(flat[:, self.pixels], classes, self.hectares)
+            return np.full((len(classes), len(self.legend)), np.nan)
+        return tally(classes, len(self.legend), self.hectares)
 
     def _describe(self, name: str, ending: str = "") -> tuple[tuple[str, ...], dict[str, str]]:
         if name in self.statistics:

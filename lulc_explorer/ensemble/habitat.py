@@ -22,6 +22,7 @@ from lulc_explorer.store import (
     Grid,
     MapQuestion,
     MapSource,
+    area_of,
     as_landcover,
     legend_of,
     mask_window,
@@ -30,7 +31,7 @@ from lulc_explorer.store import (
     warn_notes,
 )
 
-_BYTES_PER_PIXEL, _BYTES_FOR_DEPTHS = 12, 36
+_BYTES_PER_PIXEL, _BYTES_FOR_OPTIONS = 12, 48
 _REMEDY = "coarsen the map or give an outline to measure within"
 
 
@@ -53,7 +54,7 @@ def metrics(
         The habitat, such as ``"forest"`` or ``[41, 43]``. Its classes count as one.
     within
         A mask or an outline that bounds the landscape. By default it is all of the map, or of the ensemble's
-        grid, that is not nodata.
+        grid, that is not nodata. A pixel's hectares count by the share that an outline covers.
     connectivity
         Whether patches connect through 8 neighbours or through 4.
     edge_depth
@@ -83,7 +84,7 @@ def metrics(
     outline = None if within is None else open_mask(within, like=whole)
     window = Window.whole(whole.shape) if outline is None else mask_window(outline)
     check_memory(
-        window.size * (_BYTES_PER_PIXEL + _BYTES_FOR_DEPTHS * (edge_depth is not None)),
+        window.size * (_BYTES_PER_PIXEL + _BYTES_FOR_OPTIONS * bool(edge_depth or outline is not None)),
         f"The metrics of {window.shape[0]:,} x {window.shape[1]:,} pixels",
         _REMEDY,
     )
@@ -102,7 +103,11 @@ def metrics(
         maps = chain(maps, (habitat[member] for member in members))
     hectares, spacing = _pixel_measures(Grid.from_array(cover))
     if outline is not None:
-        landscape &= outline[window].values
+        area = area_of(outline).within(window)
+        landscape &= area.mask(window.shape)
+        covered = np.zeros(window.shape)
+        covered[*area.pixels.T] = area.hectares(hectares)
+        hectares = covered
     if not landscape.any():
         raise MapError("The map is nodata everywhere that is to be measured.")
 

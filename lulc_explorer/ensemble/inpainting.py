@@ -135,7 +135,7 @@ def inpaint(
     sampler.finish()
     ensemble = recorder.record(sampler.drawn, sampler.diagnostics, sampler.gains)
     if "warning" in ensemble.attrs:
-        warnings.warn(ensemble.attrs["warning"], LulcWarning, stacklevel=2)
+        warnings.warn(ensemble.attrs["warning"], LulcWarning, stacklevel=3)
     return ensemble
 
 
@@ -226,7 +226,9 @@ def _start(
     notes = layer_notes(scene, layers)
 
     attrs: dict[str, Any] = {**describe_model(model, inpainter), "seed": seed, "package_version": __version__}
-    sampler = Sampler(scene, inpainter, samples=samples, seed=seed, temperature=1.0, cancel=cancel)
+    sampler = Sampler(
+        scene, inpainter, samples=samples, seed=seed, temperature=1.0, cancel=cancel, keeps_maps=True
+    )
     if temperature == "auto":
         temperature, attrs["practice_holes"] = choose_temperature(scene, inpainter, seed=seed, cancel=cancel)
         if not attrs["practice_holes"]:

@@ -11,11 +11,9 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from lulc_explorer.core.files import StrPath
-from lulc_explorer.core.memory import check_memory
 from lulc_explorer.core.window import Flags, Window
-from lulc_explorer.ensemble.dataset import CHUNK_PIXELS, WIDE_PIXELS
+from lulc_explorer.ensemble.footprint import check_footprint
 from lulc_explorer.ensemble.informing import check_covariates, read_land, with_lines
-from lulc_explorer.ensemble.measures import STATISTICS
 from lulc_explorer.ensemble.scene import MARGIN, Scene
 from lulc_explorer.errors import LegendError, MaskError, SettingError
 from lulc_explorer.legend import UNKNOWN, Legend, Selection
@@ -39,9 +37,6 @@ Outline: TypeAlias = Any
 
 Keep: TypeAlias = Selection | Outline
 """Classes, an area, or a list of both."""
-
-# Working memory, whatever the number of members. Codes wider than a byte take more to look up.
-_BYTES_PER_PIXEL_READ, _BYTES_PER_MASK_PIXEL = {1: 12, 2: 32, 4: 40, 8: 48}, 170
 
 
 def read_scene(
@@ -112,17 +107,16 @@ def _check_size(
     cover: xr.DataArray, box: Window, window: Window, samples: int, mask_pixels: int, layers: LayerSet
 ) -> None:
     legend = legend_of(cover)
-    height, width = box.padded(MARGIN, cover.shape).shape
-    itemsize = cf.storage_type(legend, int(cover.attrs["_FillValue"])).itemsize
-    # A wide member is held only while it is saved, and then compressed.
-    member = height * width * itemsize // (4 if height * width > WIDE_PIXELS else 1)
-    member += 2 * mask_pixels + 8 * (2 * len(legend) + len(STATISTICS) + 1)
-    read = window.size * (_BYTES_PER_PIXEL_READ[itemsize] + layers.bytes_per_pixel)
-    needed = samples * member + read + _BYTES_PER_MASK_PIXEL * mask_pixels
-    job = f"{samples:,} members of {height:,} x {width:,} pixels"
-    if layers.names:
-        job += f" with {len(layers.names)} covariate{'s' * (len(layers.names) > 1)}"
-    check_memory(needed + 4 * CHUNK_PIXELS, job, "ask for fewer samples, coarsen the map or split the mask")
+    check_footprint(
+        samples=samples,
+        classes=len(legend),
+        covariates=layers.names,
+        mask_pixels=mask_pixels,
+        grid=box.padded(MARGIN, cover.shape).shape,
+        keeps_maps=True,
+        itemsize=cf.storage_type(legend, int(cover.attrs["_FillValue"])).itemsize,
+        unread_pixels=window.size,
+    )
 
 
 def _parts(value: Any) -> list:

@@ -1,28 +1,31 @@
 """Running a model on a scene: what it is shown, which classes it may draw, and one window per gap."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from threading import Event
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import cKDTree
 
 from lulc_explorer.core.land import BEFORE
-from lulc_explorer.core.memory import check_memory
+from lulc_explorer.core.measures import tally
 from lulc_explorer.core.runs import derive_seed, stop_if_cancelled
 from lulc_explorer.core.window import Flags, Window
-from lulc_explorer.ensemble.scene import MARGIN, Scene, lines_near
+from lulc_explorer.ensemble.footprint import check_footprint
+from lulc_explorer.ensemble.scene import MARGIN, Scene
 from lulc_explorer.errors import MaskError, ModelError, SettingError
 from lulc_explorer.legend import ALASKA_CODES, NLCD, UNKNOWN, Legend
-from lulc_explorer.models import Inpainter, Problem, batches
+from lulc_explorer.models import Inpainter, Problem
 
 ModelDiagnostics = Mapping[str, str | int | float]
 
 # A model that is part-way through a gap holds threads and memory, so only the largest gaps can be paused.
-# The others are drawn in short runs that double in length, each with a seed of its own.
+# To stream the others, it starts them afresh whenever the members have grown fourfold.
 _PAUSED_GAPS, _FIRST_RUN = 8, 5
-_BYTES_PER_WINDOW_PIXEL = 35
 
 
 def sample(
@@ -60,7 +63,10 @@ class _Gap:
 
 
 class Sampler:
-    """One run of a model. It writes the members into `drawn`, which is shaped as `sample` describes."""
+    """One run of a model. It writes the members into `drawn`, which is shaped as `sample` describes.
+
+    `context` overrules the model's own. `keeps_maps` says that room is also needed for each member's map.
+    """
 
     def __init__(
         self,
@@ -71,17 +77,26 @@ class Sampler:
         seed: int,
         temperature: float,
         cancel: Event | None,
+        context: int | None = None,
+        keeps_maps: bool = False,
     ) -> None:
         self.scene, self.model, self.temperature = scene, model, temperature
         self.cancel = cancel or Event()
-        self.gaps = _find_gaps(scene, model.context, seed)
-        self.legend, self.allowed = _offer(scene, model.context)
+        self.gaps = _find_gaps(scene, context or model.context, seed)
+        self.legend, self.allowed = _offer(scene, context or model.context)
         if self.gaps:
             if not self.allowed.any():
                 raise SettingError("Every class on offer is kept or forbidden, so none is left to draw.")
             model.check(self.legend, scene.land.pixel_size)
-            held = _BYTES_PER_WINDOW_PIXEL * sum(gap.fill.size for gap in self.gaps[:_PAUSED_GAPS])
-            check_memory(held, "The model", "coarsen the map or split the mask")
+        check_footprint(
+            samples=samples,
+            classes=len(self.legend),
+            covariates=[layer.name for layer in scene.land.covariates],
+            mask_pixels=len(scene.area),
+            grid=scene.window.shape,
+            keeps_maps=keeps_maps,
+            windows=[(gap.fill.size, int(gap.fill.sum())) for gap in self.gaps[:_PAUSED_GAPS]],
+        )
         self._pixels = np.flatnonzero(scene.fill)
         self.drawn = np.empty((samples, len(self._pixels)), np.uint8)
 
@@ -105,12 +120,16 @@ class Sampler:
 
     def finish(self) -> None:
         """Draw all members, one gap after another."""
-        for _, run in self._runs():
-            _drain(run)
+        for gap in self.gaps:
+            for _ in self._run(gap):
+                pass
 
     def advance(self) -> Iterator[int]:
         """Draw in the gaps by turns, and yield how many members are whole whenever that grows."""
-        runs = self._runs()
+        runs = [
+            (gap, self._run(gap) if rank < _PAUSED_GAPS else self._restarted(gap))
+            for rank, gap in enumerate(self.gaps)
+        ]
         whole = 0
         while whole < len(self.drawn):
             for gap, run in runs:
@@ -119,37 +138,34 @@ class Sampler:
             whole = min((gap.done for gap in self.gaps), default=len(self.drawn))
             yield whole
 
-    def _runs(self) -> list[tuple[_Gap, Iterator[None]]]:
-        return [
-            (gap, self._run(gap, gap.seed, len(self.drawn)) if rank < _PAUSED_GAPS else self._short_runs(gap))
-            for rank, gap in enumerate(self.gaps)
-        ]
-
-    def _short_runs(self, gap: _Gap) -> Iterator[None]:
-        for members in batches(len(self.drawn), first=_FIRST_RUN, largest=len(self.drawn)):
-            earlier = gap.diagnostics
-            _drain(self._run(gap, derive_seed(gap.seed, members.start), members.stop))
-            gap.diagnostics = {**earlier, **gap.diagnostics}
+    def _restarted(self, gap: _Gap) -> Iterator[None]:
+        """Each run is the start of the same whole one, so the members are those of `finish`."""
+        while gap.done < len(self.drawn):
+            enough = max(4 * gap.done, _FIRST_RUN)
+            with closing(self._run(gap)) as run:
+                for _ in run:
+                    if enough <= gap.done and 2 * gap.done < len(self.drawn):
+                        break
             yield
 
-    def _run(self, gap: _Gap, seed: int, wanted: int) -> Iterator[None]:
-        """Draw in a gap until it has `wanted` members, pausing after each batch."""
-        seen, window = self.scene.evidence[gap.window], gap.window
+    def _run(self, gap: _Gap) -> Generator[None, None, None]:
+        """Draw all of a gap's members from the first, pausing after each batch."""
+        seen, window, wanted = self.scene.evidence[gap.window], gap.window, len(self.drawn)
         to_model = np.full(256, UNKNOWN, np.uint8)
         to_model[: len(seen.legend)] = self.legend.index(seen.legend.codes)
         from_model = np.full(256, UNKNOWN, np.uint8)
         from_model[np.flatnonzero(self.allowed)] = seen.legend.index(self.legend.codes[self.allowed])
-        rows, columns = np.nonzero(gap.fill)
+        rows, columns = np.divmod(np.flatnonzero(gap.fill), gap.fill.shape[1])
         flat = (rows + window.rows.start) * self.scene.land.shape[1] + columns + window.columns.start
         places = np.searchsorted(self._pixels, flat)
         given, paint = self.scene.mask[window] & seen.known, self.scene.paint
         problem = Problem(
-            to_model[seen.classes],
+            to_model.take(seen.classes),
             gap.fill,
             self.legend,
             self.allowed,
             seen.pixel_size,
-            wanted - gap.done,
+            wanted,
             covariates=seen.covariates,
             given=given,
             lines={group: line[window] for group, line in self.scene.lines.items()},
@@ -157,62 +173,71 @@ class Sampler:
         )
 
         stop_if_cancelled(self.cancel)
-        for batch in self.model.sample(problem, seed, self.temperature, self.cancel):
+        done = 0
+        for batch in self.model.sample(problem, gap.seed, self.temperature, self.cancel):
             stop_if_cancelled(self.cancel)  # a batch that was cut short is no sample
-            values = from_model[batch.members[: wanted - gap.done, rows, columns]]
+            values = from_model[batch.members[gap.done - done : wanted - done, rows, columns]]
             if (values == UNKNOWN).any():
                 raise ModelError(f"The model {self.model.name!r} drew a class that was not on offer.")
             self.drawn[gap.done : gap.done + len(values), places] = values
-            gap.done += len(values)
+            done, gap.done = done + len(batch.members), gap.done + len(values)
             gap.diagnostics = batch.diagnostics or gap.diagnostics
             gap.gains = gap.gains or batch.gains
-            if gap.done < wanted:  # the last step waits for the model to end, and for its last word
+            if done < wanted:  # the last step waits for the model to end, and for its last word
                 yield
                 stop_if_cancelled(self.cancel)
-        if gap.done < wanted:
+        if done < wanted:
             stop_if_cancelled(self.cancel)
-            raise ModelError(f"The model {self.model.name!r} gave {gap.done} of {wanted} members.")
+            raise ModelError(f"The model {self.model.name!r} gave {done} of {wanted} members.")
         yield
-
-
-def _drain(run: Iterator[None]) -> None:
-    for _ in run:
-        pass
 
 
 def _find_gaps(scene: Scene, context: int, seed: int) -> list[_Gap]:
     """The gaps that have pixels to draw, the largest window first, so that a model refuses it at once."""
-    reach, shape = max(context, 1), scene.mask.shape
-    lines = lines_near(scene.mask, reach)
-    mask, (ys, xs) = scene.mask[lines], (line.ravel() for line in lines)
-    # Squares of this size around two pixels touch just when the pixels are within `context` of each other.
-    labels, count = ndimage.label(ndimage.maximum_filter(mask, reach, mode="constant"), np.ones((3, 3)))
-    labels *= mask
+    reach, shape, pixels = max(context, 1), scene.mask.shape, scene.area.pixels
+    labels = _cluster(pixels, reach)
+    count = labels.max() + 1
+    parts = np.split(pixels[np.argsort(labels, kind="stable")], np.bincount(labels).cumsum()[:-1])
     gaps, blind = [], 0
-    for index, (rows, columns) in enumerate(ndimage.find_objects(labels)):
-        own = labels[rows, columns] == index + 1
-        box = Window.at((ys[rows.start], xs[columns.start]), own.shape)
+    for index, part in enumerate(parts):
+        box = Window.at(part.min(0), np.ptp(part, axis=0) + 1)
         window = box.padded(context, shape)
         fill = np.zeros(window.shape, bool)
-        fill[box.relative_to(window)] = own & scene.fill[box]
-        blind += not scene.unconditional and not scene.evidence[box.padded(reach, shape)].known.any()
+        fill[*(part - window.corner).T] = scene.fill[*part.T]
+        blind += not scene.unconditional and scene.evidence.classes[box.padded(reach, shape)].min() == UNKNOWN
         if fill.any():
             gaps.append(_Gap(window, fill, derive_seed(seed, index)))
     if blind:
-        part = f"{blind:,} of the mask's {count:,} separate parts" if count > 1 else "the mask"
+        which = f"{blind:,} of the mask's {count:,} separate parts" if count > 1 else "the mask"
         raise MaskError(
-            f"No observed land lies within {reach} pixels of {part}, "
+            f"No observed land lies within {reach} pixels of {which}, "
             "so move the mask, shrink it or ask for unconditional samples."
         )
     return sorted(gaps, key=lambda gap: -gap.fill.size)
 
 
+def _cluster(pixels: NDArray[np.int32], reach: int) -> NDArray:
+    """Number the pixels from 0, alike wherever two lie within `reach`, at a cost that follows their count.
+
+    Those in one square of that side are within reach, and two squares join if their pixels' boxes are.
+    """
+    _, square = np.unique(pixels // reach @ np.array([2**32, 1]), return_inverse=True)
+    order = np.argsort(square, kind="stable")
+    starts = np.searchsorted(square[order], np.arange(square.max() + 1))
+    if len(starts) == 1:
+        return square
+    first, last = (end.reduceat(pixels[order], starts) for end in (np.minimum, np.maximum))
+    one, other = cKDTree(first // reach).query_pairs(1, p=np.inf, output_type="ndarray").T
+    near = (np.maximum(first[one] - last[other], first[other] - last[one]) <= reach).all(1)
+    links = coo_array((np.ones(near.sum()), (one[near], other[near])), shape=(len(starts),) * 2)
+    return connected_components(links, directed=False)[1][square]
+
+
 def _offer(scene: Scene, context: int) -> tuple[Legend, Flags]:
     """The classes that a model is told of, and which of them it may draw. Hidden pixels have no say."""
     around = scene.evidence[scene.area.window.padded(max(context, MARGIN), scene.land.shape)]
-    legend, present = around.legend, np.zeros(256, bool)
-    present[around.classes] = True
-    visible = legend.codes[present[: len(legend)]].tolist()
+    legend = around.legend
+    visible = legend.codes[tally(around.classes.reshape(1, -1), len(legend))[0] > 0].tolist()
     if earlier := around.covariate(BEFORE):
         positions = earlier.values[~np.isnan(earlier.values)].astype(np.uint8)
         visible += [earlier.codes[at] for at in np.flatnonzero(np.bincount(positions))]

@@ -86,7 +86,7 @@ def test_an_ensemble_is_measured_member_by_member(run):
 
 def test_within_an_outline_the_area_is_that_of_the_summary(on_grid, codes, spy):
     cover = on_grid(codes)
-    park = shapely.box(*cover[20:50, 30:60].rio.bounds())
+    park = shapely.box(*cover.rio.bounds()).centroid.buffer(400)
     ensemble = lx.inpaint(cover, park, model=spy(), samples=19, seed=0)
     columns = ["truth", "mean", "low", "high"]
     expected = lx.summarize(ensemble, "forest").loc["forest_ha", columns].tolist()

@@ -269,5 +269,5 @@ def test_the_memory_guard_counts_covariates(model, on_grid, monkeypatch):
     mask[10, 10] = mask[-10, -10] = True
     monkeypatch.setattr(memory, "free_memory", lambda: 2e8)
     lx.inpaint(cover, mask, model=model, samples=1)
-    with pytest.raises(TooLargeError, match="with 20 covariates"):
+    with pytest.raises(TooLargeError, match="and 20 covariates"):
         lx.inpaint(cover, mask, model=model, samples=1, covariates={f"a{at}": cover for at in range(20)})

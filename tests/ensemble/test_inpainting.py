@@ -112,8 +112,7 @@ def test_many_gaps_stream_early_and_keep_their_members_whatever_the_count(on_gri
     mask[5::20, 5::20] = True
     arguments = on_grid(codes), on_grid(mask)
     growing = lx.stream(*arguments, model=model, samples=100, seed=3)
-    next(growing)
-    assert sorted(problem.members for problem in model.problems) == [5] * 17 + [100] * 8
+    assert next(growing).sizes["realization"] <= 5 and len(model.problems) == 25
     *_, whole = growing
     assert len(set(model.seeds)) == len(model.seeds)
     assert lx.inpaint(*arguments, model=spy(), samples=13, seed=3)["landcover"].equals(
@@ -232,10 +231,15 @@ def test_bad_requests_are_refused_before_sampling(run, codes, hole, spy):
     assert not model.problems
 
 
-def test_a_gap_whose_window_is_too_large_for_the_model_is_refused(run, monkeypatch):
-    monkeypatch.setattr("lulc_explorer.ensemble.sampler._BYTES_PER_WINDOW_PIXEL", 10**12)
-    with pytest.raises(TooLargeError, match="The model would need"):
-        run()
+def test_the_memory_guard_counts_the_classes_in_a_window(run, monkeypatch):
+    monkeypatch.setattr("lulc_explorer.core.memory.free_memory", lambda: 2e8)
+    patches, diagonal = (
+        np.arange(100 * 100).reshape(100, 100).repeat(10, 0).repeat(10, 1),
+        np.eye(1000, dtype=bool),
+    )
+    run(patches % 16 * 7 + 1, diagonal, samples=1)
+    with pytest.raises(TooLargeError, match="with 200 classes would need"):
+        run(patches % 200 * 7 + 1, diagonal, samples=1)
 
 
 def test_the_largest_window_is_tried_first(run, codes, spy):

@@ -10,6 +10,7 @@ from scipy import ndimage
 from skimage.measure import label
 
 from lulc_explorer import open_landcover
+from lulc_explorer.core.measures import Variants
 from lulc_explorer.ensemble import STATISTICS, measure, register_statistic, summarize
 from lulc_explorer.ensemble.measures import ClassGroup, islands, measure_group
 from lulc_explorer.errors import SettingError
@@ -22,6 +23,16 @@ maps = arrays(
     elements=st.sampled_from([0, 1, 2, UNKNOWN]),
     fill=st.nothing(),
 )
+
+
+@given(st.integers(0, 10**6), st.floats(0.01, 1), st.sampled_from([4, 8]))
+def test_variants_measure_as_whole_maps_do(seed, share, connectivity):
+    rng, classes = np.random.default_rng(seed), np.array([0, 0, 1, 7, UNKNOWN], np.uint8)
+    maps = np.repeat(rng.choice(classes, (1, 13, 17)), 4, 0)
+    pixels = np.union1d(np.flatnonzero(rng.random(13 * 17) < share), [seed % 17])
+    variants = Variants(maps[0].copy(), pixels, connectivity)
+    maps.reshape(4, -1)[:, pixels] = values = rng.choice(classes, (4, len(pixels)))
+    np.testing.assert_equal(variants.measure(values), measure(maps, connectivity=connectivity))
 
 
 def test_a_map_worked_by_hand():
