@@ -114,7 +114,7 @@ def test_many_gaps_stream_early_and_keep_their_members_whatever_the_count(on_gri
     growing = lx.stream(*arguments, model=model, samples=100, seed=3)
     assert next(growing).sizes["realization"] <= 5 and len(model.problems) == 25
     *_, whole = growing
-    assert len(set(model.seeds)) == len(model.seeds)
+    assert len(set(model.seeds)) == 25 < len(model.seeds)
     assert lx.inpaint(*arguments, model=spy(), samples=13, seed=3)["landcover"].equals(
         whole["landcover"][:13]
     )
