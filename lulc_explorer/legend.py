@@ -27,17 +27,20 @@ _SPAN = re.compile(r"(\d{1,10}) *[-\N{EN DASH}] *(\d{1,10})")
 
 @dataclass(frozen=True)
 class LandClass:
-    """One entry of a legend. `color` is ``#rrggbb``."""
+    """One entry of a legend. `color` is ``#rrggbb``, and `nlcd` the code of the nearest NLCD class."""
 
     code: int
     name: str
     color: str
+    nlcd: int | None = field(default=None, compare=False)  # a hint, so maps with and without it pair
 
     def __post_init__(self) -> None:
         if abs(self.code) > LARGEST_CODE:
             raise LegendError(f"The class code {self.code} is past the limit of {LARGEST_CODE:,}.")
         if not re.fullmatch(r"#[0-9a-fA-F]{6}", self.color):
             raise LegendError(f"The colour of class {self.code} is {self.color!r}, which is not #rrggbb.")
+        if self.nlcd is not None and self.nlcd not in NLCD.codes.tolist():
+            raise LegendError(f"NLCD has no class {self.nlcd!r}, so give class {self.code} another or none.")
 
     @classmethod
     def unnamed(cls, code: int) -> Self:
@@ -75,14 +78,20 @@ class Legend:
     def from_json(cls, text: str) -> Self:
         try:
             stored = json.loads(text)
-            classes = (LandClass(int(code), str(name), color) for code, name, color in stored["classes"])
+            nearest = dict(stored.get("nlcd", ()))
+            classes = (
+                LandClass(int(code), str(name), color, nearest.get(code))
+                for code, name, color in stored["classes"]
+            )
             return cls(str(stored["name"]), tuple(classes), stored["groups"])
         except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             raise LegendError(f"The stored legend is damaged ({error}).") from error
 
     def to_json(self) -> str:
         classes = [[int(entry.code), entry.name, entry.color] for entry in self.classes]
-        return json.dumps({"name": self.name, "classes": classes, "groups": self.groups})
+        stored = {"name": self.name, "classes": classes, "groups": self.groups}
+        nearest = [[int(entry.code), int(entry.nlcd)] for entry in self.classes if entry.nlcd]
+        return json.dumps(stored | ({"nlcd": nearest} if nearest else {}))
 
     def __len__(self) -> int:
         return len(self.classes)
@@ -98,6 +107,13 @@ class Legend:
     def is_nlcd(self) -> bool:
         """Whether the codes mean what they mean in today's NLCD."""
         return self.name == NLCD.name
+
+    @property
+    def nearest_nlcd(self) -> dict[int, int]:
+        """For each code that has one, the code of the nearest NLCD class."""
+        itself = NLCD.codes.tolist() if self.is_nlcd else []
+        found = {entry.code: entry.code if entry.code in itself else entry.nlcd for entry in self.classes}
+        return {code: nearest for code, nearest in found.items() if nearest}
 
     def index(self, codes: ArrayLike) -> NDArray[np.uint8]:
         """Each code's position in `classes`, and `UNKNOWN` for nodata or any other value."""

@@ -60,7 +60,7 @@ def train(
         The safetensors file to write. A killed run goes on from the checkpoint kept beside it.
     preset
         For ``neighborhood``, ``tune`` (the default) adapts the shipped weights and ``full`` starts afresh.
-        For ``pixelcnn``, ``small`` or ``paper``.
+        For ``pixelcnn``, ``small``, ``general`` or ``paper``.
     start
         Weights to start from.
     steps

@@ -21,7 +21,8 @@ def train(
     ],
     model: Annotated[str, Option(metavar="NAME", help="neighborhood or pixelcnn.")] = "neighborhood",
     preset: Annotated[
-        str | None, Option(metavar="NAME", help="neighborhood: tune or full. pixelcnn: small or paper.")
+        str | None,
+        Option(metavar="NAME", help="neighborhood: tune or full. pixelcnn: small, general or paper."),
     ] = None,
     start: Annotated[Path | None, Option(metavar="WEIGHTS", help="Weights to start from.")] = None,
     steps: Annotated[

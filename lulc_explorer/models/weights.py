@@ -135,6 +135,6 @@ def _parse(name: str, value: Any, kind: Any) -> Any:
         return Legend.from_json(value)
     if kind is float and type(value) in (int, float) and math.isfinite(value):
         return float(value)
-    if kind in (int, str) and type(value) is kind:
+    if kind in (int, str, bool) and type(value) is kind:
         return value
     raise ValueError(f"{name} cannot be {value!r:.40}")

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,8 @@ from lulc_explorer.errors import MapError
 HELD_OUT_EVERY = 8
 LARGEST_BLOCK = 384
 ATTEMPTS = 2000
+# Coarser levels than this are too small to be worth their shifts, and to be drawn from as often.
+LARGEST_SHIFTED, COARSER_WEIGHT = 3, 0.25
 
 
 class Corpus:
@@ -22,14 +25,20 @@ class Corpus:
         self.held_out, self._levels = held_out, levels
         # By the root of the area, so that a few large maps do not drown the rest.
         weights = np.sqrt([level.counts.sum() * level.factor**2 for level in levels])
+        weights *= [level.weight for level in levels]
         if not weights.any():
             raise MapError("The maps are too small to set some land aside for validation.")
         self._weights = weights / weights.sum()
 
     @classmethod
-    def split(cls, lands: Iterable[Land], factors: Iterable[Sequence[int]]) -> tuple["Corpus", "Corpus"]:
-        """The training and the held-out corpus, with each land at each of its own coarsening factors."""
-        pairs = [pair for each in zip(lands, factors, strict=True) for pair in _split(*each)]
+    def split(
+        cls, lands: Iterable[Land], factors: Iterable[Sequence[int]], *, shifted: bool = False
+    ) -> tuple["Corpus", "Corpus"]:
+        """The training and the held-out corpus, with each land at each of its own coarsening factors.
+
+        If `shifted`, the training land is coarsened from every corner of a cell, which gives more examples.
+        """
+        pairs = [pair for each in zip(lands, factors, strict=True) for pair in _split(*each, shifted)]
         return cls([pair[0] for pair in pairs], held_out=False), cls(
             [pair[1] for pair in pairs], held_out=True
         )
@@ -67,19 +76,31 @@ class _Level:
     """One land, already coarsened by `factor`, with all but the `chosen` blocks of `side` pixels erased."""
 
     def __init__(self, land: Land, factor: int, side: int, chosen: Flags) -> None:
-        rows, columns = (np.arange(length) // side for length in land.shape)
-        self.land, self.factor, self.side = land.erased(~chosen[rows][:, columns]), factor, side
-        self.counts = _count_blocks(self.land, side)
+        self.land, self.factor, self.side = _only_blocks(land, side, chosen), factor, side
+        self.counts, self.shifts = _count_blocks(self.land, side), [self.land]
+        self.weight = 1.0 if factor <= LARGEST_SHIFTED else COARSER_WEIGHT
+
+    def add_shifts(self, land: Land, chosen: Flags) -> None:
+        """Coarsen the original `land` from the other corners, its other blocks erased first."""
+        fine = _only_blocks(land, self.side * self.factor, chosen)
+        corners = list(np.ndindex(self.factor, self.factor))[1:]
+        with ThreadPoolExecutor(4) as pool:
+            self.shifts += pool.map(lambda at: fine[at[0] :, at[1] :].coarsened(self.factor), corners)
 
     def cut(self, rng: np.random.Generator, size: int) -> Land:
         block = rng.choice(self.counts.size, p=self.counts.ravel() / self.counts.sum())
         centre = np.array(np.unravel_index(block, self.counts.shape)) * self.side
         centre += rng.integers(self.side, size=2)
         corner = np.minimum(centre - size // 2, np.subtract(self.land.shape, size)).clip(min=0)
-        return self.land[Window.at(corner, (size, size))]
+        return self.shifts[rng.integers(len(self.shifts))][Window.at(corner, (size, size))]
 
 
-def _split(land: Land, factors: Sequence[int]) -> Iterator[tuple[_Level, _Level]]:
+def _only_blocks(land: Land, side: int, chosen: Flags) -> Land:
+    rows, columns = (np.arange(length) // side for length in land.shape)
+    return land.erased(~chosen.take(rows, 0, mode="clip").take(columns, 1, mode="clip"))
+
+
+def _split(land: Land, factors: Sequence[int], shifted: bool) -> Iterator[tuple[_Level, _Level]]:
     """At each coarsening, the blocks to train on and those held out."""
     if min(land.shape) < max(factors):
         raise MapError(f"A map is under {max(factors)} pixels across, which is too small to train on.")
@@ -89,10 +110,10 @@ def _split(land: Land, factors: Sequence[int]) -> Iterator[tuple[_Level, _Level]
     side = max(side // multiple, 1) * multiple
     held_out = _held_out_blocks(_count_blocks(levels[finest], side // finest))
     for factor, level in levels.items():
-        yield (
-            _Level(level, factor, side // factor, ~held_out),
-            _Level(level, factor, side // factor, held_out),
-        )
+        training = _Level(level, factor, side // factor, ~held_out)
+        if shifted and 1 < factor <= LARGEST_SHIFTED and min(level.shape) > 1:
+            training.add_shifts(land, ~held_out)
+        yield training, _Level(level, factor, side // factor, held_out)
 
 
 def _count_blocks(land: Land, side: int) -> NDArray[np.int64]:

@@ -54,7 +54,7 @@ class GraphedDescent(Descent):
             group |= {"lr": torch.tensor(group["lr"], device=device), "capturable": True}
         self._stream = torch.cuda.Stream(device)
         self._met: Counter[tuple] = Counter()
-        self._graphs: dict[tuple, tuple[torch.cuda.CUDAGraph, Sequence[Tensor], Tensor]] = {}
+        self._graphs: dict[tuple, tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
 
     def _run(self, batch: Sequence[Tensor]) -> Tensor:
         shapes = tuple(tensor.shape for tensor in batch)

@@ -13,13 +13,13 @@ from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models.neighborhood.lines.routes import FAR, central_price, trace_back, travel
 from lulc_explorer.models.protocol import Problem
 from lulc_explorer.training.corpus import Corpus
+from lulc_explorer.training.disguises import disguise
 
 # The share of holes, the range of the square that they are drawn in, and the most land added around it.
 Sizes = tuple[tuple[float, int, int, int], ...]
 SIZES = ((0.4, 30, 60, 0), (0.37, 60, 160, 0), (0.19, 8, 120, 128), (0.04, 200, 380, 32))
 DISGUISED, PLANTED = 0.22, 0.04
 CUT, BOUNDED, KEPT, PAINTED = 0.14, 0.08, 0.06, 0.05
-LARGEST_SMOOTHED = 160**2
 
 
 def random_problem(
@@ -33,7 +33,7 @@ def random_problem(
         if not (corpus.held_out or window.covariates) and rng.random() < PLANTED:
             window = _plant_line(window, side, rng)
         if not corpus.held_out and rng.random() < DISGUISED:
-            window = _disguise(window, rng)
+            window = disguise(window, rng)
         truth, legend = window.classes, window.legend
 
         hole = np.zeros(truth.shape, bool)
@@ -149,27 +149,3 @@ def _plant_line(window: Land, side: int, rng: np.random.Generator) -> Land:
     density = rng.uniform(0, 1.6) + inward * rng.uniform(0, 1.2) + rng.normal(0, 0.3, inward.shape)
     line = members[density.astype(int).clip(0, len(members) - 1)]
     return replace(window, classes=np.where((inward > 0) & (window.classes != UNKNOWN), line, window.classes))
-
-
-def _disguise(window: Land, rng: np.random.Generator) -> Land:
-    """The window as another maker's map: classes unnamed, and perhaps merged, smoothed or ungrouped."""
-    legend, classes = window.legend, window.classes
-    merged = np.arange(256, dtype=np.uint8)
-    if rng.random() < 0.55:
-        pairs = [rng.choice(len(legend), 2) for _ in range(rng.integers(4))]
-        groups = [legend.index(group) for group in legend.groups.values() if group and rng.random() < 0.8]
-        for members in groups + pairs:
-            merged[members] = merged[members[0]]
-    classes = merged[classes]
-    if classes.size <= LARGEST_SMOOTHED and rng.random() < 0.4:
-        classes = _smooth(classes, rng.uniform(0.7, 2.2))
-    groups_told = legend.groups if rng.random() < 0.55 else {}
-    return replace(window, classes=classes, legend=Legend("", legend.classes, groups_told))
-
-
-def _smooth(classes: NDArray[np.uint8], radius: float) -> NDArray[np.uint8]:
-    """Each known pixel takes the class with the most weight around it."""
-    present = np.flatnonzero(np.bincount(classes.ravel(), minlength=256)[:UNKNOWN]).astype(np.uint8)
-    layers = (classes == present[:, None, None]).astype(np.float32)
-    votes = ndimage.gaussian_filter(layers, radius, truncate=2, axes=(1, 2))
-    return np.where(classes == UNKNOWN, classes, present[votes.argmax(0)])

@@ -61,7 +61,8 @@ def fit(
     if steps < 1 or seed < 0:
         raise SettingError(f"Steps must be at least 1 and the seed at least 0, not {steps} and {seed}.")
     target = check_output(output)
-    training, held_out = Corpus.split(lands, [task.admit(_present(land), land.pixel_size) for land in lands])
+    factors = [task.admit(_present(land), land.pixel_size) for land in lands]
+    training, held_out = Corpus.split(lands, factors, shifted=isinstance(task, Tiled))
     with _process_group(gpu) as (rank, device):
         on_gpu, alone = device.type == "cuda", not distributed.is_initialized()
         graphed = on_gpu and alone and isinstance(task, Tiled)

@@ -1,4 +1,4 @@
-"""How the PixelConstrainedCNN learns: its presets, its tiles and holes, and its loss."""
+"""How the PixelConstrainedCNN learns: its presets, the maps that it takes, and its loss."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
-from lulc_explorer.core.holes import random_hole
-from lulc_explorer.core.window import Flags
+from lulc_explorer.core.holes import TILE
 from lulc_explorer.errors import ModelError, SettingError
 from lulc_explorer.legend import NLCD, UNKNOWN, Legend
-from lulc_explorer.models.pixelcnn.config import PixelCNNConfig, nearest_factor, require_size
+from lulc_explorer.models.pixelcnn.config import PIXEL_SIZES, PixelCNNConfig, nearest_factor, require_size
 from lulc_explorer.models.pixelcnn.network import PixelConstrainedCNN
 from lulc_explorer.models.weights import Weights
 from lulc_explorer.training.corpus import Corpus
 from lulc_explorer.training.muon import Muon
+from lulc_explorer.training.tiles import random_tile
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,12 @@ class PixelCNNPreset:
 
     architecture: PixelCNNConfig
     batch_size: int
+    """In tiles of 40 x 40 pixels."""
     steps: int
     auxiliary_weight: float
     adam_rate: float
     muon_rate: float | None = None
+    decay: float = 0.05
 
 
 PRESETS = {
@@ -38,6 +40,26 @@ PRESETS = {
         auxiliary_weight=0.0,  # with a loss of their own, these logits count the context twice
         adam_rate=4e-3,
         muon_rate=0.003,
+    ),
+    "general": PixelCNNPreset(
+        PixelCNNConfig(
+            filters=48,
+            kernel=3,
+            dilations=(1, 1, 2, 4, 8, 1, 2, 4, 8, 1),
+            legend=NLCD,
+            pixel_size=30.0,
+            tile=112,
+            core=80,
+            general=True,
+            auxiliary_filters=64,
+            auxiliary_dilations=(1, 2, 4, 8, 16, 1, 2, 4, 8, 16, 1, 2, 4, 8, 2, 1),
+        ),
+        batch_size=128,
+        steps=30_000,
+        auxiliary_weight=0.0,
+        adam_rate=2e-3,
+        muon_rate=0.002,
+        decay=0.1,
     ),
     "paper": PixelCNNPreset(
         PixelCNNConfig(filters=96, kernel=5, dilations=(1,) * 22, legend=NLCD, pixel_size=90.0),
@@ -56,16 +78,20 @@ class PixelCNNTask:
         stored = PixelCNNConfig.of(start) if start else None
         name = preset or (stored.preset if stored else "small")
         if name not in PRESETS:
-            raise SettingError(f"pixelcnn has no preset {name!r}; choose {' or '.join(PRESETS)}.")
+            raise SettingError(f"pixelcnn has no preset {name!r}; choose one of {', '.join(PRESETS)}.")
         self._preset, self.steps = PRESETS[name], PRESETS[name].steps
         self._fresh, self._maps = start is None, 0
         self._config = config = replace(stored or self._preset.architecture, preset=name)
         self.network = (
             start.restore(lambda: PixelConstrainedCNN(config)) if start else PixelConstrainedCNN(config)
         )
+        # Small holes are the commonest, and are filled in the smallest tiles.
+        sides = np.interp([0, 0, 0, 0.22, 0.44, 0.67, 0.67, 1], [0, 1], [config.smallest_tile, config.tile])
+        self.tile_sides = sides.round().astype(int).tolist()
 
     def admit(self, legend: Legend, pixel_size: float | None) -> Sequence[int]:
-        size = require_size(pixel_size)
+        general = self._config.general
+        size = (pixel_size or self._config.pixel_size) if general else require_size(pixel_size)
         if self._fresh and not self._maps:
             usual = self._config.pixel_size
             reachable = size if size > usual * self._config.tolerance else usual
@@ -77,8 +103,12 @@ class PixelCNNTask:
         if self._fresh and not legend.is_nlcd and not self._config.legend.is_nlcd:
             self._add_classes(legend)
         self._maps += 1
+        if not (general and self._config.legend.is_nlcd and len(legend.nearest_nlcd) == len(legend)):
+            self._config.check_legend(legend)
+        if general:
+            return [factor for factor in (1, 3, 6) if factor == 1 or size * factor <= PIXEL_SIZES[1]]
         factor = nearest_factor(size, self._config.pixel_size)
-        self._config.check(legend, size * factor)
+        self._config.check_size(size * factor)
         return (factor,)
 
     def _add_classes(self, legend: Legend) -> None:
@@ -94,29 +124,32 @@ class PixelCNNTask:
         self._config = replace(self._config, legend=merged)
 
     def batch(self, corpus: Corpus, rng: np.random.Generator) -> Sequence[torch.Tensor]:
-        """Tiles, and the same tiles with a hole in each."""
-        tiles, observed = [], []
-        for _ in range(self._preset.batch_size):
-            land = corpus.tile(rng, self._config.tile)
-            hole, unknown = _hole_and_unknown(rng, land.shape)
-            tile = self._config.translate(land.classes, land.legend)
-            tile[unknown] = UNKNOWN
-            tiles.append(tile)
-            observed.append(np.where(hole, np.uint8(UNKNOWN), tile))
-        return torch.from_numpy(np.stack(tiles)).long(), torch.from_numpy(np.stack(observed)).long()
+        """The fields of some `PracticeTile`s of one size. Every batch has about as many pixels."""
+        side = int(rng.choice(self.tile_sides))
+        count = max(round(self._preset.batch_size * (TILE / side) ** 2), 1)
+        tiles = [random_tile(self._config, corpus, side, rng) for _ in range(count)]
+        return [torch.from_numpy(np.stack(field)) for field in zip(*tiles, strict=True)]
 
     def loss(self, network: torch.nn.Module, *batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        tiles, observed = batch
-        hidden = tiles.where(observed == UNKNOWN, UNKNOWN)
-        summed, auxiliary = (cross_entropy(z, hidden, ignore_index=UNKNOWN) for z in network(tiles, observed))
-        return summed + self._preset.auxiliary_weight * auxiliary, summed.detach()
+        truth, observed, conditions, offered = batch
+        hidden, barred = truth.long().where(observed == UNKNOWN, UNKNOWN), ~offered[..., None, None]
+
+        def nats(logits: torch.Tensor) -> torch.Tensor:
+            each = cross_entropy(
+                logits.float().masked_fill(barred, -torch.inf), hidden, ignore_index=UNKNOWN, reduction="none"
+            )
+            return each.sum() / (hidden != UNKNOWN).sum()
+
+        summed, auxiliary = network(truth, observed, conditions)
+        loss, weight = nats(summed), self._preset.auxiliary_weight
+        return loss + weight * nats(auxiliary) if weight else loss, loss.detach()
 
     def optimizers(self) -> Sequence[torch.optim.Optimizer]:
         preset, parameters = self._preset, dict(self.network.named_parameters())
         if preset.muon_rate is None:
             return [torch.optim.Adam(parameters.values(), lr=preset.adam_rate)]
         names = [name for name, weight in parameters.items() if ".blocks." in name and weight.ndim == 4]
-        muon = Muon([parameters.pop(name) for name in names], lr=preset.muon_rate, weight_decay=0.05)
+        muon = Muon([parameters.pop(name) for name in names], lr=preset.muon_rate, weight_decay=preset.decay)
         return [muon, torch.optim.Adam(parameters.values(), lr=preset.adam_rate, fused=True)]
 
     def schedule(self, done: float) -> float:
@@ -124,20 +157,3 @@ class PixelCNNTask:
 
     def weights(self) -> Weights:
         return self._config.weights(self.network)
-
-
-def _hole_and_unknown(rng: np.random.Generator, shape: tuple[int, int]) -> tuple[Flags, Flags]:
-    """Pixels to predict, and pixels that neither network sees, in the arrangements that sampling meets."""
-    hole, unknown = random_hole(rng, shape), np.zeros(shape, bool)
-    kind = rng.random()
-    if kind < 0.08:  # unconditional samples and likelihoods
-        hole[:] = True
-    elif kind < 0.3:  # a window of a large mask or a small map: each margin is either known or not
-        hole[:] = True
-        for turn in range(4):
-            margin = rng.integers(12)
-            np.rot90(hole, turn)[:margin] = False
-            np.rot90(unknown, turn)[:margin] |= rng.random() < 0.5
-    elif kind < 0.4:  # nodata beside the hole
-        unknown = random_hole(rng, shape) & ~hole
-    return hole, unknown

@@ -38,7 +38,7 @@ def cases(draw, legends):
 @settings(max_examples=5)
 @given(data=st.data())
 def test_only_the_mask_is_drawn_and_from_the_land_around_it(name, data):
-    own = [] if name == "pixelcnn" else [[1, 2, 3, 4], [7, 300, 1000, 41]]
+    own = [[1, 2, 3, 4], [7, 300, 1000, 41]]
     cover, other, mask = data.draw(cases([NLCD_CODES, *own]))
     options = {"model": MODELS[name], "seed": data.draw(st.integers(0, 2**62))}
     ensemble = lx.inpaint(cover, mask, samples=5, **options)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 from threading import Event
 
 import numpy as np
@@ -7,12 +8,12 @@ import torch
 
 from lulc_explorer.core.land import Land
 from lulc_explorer.errors import ModelError, SettingError
-from lulc_explorer.legend import NLCD, UNKNOWN, Legend
+from lulc_explorer.legend import NLCD, UNKNOWN, LandClass, Legend
 from lulc_explorer.models import Problem, load_model
 from lulc_explorer.models.pixelcnn.config import PixelCNNConfig
-from lulc_explorer.models.pixelcnn.model import SHIPPED_WEIGHTS
 from lulc_explorer.models.weights import Weights
 from lulc_explorer.training.corpus import Corpus
+from lulc_explorer.training.descent import Descent, GraphedDescent
 from lulc_explorer.training.loop import fit
 from lulc_explorer.training.pixelcnn import PRESETS
 from lulc_explorer.training.task import make_task
@@ -45,7 +46,9 @@ def test_the_paper_preset_has_the_size_of_the_paper_and_learns():
     assert batch[0].shape == (64, 40, 40)
     losses = []
     for _ in range(4):
-        loss, _ = task.loss(network, *(tiles[:2, 16:24, 16:24] for tiles in batch))
+        loss, _ = task.loss(
+            network, *(tiles[:2, 16:24, 16:24] for tiles in batch[:2]), batch[2][:2], batch[3][:2]
+        )
         adam.zero_grad()
         loss.backward()
         adam.step()
@@ -56,7 +59,7 @@ def test_the_paper_preset_has_the_size_of_the_paper_and_learns():
 def test_batches_hide_a_hole_and_never_show_what_is_unknown():
     task, corpus = make_task("pixelcnn"), corpus_of([41, 82])
     drawn = [task.batch(corpus, np.random.default_rng(seed)) for seed in range(30)]
-    tiles, observed = map(torch.cat, zip(*drawn, strict=True))
+    tiles, observed, *_ = map(torch.cat, zip(*drawn, strict=True))
     assert tiles.unique().tolist() == [*NLCD.index([41, 82]), UNKNOWN]
     assert ((observed == tiles) | (observed == UNKNOWN)).all()
     assert (observed != tiles).flatten(1).any(1).all()
@@ -81,6 +84,55 @@ def test_weights_trained_on_another_legend_serve_that_legend(tmp_path, monkeypat
         model.check(NLCD, 300.0)
 
 
+@pytest.fixture
+def tiny_general(monkeypatch):
+    preset = PRESETS["general"]
+    sizes = {"filters": 8, "dilations": (1, 2), "auxiliary_filters": 8, "auxiliary_dilations": (2,)}
+    sizes = replace(preset.architecture, tile=56, core=32, **sizes)
+    monkeypatch.setitem(PRESETS, "general", replace(preset, architecture=sizes, batch_size=4, adam_rate=0.03))
+
+
+def test_general_batches_vary_in_size_and_maker_and_offer_the_truth(tiny_general):
+    task, mine = (
+        make_task("pixelcnn", preset="general"),
+        Legend("Mine", (LandClass(1, "Ice", "#ffffff", 12),)),
+    )
+    lands = [fields(NLCD.only([21, 22, 41, 82]), 30.0), fields(mine, 100.0)]
+    factors = [task.admit(land.legend, land.pixel_size) for land in lands]
+    assert factors == [[1, 3, 6], [1, 3]]
+    corpus, told, sides = Corpus.split(lands, factors, shifted=True)[0], [], set()
+    for seed in range(40):
+        batch = task.batch(corpus, np.random.default_rng(seed))
+        assert task.loss(task.network, *batch)[0].isfinite()
+        told.append(batch[2])
+        sides.add(batch[0].shape[1])
+    assert {40, 56} < sides
+    assert (torch.cat(told)[:, 1:].amax(0) > 0).tolist() == [False, True, True]
+    assert torch.cat(told)[:, 1].min() < -0.6
+    assert NLCD.codes[task.network.seen > 0].tolist() == [21, 22, 41, 82]
+
+
+def test_shifted_land_holds_nothing_that_is_held_out():
+    land = fields(NLCD.only([41]), 30.0)
+    held_out = Corpus.split([land], [(1, 3)])[1]._levels[0].land.known
+    marked = replace(land, classes=held_out.astype(np.uint8), legend=NLCD.only([41, 82]))
+    shifts = Corpus.split([marked], [(1, 3)], shifted=True)[0]._levels[1].shifts
+    assert len(shifts) == 9
+    assert all(np.unique(each.classes).tolist() == [0, UNKNOWN] for each in shifts)
+
+
+@pytest.mark.cuda
+def test_replayed_steps_learn_as_plain_ones_do(tiny_general):
+    corpus, curves = corpus_of([21, 41, 82]), []
+    for way in (Descent, GraphedDescent):
+        task = make_task("pixelcnn", preset="general")
+        descent = way(task, torch.device("cuda"))
+        batches = (task.batch(corpus, np.random.default_rng(step)) for step in range(40))
+        curves.append([descent.step(batch, step / 40).item() for step, batch in enumerate(batches)])
+    assert curves[1] == pytest.approx(curves[0], abs=0.1)
+    assert curves[1][-1] < curves[1][0] / 2
+
+
 def test_maps_are_coarsened_to_about_90_m():
     task = make_task("pixelcnn")
     assert [task.admit(NLCD, size) for size in (30.0, 10.0, 37.7, 100.0)] == [(3,), (9,), (2,), (1,)]
@@ -102,7 +154,7 @@ def test_maps_that_cannot_be_learned_together_are_refused(maps, cause):
 
 
 def test_starting_weights_are_kept_with_their_legend():
-    start = Weights.read(SHIPPED_WEIGHTS)
+    start = Weights.read(Path(__file__).parents[1] / "stored/samples/pixelcnn-1.safetensors")
     task = make_task("pixelcnn", start=start)
     assert task.admit(NLCD, 30.0) == (3,)
     assert PixelCNNConfig.of(task.weights()) == PixelCNNConfig.of(start)
@@ -112,5 +164,5 @@ def test_starting_weights_are_kept_with_their_legend():
 
 
 def test_an_unknown_preset_is_named():
-    with pytest.raises(SettingError, match="'huge'; choose small or paper"):
+    with pytest.raises(SettingError, match="'huge'; choose one of small, general, paper"):
         make_task("pixelcnn", preset="huge")

@@ -1,23 +1,43 @@
-"""Exact sampling from the autoregressive network, computing each activation once.
+"""Exact sampling on the CPU, computing each activation of the autoregressive network once.
 
 The vertical stack sees only finished rows, so it advances a whole row at a time. The horizontal stack
-advances a pixel at a time. Both read their earlier activations from a cache.
+advances a pixel at a time. Both read their earlier activations from a cache. A group of members goes in
+step, so an activation here is their filters end to end.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import NamedTuple, cast
 
 import numpy as np
 import torch
 from numba import njit
 from numpy.typing import NDArray
+from torch import Tensor
 
 from lulc_explorer.legend import UNKNOWN
-from lulc_explorer.models.pixelcnn.network import Autoregressive, GatedBlock
+from lulc_explorer.models.pixelcnn.network import Autoregressive, GatedBlock, PixelConstrainedCNN
+from lulc_explorer.models.pixelcnn.simd import ROWS as GROUP
+from lulc_explorer.models.pixelcnn.simd import add_product
 
-# Not all of fastmath, since a forbidden class has a logit of minus infinity.
-compiled = njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "nsz"})
+# Not all of fastmath, since a forbidden class has a logit of minus infinity. The kernels allocate nothing,
+# and without numba's runtime the threads do not queue to count references to the weights.
+compiled = njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "nsz"}, _nrt=False)
+
+
+class OpenTiles(NamedTuple):
+    """One window of each of some members, and all that decides how it is filled."""
+
+    classes: NDArray[np.uint8]
+    """Shaped (member, y, x), and drawn in place."""
+    fill: NDArray[np.bool_]
+    uniforms: NDArray[np.float64]
+    """For each member, one for each of its pixels to fill, in reading order."""
+    sources: NDArray[np.int64]
+    """For each member, which tile of the auxiliary network's advice is its own."""
+    offsets: NDArray[np.float32]
+    """Added to the logits, shaped (member, class). Minus infinity bars a class."""
+    temperatures: NDArray[np.float64]
 
 
 class StackedWeights(NamedTuple):
@@ -33,141 +53,204 @@ class StackedWeights(NamedTuple):
     output_bias: NDArray
     head: NDArray
     head_bias: NDArray
-    dilations: NDArray[np.int64]
-    radius: int
 
 
-def flatten(network: Autoregressive) -> StackedWeights:
-    def matrix(kernel: torch.Tensor) -> torch.Tensor:
-        return kernel.permute(2, 3, 1, 0).flatten(end_dim=2)
+def stack_weights(network: Autoregressive) -> StackedWeights:
+    """Kernels are shaped (block, y, x, input, output). The embedding of `UNKNOWN` is zero."""
 
-    def stack(tensors: Iterable[torch.Tensor]) -> NDArray:
-        return torch.stack(list(tensors)).detach().contiguous().numpy()
+    def taps(kernel: Tensor) -> NDArray:
+        return kernel.detach().permute(2, 3, 1, 0).contiguous().numpy()
 
-    def bias(layer: torch.nn.Conv2d) -> torch.Tensor:
-        return cast(torch.Tensor, layer.bias)
+    def bias(layer: torch.nn.Conv2d) -> NDArray:
+        return cast(Tensor, layer.bias).detach().numpy()
 
-    blocks = cast(list[GatedBlock], list(network.blocks))
-    embedding = np.zeros((UNKNOWN + 1, network.embedding.out_channels), np.float32)
-    embedding[: network.embedding.in_channels] = matrix(network.embedding.weight).detach().numpy()
+    def stack(part: Callable[[GatedBlock], NDArray]) -> NDArray:
+        return np.stack([part(cast(GatedBlock, block)) for block in network.blocks])
+
+    embedding = taps(network.embedding.weight)[0, 0]
     return StackedWeights(
-        embedding=embedding,
-        vertical=stack(matrix(block.vertical_weight) for block in blocks),
-        vertical_bias=stack(bias(block.vertical) for block in blocks),
-        link=stack(matrix(block.link.weight) for block in blocks),
-        horizontal=stack(matrix(block.horizontal_weight) for block in blocks),
-        horizontal_bias=stack(bias(block.horizontal) + bias(block.link) for block in blocks),
-        output=stack(matrix(block.output.weight) for block in blocks),
-        output_bias=stack(bias(block.output) for block in blocks),
-        head=matrix(network.head.weight).detach().contiguous().numpy(),
-        head_bias=bias(network.head).detach().numpy(),
-        dilations=np.array([block.dilation for block in blocks], np.int64),
-        radius=blocks[0].taps - 1,
+        embedding=np.pad(embedding, ((0, UNKNOWN + 1 - len(embedding)), (0, 0))),
+        vertical=stack(lambda block: taps(block.vertical_weight)),
+        vertical_bias=stack(lambda block: bias(block.vertical)),
+        link=stack(lambda block: taps(block.link.weight)[0, 0]),
+        horizontal=stack(lambda block: taps(block.horizontal_weight)[0]),
+        horizontal_bias=stack(lambda block: bias(block.horizontal) + bias(block.link)),
+        output=stack(lambda block: taps(block.output.weight)[0, 0]),
+        output_bias=stack(lambda block: bias(block.output)),
+        head=taps(network.head.weight)[0, 0],
+        head_bias=bias(network.head),
     )
 
 
+class _Cache(NamedTuple):
+    vertical: NDArray
+    """The last rows of the input of each block, as a ring. The zeros around them are the padding."""
+    horizontal: NDArray
+    links: NDArray
+    """What the vertical stack tells the horizontal one, in this row."""
+    above: NDArray
+    gated: NDArray
+    logits: NDArray
+    drawn: NDArray
+
+
+class CompiledSampler:
+    def __init__(self, network: PixelConstrainedCNN) -> None:
+        self.advise, self._dilations = network.auxiliary.advice, np.array(network.config.dilations, np.int64)
+        stacked = stack_weights(network.autoregressive)
+
+        def halves(matrices: NDArray) -> NDArray:
+            """A gate's values and openings apart, so that gating is one long loop."""
+            return np.stack(np.split(matrices, 2, -1), -3)
+
+        def repeated(biases: NDArray) -> NDArray:
+            return np.tile(biases.reshape(len(biases), 2, -1), GROUP)
+
+        layers = stacked._replace(
+            vertical=halves(stacked.vertical),
+            vertical_bias=repeated(stacked.vertical_bias),
+            link=halves(np.stack(np.split(stacked.link, 2, 1), 1)),
+            horizontal=halves(stacked.horizontal),
+            horizontal_bias=repeated(stacked.horizontal_bias),
+            output_bias=np.tile(stacked.output_bias, GROUP),
+            head_bias=np.tile(stacked.head_bias, GROUP),
+        )
+        # torch allocates on cache lines, which the vector loads like.
+        self._layers = StackedWeights(*(torch.tensor(part).contiguous().numpy() for part in layers))
+
+    def draw(self, tiles: OpenTiles, advice: Tensor, logits: NDArray | None = None) -> None:
+        """Fill the tiles of whole groups. `logits` (member, y, x, class) gets those that were drawn from."""
+        (members, _, width), (blocks, size) = tiles.classes.shape, self._layers.output_bias.shape
+        pad, classes = (self._layers.horizontal.shape[1] - 1) * self._dilations.max(), tiles.offsets.shape[1]
+        if members % GROUP:
+            raise ValueError(f"Members are drawn in groups of {GROUP}.")
+        if logits is None:
+            logits = np.empty((*tiles.classes.shape, classes), np.float32)
+        shapes = [
+            (blocks + 1, pad + 1, pad + width + pad, size),
+            (blocks + 1, pad + width, size),
+            (blocks, width, 2, size),
+            (2, size),
+            (size,),
+            (GROUP * classes,),
+        ]
+        for first in range(0, members, GROUP):
+            group = slice(first, first + GROUP)
+            cache = _Cache._make([*(torch.zeros(shape).numpy() for shape in shapes), np.zeros(GROUP, int)])
+            own = OpenTiles._make(part[group] for part in tiles)
+            columns = np.arange(1, width + 1) * own.fill.any(0)
+            extents = np.trim_zeros(columns.max(1), "b")  # nothing after the last pixel needs computing
+            _draw(self._layers, self._dilations, cache, own, extents, advice.numpy(), logits[group])
+
+
 @compiled
-def draw(
+def _draw(
     layers: StackedWeights,
-    tiles: NDArray,
-    fill: NDArray,
+    dilations: NDArray,
+    cache: _Cache,
+    tiles: OpenTiles,
+    extents: NDArray,
+    advice: NDArray,
     logits: NDArray,
-    uniforms: NDArray,
-    temperature: float,
 ) -> None:
-    """Draw the pixels of `tiles` that `fill` marks, in place and in reading order.
-
-    `tiles`, `fill` and `uniforms` are shaped (member, y, x). `logits` (member, y, x, class) comes in
-    holding the auxiliary network's, and leaves holding the sums that the pixels were drawn from.
-    """
-    members, height, width = tiles.shape
-    blocks, filters = layers.output_bias.shape
-    pad = layers.radius * layers.dilations.max()
-    # The input of each block and of the head. The zeros around them are the convolutions' padding.
-    vertical = np.zeros((blocks + 1, pad + height, pad + width + pad, filters), np.float32)
-    horizontal = np.zeros((blocks + 1, pad + width, filters), np.float32)
-    links = np.empty((blocks, width, 2 * filters), np.float32)
-
-    for member in range(members):
-        for y in range(-(-_extent(fill[member].ravel()) // width)):
-            for x in range(width if y else 0):
-                _copy(layers.embedding[tiles[member, y - 1, x]], vertical[0, pad + y, pad + x])
-            _advance_row(layers, vertical, links, y, pad)
-            for x in range(_extent(fill[member, y])):
-                if x:
-                    _copy(layers.embedding[tiles[member, y, x - 1]], horizontal[0, pad + x])
-                _advance_pixel(layers, horizontal, links, x, pad)
-                if fill[member, y, x]:
-                    _add_head(layers, horizontal[blocks, pad + x], logits[member, y, x])
-                    tiles[member, y, x] = _choose(logits[member, y, x], uniforms[member, y, x], temperature)
+    pad, classes = cache.vertical.shape[1] - 1, logits.shape[-1]
+    for y in range(len(extents)):
+        for x in range(tiles.classes.shape[2]):
+            _embed(layers, tiles, advice, y, x, y - 1, x, cache.vertical[0, y % (pad + 1), pad + x])
+        _advance_row(layers, dilations, cache, y, extents[y])
+        for x in range(extents[y]):
+            _embed(layers, tiles, advice, y, x, y, x - 1, cache.horizontal[0, pad + x])
+            _advance_pixel(layers, dilations, cache, x)
+            for member in range(GROUP):
+                if tiles.fill[member, y, x]:
+                    summed, own = logits[member, y, x], advice[tiles.sources[member], y, x]
+                    for i in range(classes):
+                        summed[i] = cache.logits[member * classes + i] + own[i] + tiles.offsets[member, i]
+                    uniform = tiles.uniforms[member, cache.drawn[member]]
+                    tiles.classes[member, y, x] = _choose(summed, uniform, tiles.temperatures[member])
+                    cache.drawn[member] += 1
 
 
 @compiled
-def _extent(wanted: NDArray) -> int:
-    """The length up to the last true value. Nothing after it needs computing."""
-    length = len(wanted)
-    while length and not wanted[length - 1]:
-        length -= 1
-    return length
+def _embed(
+    layers: StackedWeights,
+    tiles: OpenTiles,
+    advice: NDArray,
+    y: int,
+    x: int,
+    row: int,
+    column: int,
+    out: NDArray,
+) -> None:
+    """A stack's input at (`y`, `x`): the guide there, and the class of the pixel before it."""
+    filters = layers.embedding.shape[1]
+    for member in range(GROUP):
+        before = layers.embedding[tiles.classes[member, row, column] if min(row, column) >= 0 else UNKNOWN]
+        guide, own = advice[tiles.sources[member], y, x, -filters:], out[member * filters :]
+        for i in range(filters):
+            own[i] = before[i] + guide[i]
 
 
 @compiled
-def _advance_row(layers: StackedWeights, cache: NDArray, links: NDArray, y: int, pad: int) -> None:
-    """Run the vertical stack on row `y`, and leave in `links` what it tells the horizontal stack."""
-    radius, width, filters = layers.radius, links.shape[1], cache.shape[-1]
-    patches = np.empty((width, radius + 1, 2 * radius + 1, filters), np.float32)
-    for block, dilation in enumerate(layers.dilations):
-        for x in range(width):
-            for i in range(radius + 1):
-                for j in range(2 * radius + 1):
-                    row, column = pad + y + (i - radius) * dilation, pad + x + (j - radius) * dilation
-                    _copy(cache[block, row, column], patches[x, i, j])
-        above = patches.reshape(width, -1) @ layers.vertical[block]
-        for x in range(width):
-            _add(above[x], layers.vertical_bias[block])
-            result = cache[block + 1, pad + y, pad + x]
-            _gate(above[x], result)
-            _add(result, cache[block, pad + y, pad + x])
-        np.dot(above, layers.link[block], links[block])
+def _advance_row(layers: StackedWeights, dilations: NDArray, cache: _Cache, y: int, extent: int) -> None:
+    """Run the vertical stack on row `y`, and make the links of its first `extent` columns."""
+    radius, ring, above = layers.vertical.shape[1] - 1, cache.vertical.shape[1], cache.above
+    for block in range(len(dilations)):
+        inputs, step, is_last = cache.vertical[block], dilations[block], block == len(dilations) - 1
+        for x in range(extent if is_last else cache.links.shape[1]):
+            at = ring - 1 + x
+            for half in range(2):
+                _copy(layers.vertical_bias[block, half], above[half])
+                for i in range(radius + 1):
+                    row = inputs[(y + (i - radius) * step) % ring]
+                    for j in range(2 * radius + 1):
+                        add_product(
+                            above[half], row[at + (j - radius) * step], layers.vertical[block, i, j, half]
+                        )
+            for half in range(2 if x < extent else 0):
+                link = cache.links[block, x, half]
+                _copy(layers.horizontal_bias[block, half], link)
+                for source in range(2):
+                    add_product(link, above[source], layers.link[block, source, half])
+            _gate(above, cache.gated)
+            _sum(inputs[y % ring, at], cache.gated, cache.vertical[block + 1, y % ring, at])
 
 
 @compiled
-def _advance_pixel(layers: StackedWeights, cache: NDArray, links: NDArray, x: int, pad: int) -> None:
-    """Run the horizontal stack on column `x` of the current row."""
-    radius, filters = layers.radius, cache.shape[-1]
-    patch = np.empty((radius + 1) * filters, np.float32)
-    left, gated = np.empty(2 * filters, np.float32), np.empty(filters, np.float32)
-    for block, dilation in enumerate(layers.dilations):
+def _advance_pixel(layers: StackedWeights, dilations: NDArray, cache: _Cache, x: int) -> None:
+    """Run the horizontal stack and the head on column `x` of the current row."""
+    radius, at = layers.horizontal.shape[1] - 1, cache.vertical.shape[1] - 1 + x
+    for block in range(len(dilations)):
+        inputs, left, result = cache.horizontal[block], cache.links[block, x], cache.horizontal[block + 1, at]
         for j in range(radius + 1):
-            _copy(cache[block, pad + x + (j - radius) * dilation], patch[j * filters :])
-        np.dot(patch, layers.horizontal[block], left)
-        _add(left, layers.horizontal_bias[block])
-        _add(left, links[block, x])
-        _gate(left, gated)
-        result = cache[block + 1, pad + x]
-        np.dot(gated, layers.output[block], result)
-        _add(result, layers.output_bias[block])
-        _add(result, cache[block, pad + x])
-
-
-@compiled
-def _add_head(layers: StackedWeights, features: NDArray, logits: NDArray) -> None:
-    _add(logits, layers.head_bias)
-    for i, feature in enumerate(features):
-        for j in range(len(logits)):
-            logits[j] += max(feature, np.float32(0)) * layers.head[i, j]
+            for half in range(2):
+                add_product(
+                    left[half],
+                    inputs[at + (j - radius) * dilations[block]],
+                    layers.horizontal[block, j, half],
+                )
+        _gate(left, cache.gated)
+        _sum(inputs[at], layers.output_bias[block], result)
+        add_product(result, cache.gated, layers.output[block])
+    features = cache.horizontal[len(dilations), at]
+    for i in range(len(features)):
+        cache.gated[i] = max(features[i], np.float32(0))
+    _copy(layers.head_bias, cache.logits)
+    add_product(cache.logits, cache.gated, layers.head)
 
 
 @compiled
 def _choose(logits: NDArray, uniform: float, temperature: float) -> int:
     """Invert the cumulative distribution. A class of weight zero is never returned."""
-    cumulative, largest, total = np.empty(len(logits)), logits.max(), 0.0
-    for i, logit in enumerate(logits):
-        total += math.exp((logit - largest) / temperature)
-        cumulative[i] = total
-    chosen = 0
-    while cumulative[chosen] <= uniform * total:
+    largest, total = logits[0], 0.0
+    for i in range(len(logits)):
+        largest = max(largest, logits[i])
+    for i in range(len(logits)):
+        total += math.exp((logits[i] - largest) / temperature)
+    chosen, cumulative = -1, 0.0
+    while cumulative <= uniform * total:
         chosen += 1
+        cumulative += math.exp((logits[chosen] - largest) / temperature)
     return chosen
 
 
@@ -179,16 +262,16 @@ def _copy(source: NDArray, target: NDArray) -> None:
 
 
 @compiled
-def _add(total: NDArray, term: NDArray) -> None:
+def _sum(first: NDArray, second: NDArray, total: NDArray) -> None:
     for i in range(len(total)):
-        total[i] += term[i]
+        total[i] = first[i] + second[i]
 
 
 @compiled
 def _gate(features: NDArray, gated: NDArray) -> None:
-    half, opening = np.float32(0.5), features[len(gated) :]
+    half, value, opening = np.float32(0.5), features[0], features[1]
     for i in range(len(gated)):
-        gated[i] = _tanh(features[i]) * (half + half * _tanh(half * opening[i]))  # the sigmoid, by tanh
+        gated[i] = _tanh(value[i]) * (half + half * _tanh(half * opening[i]))  # the sigmoid, by tanh
 
 
 @compiled

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
+from functools import partial
 from pathlib import Path
 from threading import Event
+from typing import Self
 
 import numpy as np
 import torch
@@ -13,13 +16,18 @@ from torch.nn.functional import cross_entropy
 from lulc_explorer.core.files import StrPath
 from lulc_explorer.errors import ModelError
 from lulc_explorer.legend import UNKNOWN, Legend
-from lulc_explorer.models.pixelcnn import cached
-from lulc_explorer.models.pixelcnn.config import OTHER_WAYS, PixelCNNConfig
+from lulc_explorer.models.devices import Gpus
+from lulc_explorer.models.pixelcnn.cached import GROUP, CompiledSampler
+from lulc_explorer.models.pixelcnn.config import PixelCNNConfig
+from lulc_explorer.models.pixelcnn.graphed import GraphedSampler
+from lulc_explorer.models.pixelcnn.matching import match_classes, nearest_classes, same_classes
 from lulc_explorer.models.pixelcnn.network import PixelConstrainedCNN
-from lulc_explorer.models.pixelcnn.windows import GROUP, Filler
+from lulc_explorer.models.pixelcnn.windows import Filler, TileSampler
 from lulc_explorer.models.protocol import Batch, Problem, batches
 from lulc_explorer.models.weights import Weights
 
+# A GPU takes seconds to start, and then as long over a few members as over a thousand.
+GPU_MEMBERS, GPU_PIXELS = 64, 500_000
 SHIPPED_WEIGHTS = Path(__file__).with_name("small.safetensors")
 
 
@@ -38,38 +46,57 @@ class PixelCNN:
     def __init__(self, weights: StrPath = SHIPPED_WEIGHTS) -> None:
         stored = Weights.read(weights)
         self.weights_hash, self.config = stored.hash, PixelCNNConfig.of(stored)
-        self.context = self.config.tile // 2
+        self.context, self.device = self.config.smallest_tile // 2, "auto"
         self.network = stored.restore(lambda: PixelConstrainedCNN(self.config))
-        self.layers = cached.flatten(self.network.autoregressive)
-        self._seen = np.flatnonzero(self.network.seen.numpy())
+        self._seen = self.network.seen.numpy() > 0
+        self._compiled, self._gpus = (
+            CompiledSampler(self.network),
+            Gpus(partial(GraphedSampler, self.network)),
+        )
+
+    def on_device(self, device: str) -> Self:
+        moved = copy(self)
+        moved.device = device
+        return moved
 
     def check(self, legend: Legend, pixel_size: float | None) -> None:
         self.config.check(legend, pixel_size)
 
     def sample(self, problem: Problem, seed: int, temperature: float, cancel: Event) -> Iterator[Batch]:
         self.check(problem.legend, problem.pixel_size)
-        own = self.config.legend.index(problem.legend.codes)
-        allowed = np.intersect1d(own[problem.allowed], self._seen)
-        if not allowed.size:
-            raise ModelError(f"These pixelcnn weights have met none of the classes allowed, so {OTHER_WAYS}.")
-        theirs = np.full(UNKNOWN + 1, UNKNOWN, np.uint8)
-        theirs[own] = np.arange(len(own))
-        classes = self._as_context(self.config.translate(problem.fair_sample, problem.legend))
-        over = Event()
+        config, visible, fill = self.config, problem.fair_sample, problem.fill
+        match = match_classes(config, self._seen, problem.legend, visible, problem.allowed)
+        theirs, said = match.inverse(problem.classes, fill, problem.allowed), match.diagnostics(config)
+        allowed = np.flatnonzero(theirs[:, 0] != UNKNOWN)
+        conditions, over = config.conditions(problem.pixel_size, foreign=match.foreign), Event()
 
         def stopped() -> bool:
             return cancel.is_set() or over.is_set()
 
-        filler = Filler(self.network, self.layers, classes, problem.fill, allowed, seed, temperature, stopped)
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            try:
-                for batch in batches(problem.members, first=GROUP, largest=8 * GROUP):
-                    drawn = np.concatenate(list(pool.map(filler.complete, batch[::GROUP])))[: len(batch)]
-                    if cancel.is_set():
-                        return
-                    yield Batch(np.where(problem.fill, theirs[drawn], problem.classes))
-            finally:
-                over.set()  # or Ctrl-C would wait for the members under way
+        def run(sampler: TileSampler, together: int, most: int) -> Iterator[Batch]:
+            filler = Filler(
+                config, sampler, match.table[visible], fill, allowed, conditions, seed, temperature, stopped
+            )
+            with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+                try:
+                    for batch in batches(problem.members, first=together, largest=most):
+                        parts = [batch[first : first + together] for first in range(0, len(batch), together)]
+                        drawn = np.concatenate(list(pool.map(filler.complete, parts)))
+                        if cancel.is_set():
+                            return
+                        members = np.repeat(problem.classes[None], len(batch), axis=0)
+                        members[:, fill] = np.take_along_axis(theirs, drawn[:, fill], axis=0)
+                        yield Batch(members, said)
+                except (KeyboardInterrupt, GeneratorExit):
+                    over.set()  # or it would wait for the members under way
+                    raise
+
+        yield from self._gpus.sample_on(
+            self.device,
+            worthwhile=problem.members >= GPU_MEMBERS and problem.members * int(fill.sum()) >= GPU_PIXELS,
+            on_gpu=lambda sampler: run(sampler, sampler.capacity, sampler.capacity),
+            on_cpu=lambda: run(self._compiled, GROUP, 8 * GROUP),
+        )
 
     @torch.inference_mode()
     def log_prob(self, tiles: NDArray[np.uint8], legend: Legend, pixel_size: float | None) -> NDArray:
@@ -78,24 +105,24 @@ class PixelCNN:
         `tiles` holds indices into `legend`, shaped (tile, y, x). Unknown pixels are left out.
         """
         self.check(legend, pixel_size)
-        indices = torch.from_numpy(self.config.translate(tiles, legend)).long()
-        prior = self.network.auxiliary(torch.full((1, *tiles.shape[1:]), UNKNOWN))
+        config, nothing = self.config, np.full((1, *tiles.shape[1:]), UNKNOWN, np.uint8)
+        match = same_classes(config, legend)
+        if config.legend.is_nlcd and (not legend.is_nlcd or UNKNOWN in match.table[: len(legend)]):
+            # By the legend alone, so that a tile's score does not depend on the others.
+            match = nearest_classes(config, self._seen, legend, nothing, np.ones(len(legend), bool))
+        if match.merged:
+            raise ModelError(
+                f"pixelcnn can score {len(legend) - match.merged} classes and this legend has {len(legend)}, "
+                "so merge some, or use the neighborhood model."
+            )
+        conditions = config.conditions(pixel_size, foreign=match.foreign)
+        prior, guide = self.network.auxiliary(torch.from_numpy(nothing), torch.from_numpy(conditions[None]))
+        if match.foreign:
+            prior[:, np.setdiff1d(np.arange(config.classes), match.table)] = -torch.inf
         nats = [
             cross_entropy(
-                self.network.autoregressive(part) + prior, part, ignore_index=UNKNOWN, reduction="none"
+                self.network.autoregressive(part, guide) + prior, part, ignore_index=UNKNOWN, reduction="none"
             )
-            for part in indices.split(16)
+            for part in torch.from_numpy(match.table[tiles]).long().split(16)
         ]
         return -torch.cat(nats).double().sum((1, 2)).numpy()
-
-    def _as_context(self, classes: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        """Erase classes that training never met, or refuse a map on which they matter."""
-        visible = classes != UNKNOWN
-        unseen = visible & ~np.isin(classes, self._seen)
-        if unseen.sum() > self.config.most_unseen * visible.sum():
-            entry = self.config.legend.classes[np.bincount(classes[unseen]).argmax()]
-            raise ModelError(
-                f"These pixelcnn weights never met class {entry.code} ({entry.name}) in training, "
-                f"and it is common here, so {OTHER_WAYS}."
-            )
-        return np.where(unseen, np.uint8(UNKNOWN), classes)

@@ -1,18 +1,22 @@
 """The PixelConstrainedCNN: a gated autoregressive network and an auxiliary ResNet, whose logits add.
 
-Both take class indices shaped (tile, y, x), where `UNKNOWN` is a pixel that they cannot see.
+Both take class indices shaped (tile, y, x), where `UNKNOWN` is a pixel that they cannot see. In general
+networks, the auxiliary one also hands the other a guide: features of what is observed all around each pixel.
 """
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lulc_explorer.models.pixelcnn.config import PixelCNNConfig
+from lulc_explorer.models.pixelcnn.config import CONDITIONS, PixelCNNConfig
 
 
 def one_hot(indices: Tensor, classes: int) -> Tensor:
     """Shaped (tile, class, y, x), and all zero at an unknown pixel, like the padding beyond a tile."""
-    return (indices[:, None] == torch.arange(classes, device=indices.device)[:, None, None]).float()
+    # The classes lie last in memory, which every later layer keeps and convolutions are fastest with.
+    return (indices[..., None] == torch.arange(classes, device=indices.device)).float().permute(0, 3, 1, 2)
 
 
 def gate(features: Tensor) -> Tensor:
@@ -23,18 +27,18 @@ def gate(features: Tensor) -> Tensor:
 class GatedBlock(nn.Module):
     """One layer of two stacks: the vertical has seen the rows above, the horizontal also the row so far.
 
-    Kernels are stored whole, as the paper counts them. Their half that faces later pixels is cut off
-    before each convolution, which equals masking it and saves the multiplications by zero.
+    Kernels may be stored `whole`, as the paper counts them. Their half that faces later pixels is then cut
+    off before each convolution, which equals masking it and saves the multiplications by zero.
     """
 
-    def __init__(self, filters: int, kernel: int, dilation: int) -> None:
+    def __init__(self, filters: int, kernel: int, dilation: int, *, whole: bool) -> None:
         super().__init__()
         self.taps = kernel // 2 + 1
         self.dilation = dilation
         self.reach = kernel // 2 * dilation
-        self.vertical = nn.Conv2d(filters, 2 * filters, kernel)
+        self.vertical = nn.Conv2d(filters, 2 * filters, (kernel if whole else self.taps, kernel))
         self.link = nn.Conv2d(2 * filters, 2 * filters, 1)
-        self.horizontal = nn.Conv2d(filters, 2 * filters, (1, kernel))
+        self.horizontal = nn.Conv2d(filters, 2 * filters, (1, kernel if whole else self.taps))
         self.output = nn.Conv2d(filters, filters, 1)
 
     @property
@@ -63,33 +67,45 @@ class Autoregressive(nn.Module):
         super().__init__()
         self.embedding = nn.Conv2d(config.classes, config.filters, 1, bias=False)
         self.blocks = nn.ModuleList(
-            GatedBlock(config.filters, config.kernel, step) for step in config.dilations
+            GatedBlock(config.filters, config.kernel, step, whole=not config.general)
+            for step in config.dilations
         )
         self.head = nn.Conv2d(config.filters, config.classes, 1)
         nn.init.normal_(self.embedding.weight)
 
-    def forward(self, indices: Tensor) -> Tensor:
+    def forward(self, indices: Tensor, guide: Tensor | float = 0.0) -> Tensor:
         embedded = self.embedding(one_hot(indices, self.embedding.in_channels))
         # Shifting by one row, and by one column, is what keeps each pixel from seeing itself.
-        vertical = functional.pad(embedded, (0, 0, 1, -1))
-        horizontal = functional.pad(embedded, (1, -1))
+        vertical = functional.pad(embedded, (0, 0, 1, -1)) + guide
+        horizontal = functional.pad(embedded, (1, -1)) + guide
         for block in self.blocks:
             vertical, horizontal = block(vertical, horizontal)
         return self.head(horizontal.relu())
 
 
 class ResidualBlock(nn.Module):
-    """1 x 1, k x k and 1 x 1 convolutions, then squeeze-and-excite, which sees the whole tile."""
+    """1 x 1, k x k and 1 x 1 convolutions, then squeeze-and-excite, which sees the whole tile.
+
+    General networks have no batch normalisation, since its statistics would differ with the size of tile.
+    """
 
     def __init__(self, config: PixelCNNConfig, dilation: int) -> None:
         super().__init__()
-        filters, kernel, squeezed = config.filters, config.kernel, config.squeezed
+        filters, kernel, squeezed = config.auxiliary_filters or config.filters, config.kernel, config.squeezed
+        norm = nn.Identity if config.general else nn.BatchNorm2d
         self.body = nn.Sequential(
-            nn.Conv2d(filters, filters, 1, bias=False),
-            nn.BatchNorm2d(filters),
+            nn.Conv2d(filters, filters, 1, bias=config.general),
+            norm(filters),
             nn.ReLU(inplace=True),
-            nn.Conv2d(filters, filters, kernel, padding="same", dilation=dilation, bias=False),
-            nn.BatchNorm2d(filters),
+            nn.Conv2d(
+                filters,
+                filters,
+                kernel,
+                padding=kernel // 2 * dilation,
+                dilation=dilation,
+                bias=config.general,
+            ),
+            norm(filters),
             nn.ReLU(inplace=True),
             nn.Conv2d(filters, filters, 1),
         )
@@ -103,16 +119,38 @@ class ResidualBlock(nn.Module):
 
 
 class Auxiliary(nn.Module):
-    """Logits for each pixel from the observed pixels on every side of it."""
+    """Logits and a guide for each pixel, from the observed pixels on every side of it."""
 
     def __init__(self, config: PixelCNNConfig) -> None:
         super().__init__()
-        self.input = nn.Conv2d(config.classes, config.filters, config.kernel, padding="same")
-        self.blocks = nn.Sequential(*(ResidualBlock(config, step) for step in config.dilations))
-        self.head = nn.Conv2d(config.filters, config.classes, 1)
+        self.config, filters = config, config.auxiliary_filters or config.filters
+        self.input = nn.Conv2d(
+            config.classes + CONDITIONS * config.general, filters, config.kernel, padding="same"
+        )
+        dilations = config.auxiliary_dilations or config.dilations
+        self.blocks = nn.Sequential(*(ResidualBlock(config, step) for step in dilations))
+        self.head = nn.Conv2d(filters, config.classes, 1)
+        self.guide = nn.Conv2d(filters, config.filters, 1) if config.general else None
 
-    def forward(self, observed: Tensor) -> Tensor:
-        return self.head(self.blocks(self.input(one_hot(observed, self.input.in_channels))).relu())
+    def forward(self, observed: Tensor, conditions: Tensor) -> tuple[Tensor, Tensor | float]:
+        planes = one_hot(observed, self.config.classes)
+        if self.config.general:
+            told = conditions[:, None, None].expand(*observed.shape, -1)
+            planes = torch.cat([planes.permute(0, 2, 3, 1), told], 3).permute(0, 3, 1, 2)
+        features = self.blocks(self.input(planes)).relu()
+        return self.head(features), self.guide(features) if self.guide else 0.0
+
+    @torch.inference_mode()
+    def advice(self, observed: NDArray[np.uint8], conditions: NDArray[np.float32]) -> Tensor:
+        """The logits and then the guide, as the samplers read them: shaped (tile, y, x, feature)."""
+        device, classes = self.head.weight.device, self.config.classes
+        logits, guide = self(
+            torch.tensor(observed, device=device), torch.tensor(conditions[None], device=device)
+        )
+        advice = logits.new_empty(*observed.shape, classes + self.config.filters)
+        planes = advice.permute(0, 3, 1, 2)
+        planes[:, :classes], planes[:, classes:] = logits, guide
+        return advice
 
 
 class PixelConstrainedCNN(nn.Module):
@@ -127,9 +165,13 @@ class PixelConstrainedCNN(nn.Module):
         self.auxiliary = Auxiliary(config)
         self.register_buffer("seen", torch.zeros(config.classes, dtype=torch.int64))
 
-    def forward(self, tiles: Tensor, observed: Tensor) -> tuple[Tensor, Tensor]:
-        """The summed logits and the auxiliary ones alone. `observed` is `tiles` with its hole unknown."""
+    def forward(self, tiles: Tensor, observed: Tensor, conditions: Tensor) -> tuple[Tensor, Tensor]:
+        """The summed logits and the auxiliary ones alone.
+
+        `observed` is `tiles` with its hole unknown, and `conditions` has a row of the config's for each tile.
+        """
         if self.training:
-            self.seen |= torch.isin(torch.arange(len(self.seen), device=tiles.device), tiles)
-        auxiliary = self.auxiliary(observed)
-        return self.autoregressive(tiles) + auxiliary, auxiliary
+            met = one_hot(tiles, len(self.seen)).amax((2, 3)) > conditions[:, -1:]  # not in a foreign map
+            self.seen |= met.any(0)
+        auxiliary, guide = self.auxiliary(observed, conditions)
+        return self.autoregressive(tiles, guide).float() + auxiliary, auxiliary

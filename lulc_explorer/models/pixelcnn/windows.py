@@ -3,23 +3,26 @@
 import itertools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy import ndimage
+from torch import Tensor
 
 from lulc_explorer.core.window import Flags, Window
 from lulc_explorer.legend import UNKNOWN
-from lulc_explorer.models.pixelcnn import cached
+from lulc_explorer.models.pixelcnn.cached import GROUP, OpenTiles
 from lulc_explorer.models.pixelcnn.config import PixelCNNConfig
-from lulc_explorer.models.pixelcnn.network import PixelConstrainedCNN
-
-GROUP = 4
-"""Members go through the networks this many at a time, never fewer, so rounding cannot depend on a count."""
 
 FLIPS = np.arange(4)
+
+
+class TileSampler(Protocol):
+    def advise(self, observed: NDArray[np.uint8], conditions: NDArray[np.float32], /) -> Tensor: ...
+
+    def draw(self, tiles: OpenTiles, advice: Tensor) -> None: ...
 
 
 class PlannedTile(NamedTuple):
@@ -34,54 +37,65 @@ class Filler:
 
     def __init__(
         self,
-        network: PixelConstrainedCNN,
-        layers: cached.StackedWeights,
+        config: PixelCNNConfig,
+        sampler: TileSampler,
         classes: NDArray[np.uint8],
         fill: Flags,
         allowed: NDArray[np.integer],
+        conditions: NDArray[np.float32],
         seed: int,
         temperature: float,
         stopped: Callable[[], bool],
     ) -> None:
-        self._network, self._layers, config = network, layers, network.config
-        self._seed, self._temperature, self._stopped = seed, float(temperature), stopped
+        self._config, self._sampler, self._conditions = config, sampler, conditions
+        self._seed, self._temperature, self._stopped = seed, float(temperature) * config.temperature, stopped
         self._barrier = np.full(config.classes, -np.inf, np.float32)
         self._barrier[allowed] = 0
         # A map smaller than a tile is set in the middle of unknown land.
-        lacking = [max(config.tile - length, 0) for length in classes.shape]
+        lacking = [max(config.smallest_tile - length, 0) for length in classes.shape]
         padding = [(count // 2, count - count // 2) for count in lacking]
         self._map = Window.at([before for before, _ in padding], classes.shape)
         self._classes = np.pad(classes, padding, constant_values=UNKNOWN)
         self._plan = plan_windows(config, np.pad(fill, padding), self._classes != UNKNOWN)
-        # All members see the same first window, so the auxiliary network reads it once, in each flip.
-        self._first = [
-            self._auxiliary(flip(self._classes[None, *window], FLIPS)) for window, _ in self._plan[:1]
-        ]
+        self._turns = np.random.default_rng(seed).integers(12, size=len(self._plan))
+        self._first: dict[int, Tensor] = {}
 
-    def complete(self, first_member: int) -> NDArray[np.uint8]:
-        """The `GROUP` members from this one on, unfinished if the run is cancelled."""
-        rng = np.random.default_rng([self._seed, first_member])
-        members = np.repeat(self._classes[None], GROUP, axis=0)
+    def complete(self, members: range) -> NDArray[np.uint8]:
+        """These members, from the first of a group on. They are unfinished if the run is cancelled."""
+        config, starts = self._config, np.array(members[::GROUP])
+        rngs = [np.random.default_rng([self._seed, start, 1]) for start in starts]
+        noise = np.concatenate([rng.standard_normal((GROUP, 1 + config.classes)) for rng in rngs])
+        temperatures = self._temperature * np.exp(config.temperature_spread * noise[:, 0])
+        offsets = (self._barrier + config.class_spread * noise[:, 1:]).astype(np.float32)
+        maps = np.repeat(self._classes[None], len(noise), axis=0)
         for number, (window, core) in enumerate(self._plan):
             if self._stopped():
                 break
-            tiles = members[:, *window]
-            flips = rng.choice(grounded_flips(self._network.config, core, tiles[0] != UNKNOWN), GROUP)
-            tiles = flip(tiles, flips)
-            logits = self._auxiliary(tiles) if number else self._first[0][flips]
-            fill = flip(core[None], flips)
-            cached.draw(self._layers, tiles, fill, logits, rng.random(tiles.shape), self._temperature)
-            members[:, *window] = flip(tiles, flips)
-        return members[:, *self._map]
+            # The groups take the flips by turns. A group shares one, so that it can go in step.
+            options = grounded_flips(config, core, maps[0][window] != UNKNOWN)
+            flips = options[(starts // GROUP + self._turns[number]) % len(options)].repeat(GROUP)
+            classes = flip(maps[:, *window], flips)
+            if number:
+                advice, sources = self._sampler.advise(classes, self._conditions), np.arange(len(maps))
+            else:
+                used, sources = np.unique(flips, return_inverse=True)
+                advice = torch.cat([self._first_advice(each) for each in used.tolist()])
+            uniforms = np.concatenate([rng.random((GROUP, np.count_nonzero(core))) for rng in rngs])
+            fill = flip(core[None], FLIPS)[flips]
+            self._sampler.draw(OpenTiles(classes, fill, uniforms, sources, offsets, temperatures), advice)
+            maps[:, *window] = flip(classes, flips)
+        return maps[: len(members), *self._map]
 
-    @torch.inference_mode()
-    def _auxiliary(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
-        logits = self._network.auxiliary(torch.from_numpy(tiles))
-        return logits.permute(0, 2, 3, 1).contiguous().numpy() + self._barrier
+    def _first_advice(self, flipped: int) -> Tensor:
+        """All members see the same first window, so the auxiliary network reads it once in each flip."""
+        if flipped not in self._first:
+            tile = flip(self._classes[None, *self._plan[0].window], np.array([flipped]))
+            self._first[flipped] = self._sampler.advise(tile, self._conditions).cpu()
+        return self._first[flipped]
 
 
 def plan_windows(config: PixelCNNConfig, fill: Flags, visible: Flags) -> list[PlannedTile]:
-    """Windows that between them draw each pixel of `fill` once, on a map no smaller than a tile.
+    """Windows that between them draw each pixel of `fill` once, on a map no smaller than the smallest tile.
 
     Those nearest to visible land come first, so the land on every side of a large mask is carried inwards.
     """
@@ -89,7 +103,7 @@ def plan_windows(config: PixelCNNConfig, fill: Flags, visible: Flags) -> list[Pl
     spans = itertools.product(_spans(config, fill), _spans(config, fill.T))
     planned = []
     for (rows, core_rows), (columns, core_columns) in spans:
-        core = np.zeros((config.tile, config.tile), bool)
+        core = np.zeros(Window(rows, columns).shape, bool)
         core[core_rows, core_columns] = fill[rows, columns][core_rows, core_columns]
         if core.any():
             planned.append(PlannedTile(Window(rows, columns), core))
@@ -102,19 +116,24 @@ def _spans(config: PixelCNNConfig, fill: Flags) -> list[tuple[slice, slice]]:
     if not found.size:
         return []
     first, last = found[0], found[-1] + 1
-    count = 1 if len(fill) == config.tile else math.ceil((last - first) / config.core)
+    count = 1 if len(fill) <= config.tile else math.ceil((last - first) / config.core)
     spans = []
     for start, stop in itertools.pairwise(np.linspace(first, last, count + 1).round().astype(int).tolist()):
-        corner = min(max((start + stop - config.tile) // 2, 0), len(fill) - config.tile)
-        spans.append((slice(corner, corner + config.tile), slice(start - corner, stop - corner)))
+        length = min(
+            max(stop - start + config.tile - config.core, config.smallest_tile), config.tile, len(fill)
+        )
+        corner = min(max((start + stop - length) // 2, 0), len(fill) - length)
+        spans.append((slice(corner, corner + length), slice(start - corner, stop - corner)))
     return spans
 
 
 def flip(tiles: NDArray, flips: NDArray[np.integer]) -> NDArray:
     """Mirror each tile top to bottom if bit 0 of its flip is set, and left to right if bit 1 is."""
-    flips = flips[:, None, None]
-    tiles = np.where(flips & 1, tiles[:, ::-1], tiles)
-    return np.ascontiguousarray(np.where(flips & 2, tiles[:, :, ::-1], tiles))
+    tiles = np.broadcast_to(tiles, (len(flips), *tiles.shape[1:])).copy()
+    down, across = flips & 1 > 0, flips & 2 > 0
+    tiles[down] = tiles[down, ::-1]
+    tiles[across] = tiles[across, :, ::-1]
+    return tiles
 
 
 def grounded_flips(config: PixelCNNConfig, fill: Flags, known: Flags) -> NDArray[np.integer]:

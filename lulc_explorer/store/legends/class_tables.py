@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
@@ -59,9 +59,7 @@ class ClassTable:
         greys = all(color[1:3] == color[3:5] == color[5:] for color in colors)
         if greys or 2 * len(set(colors)) < len(colors):
             return legend
-        classes = (
-            LandClass(old.code, old.name, new) for old, new in zip(legend.classes, colors, strict=True)
-        )
+        classes = (replace(old, color=new) for old, new in zip(legend.classes, colors, strict=True))
         return Legend(legend.name, tuple(classes), legend.groups)
 
     def _real_names(self) -> dict[int, str]:

@@ -11,7 +11,7 @@ from PIL import ImageColor
 
 from lulc_explorer.core.files import StrPath
 from lulc_explorer.errors import LegendError
-from lulc_explorer.legend import LARGEST_CODE, MAX_CLASSES, LandClass, Legend
+from lulc_explorer.legend import LARGEST_CODE, MAX_CLASSES, NLCD, LandClass, Legend
 from lulc_explorer.store.legends.class_tables import ClassTable, means_nodata
 from lulc_explorer.store.legends.published import BUILT_IN_LEGENDS
 from lulc_explorer.store.messages import listed, reading
@@ -30,6 +30,7 @@ _TITLES = {
     "red": "red r",
     "green": "green g",
     "blue": "blue b",
+    "nlcd": "nlcd nearestnlcd nearestnlcdclass nlcdcode nlcdclass nlcdequivalent",
     "group": "group groups",
     "developed": "developed isdeveloped",
     "water": "water iswater",
@@ -44,7 +45,8 @@ _COLOUR_MAP_LINE = re.compile(r"(-?[\d.]+)" + r"[ ,\t]+(\d+)" * 3 + r"(?:[ ,\t]+
 def read_legend(source: LegendSource) -> Legend:
     """A legend by its built-in name, or from a CSV file or a QGIS style or colour map.
 
-    A CSV file has the columns ``code`` and ``name``, and may have ``color``, and either ``group`` or the yes
+    A CSV file has the columns ``code`` and ``name``, and may have ``color``, ``nlcd`` (the nearest NLCD
+    class), and either ``group`` or the yes
     and no columns ``developed``, ``water`` and ``wetland``.
     """
     if isinstance(source, Legend):
@@ -169,7 +171,10 @@ def _legend(records: Records, name: str) -> Legend:
             continue  # such values are always nodata
         default, color = LandClass.unnamed(code), _color(record, where)
         entry = LandClass(
-            code, " ".join(record.get("name", "").split()) or default.name, color or default.color
+            code,
+            " ".join(record.get("name", "").split()) or default.name,
+            color or default.color,
+            _nearest(record, where),
         )
         if classes.setdefault(code, entry) != entry:
             raise LegendError(f"{where} lists code {code} a second time.")
@@ -185,6 +190,7 @@ def _legend(records: Records, name: str) -> Legend:
         return Legend(name, tuple(classes.values()), stated)
     for official in published.classes:
         own = classes.get(official.code, official)
+        own = replace(own, nlcd=own.nlcd or official.nlcd)
         classes[official.code] = own if official.code in coloured else replace(own, color=official.color)
     return Legend(published.name, tuple(classes.values()), {**published.groups, **stated})
 
@@ -199,6 +205,17 @@ def _color(record: dict[str, str], where: str) -> str | None:
         return "#" + bytes(ImageColor.getrgb(re.sub(r"(?i)^(?=[0-9a-f]{6}$)", "#", text))[:3]).hex()
     except ValueError as error:
         raise LegendError(f"{where} has the colour {text!r}, so write it as #rrggbb.") from error
+
+
+def _nearest(record: dict[str, str], where: str) -> int | None:
+    text = " ".join(record.get("nlcd", "").split())
+    if text.casefold() in {*_NO, "na", "n/a", "nan", "none", "null"}:
+        return None
+    whole = _WHOLE.fullmatch(text)
+    for entry in NLCD.classes:
+        if int(whole[1]) == entry.code if whole else _plain(text) == _plain(entry.name):
+            return entry.code
+    raise LegendError(f"{where} has {text!r} under nlcd, so write the code of an NLCD class, or nothing.")
 
 
 def _memberships(record: dict[str, str], where: str) -> Iterable[tuple[str, bool]]:

@@ -1,7 +1,7 @@
 """Which of a raster's values are classes and which nodata, what legend they follow, and merging them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -269,7 +269,7 @@ def merge_classes(pixels: Windowed, legend: Legend, merges: Merges) -> tuple[Win
     A group such as ``developed`` is dropped if a merged class lies partly in it, so that it is asked for.
     """
     new_code: dict[int, int] = {}
-    classes = []
+    classes, nearest = [], legend.nearest_nlcd
     for name, selection in merge_pairs(merges):
         members = legend.select(selection)
         if not members:
@@ -277,8 +277,11 @@ def merge_classes(pixels: Windowed, legend: Legend, merges: Merges) -> tuple[Win
         if twice := new_code.keys() & set(members):
             raise LegendError(f"Class {min(twice)} is in two merged classes, one of them {name!r}.")
         new_code |= dict.fromkeys(members, members[0])
-        classes.append(LandClass(members[0], name, legend[members[0]].color))
-    classes += [entry for entry in legend.classes if entry.code not in new_code]
+        middle = members[(len(members) - 1) // 2]
+        classes.append(LandClass(members[0], name, legend[members[0]].color, nearest.get(middle)))
+    classes += [
+        replace(entry, nlcd=nearest.get(entry.code)) for entry in legend.classes if entry.code not in new_code
+    ]
     groups = {
         name: tuple(new_code.get(code, code) for code in group)
         for name, group in legend.groups.items()

@@ -19,13 +19,13 @@ _LEGENDS = {
     "raleigh": tabulated(
         "Raleigh land classes",
         """
-        1 d9584a Developed
-        2 dcd939 Agriculture
-        3 dfdfc2 Herbaceous
-        4 ccb879 Shrubland
-        5 4f9153 Forest
-        6 466b9f Water
-        7 b3ac9f Sediment
+        1 d9584a 22 Developed
+        2 dcd939 82 Agriculture
+        3 dfdfc2 71 Herbaceous
+        4 ccb879 52 Shrubland
+        5 4f9153 41 Forest
+        6 466b9f 11 Water
+        7 b3ac9f 31 Sediment
         """,
         developed=(1,),
         water=(6,),
@@ -37,9 +37,9 @@ _LEGENDS = {
     "plum_island": tabulated(
         "Plum Island land use",
         """
-        1 4f9153 Forest
-        2 d9584a Built
-        3 dfdfc2 Other
+        1 4f9153 41 Forest
+        2 d9584a 22 Built
+        3 dfdfc2 81 Other
         """,
         developed=(2,),
         water=(),

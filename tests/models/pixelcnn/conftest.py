@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from lulc_explorer.legend import NLCD, UNKNOWN
+from lulc_explorer.legend import ALASKA_CODES, NLCD, UNKNOWN
 from lulc_explorer.models import Problem
 from lulc_explorer.models.pixelcnn import PixelCNN
 from lulc_explorer.models.pixelcnn.config import PixelCNNConfig
@@ -18,13 +18,24 @@ def model():
 
 @pytest.fixture(scope="session")
 def random_network():
-    def build(filters, kernel, dilations, classes=20):
-        with torch.random.fork_rng():
+    def build(filters, kernel, dilations, classes=20, **more):
+        with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
-            config = PixelCNNConfig(filters, kernel, dilations, NLCD.only([41, 82]), 90.0, classes)
+            legend = NLCD.only(NLCD.codes[:classes])
+            config = PixelCNNConfig(filters, kernel, dilations, legend, 90.0, classes, **more)
             return PixelConstrainedCNN(config).eval()
 
     return build
+
+
+@pytest.fixture(scope="session")
+def general(random_network, tmp_path_factory):
+    """A small general model with random weights, which has met the conterminous classes."""
+    sizes = {"tile": 56, "core": 32, "auxiliary_filters": 8, "auxiliary_dilations": (1, 4)}
+    network = random_network(16, 3, (1, 2), general=True, class_spread=0.3, temperature_spread=0.1, **sizes)
+    network.seen[:] = torch.from_numpy(~np.isin(NLCD.codes, ALASKA_CODES))
+    network.config.weights(network).write(path := tmp_path_factory.mktemp("pixelcnn") / "general")
+    return PixelCNN(path)
 
 
 @pytest.fixture(scope="session")

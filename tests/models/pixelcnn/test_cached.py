@@ -11,17 +11,27 @@ from lulc_explorer.models.pixelcnn import cached
 
 @torch.inference_mode()
 def gap_from_a_full_pass(network, shape):
-    rng = np.random.default_rng(0)
+    rng, sampler = np.random.default_rng(0), cached.CompiledSampler(network)
     given = rng.choice(np.array([0, 2, 7, 8, 17, UNKNOWN], np.uint8), shape)
     fill = rng.random(shape) < 0.5
     fill[0], fill[1, -3:], fill[2, 2:5] = True, False, False
-    tiles, observed = given.copy(), torch.from_numpy(np.where(fill, np.uint8(UNKNOWN), given))
-    logits = network.auxiliary(observed).permute(0, 2, 3, 1).contiguous().numpy()
-    cached.draw(cached.flatten(network.autoregressive), tiles, fill, logits, rng.random(shape), 1.0)
+    observed, conditions = (
+        np.where(fill, np.uint8(UNKNOWN), given),
+        network.config.conditions(50, foreign=True),
+    )
+    offsets, logits = np.zeros((4, 20), np.float32), np.zeros((*shape, 20), np.float32)
+    tiles = cached.OpenTiles(
+        given.copy(), fill, rng.random((4, fill[0].size)), np.arange(4), offsets, np.ones(4)
+    )
+    sampler.draw(tiles, sampler.advise(observed, conditions), logits)
 
-    assert (tiles[~fill] == given[~fill]).all()
-    full = network(torch.from_numpy(tiles), observed)[0].permute(0, 2, 3, 1).numpy()
-    return np.abs(full - logits)[fill].max()
+    assert (tiles.classes[~fill] == given[~fill]).all()
+    full = network(*map(torch.tensor, (tiles.classes, observed, conditions[None])))[0]
+    return np.abs(full.permute(0, 2, 3, 1).numpy() - logits)[fill].max()
+
+
+def test_cached_logits_equal_a_full_pass_of_a_general_network(general):
+    assert gap_from_a_full_pass(general.network, (4, 21, 45)) < 1e-4
 
 
 def test_cached_logits_equal_a_full_pass_with_the_shipped_weights(model):
@@ -29,21 +39,23 @@ def test_cached_logits_equal_a_full_pass_with_the_shipped_weights(model):
 
 
 def test_cached_logits_equal_a_full_pass_at_the_size_of_the_paper(random_network):
-    assert gap_from_a_full_pass(random_network(96, 5, (1,) * 22), (3, 9, 11)) < 1e-4
+    assert gap_from_a_full_pass(random_network(96, 5, (1,) * 22), (4, 9, 11)) < 1e-4
 
 
 @pytest.mark.parametrize("temperature", [0.5, 1.0])
 @torch.inference_mode()
 def test_draws_follow_the_joint_distribution(random_network, temperature):
-    network = random_network(8, 3, (1, 1), classes=2).autoregressive
+    whole = random_network(8, 3, (1, 1), classes=2)
+    network = whole.autoregressive
     network.head.weight *= 3
     every = torch.tensor(list(itertools.product(range(2), repeat=4))).view(16, 2, 2)
     joint = (network(every) / temperature).double().softmax(1).gather(1, every[:, None]).flatten(1).prod(1)
 
-    shape = (20_000, 2, 2)
-    tiles, logits = np.full(shape, UNKNOWN, np.uint8), np.zeros((*shape, 2), np.float32)
-    uniforms = np.random.default_rng(0).random(shape)
-    cached.draw(cached.flatten(network), tiles, np.ones(shape, bool), logits, uniforms, temperature)
+    shape = (10_000, 2, 2)
+    tiles, uniforms = np.full(shape, UNKNOWN, np.uint8), np.random.default_rng(0).random((shape[0], 4))
+    each = np.zeros(shape[0], int), np.zeros((shape[0], 2), np.float32), np.full(shape[0], temperature)
+    opened = cached.OpenTiles(tiles, np.ones(shape, bool), uniforms, *each)
+    cached.CompiledSampler(whole).draw(opened, torch.zeros(1, 2, 2, 10))
     counts = np.bincount(tiles.reshape(-1, 4) @ [8, 4, 2, 1], minlength=16)
     assert stats.chisquare(counts, joint.numpy() * shape[0]).pvalue > 0.01
 

@@ -36,8 +36,6 @@ def test_the_suggested_coarsening_is_accepted(pixel_size):
     [
         (NLCD, 300.0, "300 m"),
         (NLCD, None, "no CRS"),
-        (Legend("Unnamed classes", ()).including([1, 2, 11]), 30.0, "Unnamed classes"),
-        (NLCD.including([85]), 30.0, "class 85"),
     ],
 )
 def test_no_coarsening_is_offered_where_it_would_not_help(legend, pixel_size, cause):

@@ -118,11 +118,11 @@ def test_an_interrupt_stops_the_members_under_way(complete, monkeypatch):
     assert filler._stopped() and not stopped_before
 
 
-def test_the_auxiliary_network_runs_once_for_a_tile(complete, model):
+def test_the_auxiliary_network_runs_once_for_each_flip_of_a_tile(complete, model):
     calls = []
     with model.network.auxiliary.register_forward_hook(lambda *_: calls.append(1)):
-        complete(*scene(), members=12)
-    assert len(calls) == 1
+        complete(*scene(), members=32)
+    assert len(calls) == 4
 
 
 def test_classes_absent_from_training_are_never_guessed_at(complete):

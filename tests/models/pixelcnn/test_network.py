@@ -5,6 +5,7 @@ from lulc_explorer.legend import UNKNOWN
 from lulc_explorer.training.pixelcnn import PRESETS
 
 SMALL = PRESETS["small"].architecture
+CONDITIONS = torch.tensor(SMALL.conditions(30, foreign=False)).expand(2, -1)
 
 
 def influence(layer, logits_of, y, x):
@@ -41,17 +42,18 @@ def test_a_pixel_sees_every_earlier_pixel_in_reach_and_no_other(
 
 def test_the_auxiliary_network_sees_all_sides(random_network, tiles):
     network = random_network(8, 3, (1,)).auxiliary
-    assert influence(network.input, lambda: network(tiles), 20, 20)[0].all()
+    assert influence(network.input, lambda: network(tiles, CONDITIONS)[0], 20, 20)[0].all()
 
 
 @pytest.mark.parametrize("training", [True, False])
-def test_hidden_pixels_reach_only_the_logits_after_them(random_network, tiles, training):
-    network = random_network(8, 3, (1, 2)).train(training)
+@pytest.mark.parametrize("general", [True, False])
+def test_hidden_pixels_reach_only_the_logits_after_them(random_network, tiles, training, general):
+    network = random_network(8, 3, (1, 2), general=general).train(training)
     observed = tiles.clone()
     observed[:, 10:30, 10:30] = UNKNOWN
     changed = tiles.clone()
     changed[:, 20, 15:30] = (changed[:, 20, 15:30] + 1) % 20
-    (before, auxiliary), (after, same) = network(tiles, observed), network(changed, observed)
+    (before, auxiliary), (after, same) = (network(each, observed, CONDITIONS) for each in (tiles, changed))
 
     assert torch.equal(auxiliary, same)
     assert (before != after).any(1).flatten(1).int().argmax(1).tolist() == [20 * 40 + 16] * 2

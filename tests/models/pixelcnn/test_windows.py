@@ -8,6 +8,7 @@ from lulc_explorer.models.pixelcnn.config import PixelCNNConfig
 from lulc_explorer.models.pixelcnn.windows import grounded_flips, plan_windows
 
 CONFIG = PixelCNNConfig(8, 3, (1,), NLCD, 90.0)
+GENERAL = PixelCNNConfig(8, 3, (1,), NLCD, 30.0, tile=112, core=80, general=True)
 
 
 @given(st.integers(40, 130), st.integers(40, 130), st.sampled_from([0, 0.001, 0.3, 1]), st.integers(0, 99))
@@ -20,6 +21,18 @@ def test_each_pixel_is_drawn_once_with_context_around_it(height, width, share, s
             assert inside.min() >= 8 or span.start == 0
             assert inside.max() < 32 or span.stop == length
     assert (drawn == fill).all()
+
+
+@given(st.integers(40, 260), st.integers(40, 260), st.integers(1, 200), st.integers(0, 99))
+def test_general_windows_fit_the_hole_and_its_margin(height, width, side, corner):
+    fill = np.zeros((height, width), bool)
+    fill[corner % height :, corner % width :][:side, :side] = True
+    drawn, plan = np.zeros(fill.shape, int), plan_windows(GENERAL, fill, ~fill)
+    for window, core in plan:
+        drawn[window] += core
+        assert all(40 <= length <= min(max(side + 32, 40), 112) for length in window.shape)
+    assert (drawn == fill).all()
+    assert len(plan) == 1 or side > 80
 
 
 def test_a_map_of_one_tile_is_one_window():

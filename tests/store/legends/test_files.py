@@ -149,3 +149,23 @@ def test_nodata_is_no_class_of_nlcd(save, write, codes):
 def test_merged_classes_under_nlcd_codes_are_not_nlcd(save):
     legend = read_legend(save("code,name\n11,Water\n21,Developed\n41,Forest\n90,Wetlands\n"))
     assert not legend.is_nlcd and len(legend) == 4
+
+
+def test_a_file_may_name_the_nearest_nlcd_classes(tmp_path):
+    (path := tmp_path / "mine.csv").write_text(
+        "code,name,Nearest NLCD\n1,Town,23\n2,Bog,woody wetlands\n3,Odd,\n"
+    )
+    legend = read_legend(path)
+    assert legend.nearest_nlcd == {1: 23, 2: 90}
+    assert legend.from_json(legend.only([2, 3]).to_json()).nearest_nlcd == {2: 90}
+    path.write_text("code,name,nlcd\n1,Town,25\n")
+    with pytest.raises(LegendError, match=r"Line 2 of mine.csv has '25' under nlcd"):
+        read_legend(path)
+
+
+@pytest.mark.parametrize("name", ["nlcd", "nlcd-1992", "worldcover", "corine", "dynamic-world"])
+def test_built_in_legends_name_every_nearest_nlcd_class(name):
+    legend = read_legend(name)
+    assert list(legend.nearest_nlcd) == legend.codes.tolist()
+    assert {legend.nearest_nlcd[code] for code in legend.groups["water"]} == {11}
+    assert {legend.nearest_nlcd[code] // 10 for code in legend.groups["forest"]} == {4}
