@@ -42,6 +42,8 @@ class Problem:
         line is one pixel wide and connects through corners. Its pixels of `fill` take a class of that group.
     painted
         Those of the `given` pixels that are painted.
+    previews
+        Whether batches that are not `Batch.settled` are welcome.
     """
 
     classes: NDArray[np.uint8]
@@ -54,6 +56,7 @@ class Problem:
     given: Flags | None = None
     lines: Mapping[str, Flags] = field(default_factory=dict)
     painted: Flags | None = None
+    previews: bool = False
 
     @property
     def land(self) -> Land:
@@ -81,11 +84,15 @@ class Batch:
 
     `gains` come with the first batch. For each covariate's name, they give the bits per pixel by which it
     improved the prediction of held-out visible land, and 0 if it was of no use and was left out.
+
+    A model that is slow to settle may first give batches that are not `settled`, if the problem asks for
+    `previews`. Each replaces the last on show, and none counts towards the members.
     """
 
     members: NDArray[np.uint8]
     diagnostics: Mapping[str, str | int | float] = field(default_factory=dict)
     gains: Mapping[str, float] = field(default_factory=dict)
+    settled: bool = True
 
 
 class Inpainter(Protocol):

@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from threading import Event
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from lulc_explorer.core.window import Flags
 from lulc_explorer.errors import ModelError, TooLargeError
@@ -84,15 +84,23 @@ class Lattice:
         """How many latent values the model has: pixels times classes."""
         return self.labels.size * len(self.classes)
 
-    def probabilities(self, draw: Draw, temperature: float) -> NDArray[np.float64]:
-        """The chance of each class at each pixel to fill, given one draw."""
-        logits = np.where(self.allowed, draw.omega @ draw.correlation, -np.inf)
-        return softmax(logits / temperature, axis=1)
+    def probabilities(self, draw: Draw, temperature: float) -> NDArray[np.float32]:
+        """The chance of each class at each pixel to fill, given one draw. It is shaped (pixel, class)."""
+        # Class by class, NumPy's loops are long ones. A matrix product would wake BLAS's threads.
+        omega = np.ascontiguousarray(draw.omega.T, np.float32)
+        logits = np.einsum("jk,ji->ki", draw.correlation.astype(np.float32), omega)
+        logits[~self.allowed] = -np.inf
+        logits -= logits.max(axis=0)
+        logits /= np.float32(np.clip(temperature, 1e-20, 1e20))
+        odds = np.exp(logits, out=logits)
+        odds /= odds.sum(axis=0)
+        return odds.T
 
     def complete(self, probabilities: NDArray, rng: np.random.Generator) -> NDArray[np.uint8]:
         """A label for each pixel to fill."""
-        ladder = probabilities.cumsum(axis=1)
-        return (ladder <= rng.random((len(ladder), 1)) * ladder[:, -1:]).sum(axis=1, dtype=np.uint8)
+        ladder = np.array(list(accumulate(probabilities.T)))  # several times as fast as `cumsum`
+        rungs = ladder[-1] * rng.random(len(probabilities), np.float32)
+        return (ladder <= rungs).sum(axis=0, dtype=np.uint8)
 
     def members(self, completions: list[NDArray[np.uint8]]) -> NDArray[np.uint8]:
         """Completions as maps of the problem's own class indices, as a `Batch` holds them."""
@@ -115,6 +123,8 @@ class BaseSCCAR(ABC):
     def sample(self, problem: Problem, seed: int, temperature: float, cancel: Event) -> Iterator[Batch]:
         lattice = Lattice.from_problem(problem)
         for batch in self._batches(problem, lattice, seed, temperature, cancel):
+            if not (batch.settled or problem.previews):
+                continue
             if lattice.is_skewed:
                 warning = f"{_SKEWED} {batch.diagnostics.get('warning', '')}".strip()
                 batch = replace(batch, diagnostics={**batch.diagnostics, "warning": warning})

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from lulc_explorer.core.measures import adjacency, entropy, modal_share, patch_count
 from lulc_explorer.models.sccar.base import Draw, Lattice
@@ -36,7 +35,7 @@ class Record:
     statistics: list[NDArray[np.float64]] = field(default_factory=list)
     parameters: list[NDArray[np.float64]] = field(default_factory=list)
     divergences: int = 0
-    probability_sum: NDArray[np.float64] | float = 0.0
+    probability_sum: NDArray[np.floating] | float = 0.0
 
     def add(self, draw: Draw) -> None:
         probabilities = self.lattice.probabilities(draw, self.temperature)
@@ -102,7 +101,7 @@ def mixing(values: NDArray) -> tuple[float, float]:
     half = values.shape[1] // 2
     split = np.concatenate([values[:, :half], values[:, -half:]])
     bulk, tails = (
-        ndtri((rankdata(part).reshape(split.shape) - 3 / 8) / (split.size + 1 / 4))
+        ndtri((_ranks(part) - 3 / 8) / (split.size + 1 / 4))
         for part in (split, np.abs(split - np.median(split)))
     )
     between = bulk.mean(axis=1).var(ddof=1)
@@ -113,6 +112,12 @@ def mixing(values: NDArray) -> tuple[float, float]:
     pairs = np.minimum.accumulate(correlation[: half // 2 * 2].reshape(-1, 2).sum(axis=1))
     time = max(2 * pairs[pairs > 0].sum() - 1, 1 / np.log10(split.size))
     return max(_r_hat(bulk), _r_hat(tails)), split.size / time
+
+
+def _ranks(values: NDArray) -> NDArray[np.float64]:
+    """From 1, with ties at their mean. SciPy's own takes half a second to import."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - (counts - 1) / 2)[places].reshape(values.shape)
 
 
 def _r_hat(values: NDArray) -> float:

@@ -4,121 +4,166 @@ A field's broad shapes are far softer than its fine ones, so momentum on the pix
 a crawl. Here each node of each level pushes the tent-shaped patch beneath it, at a scale of its own. That is
 ordinary Hamiltonian Monte Carlo with a multilevel (BPX) inverse mass matrix, at a cost linear in the pixels.
 
-A pyramid is one flat array: the levels from fine to coarse, each shaped (y, x * class).
+A pyramid has a row per node, level by level from the pixels up, and a lane per class.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lulc_explorer.models.sccar.density import Observations, f32, kernel, log_density
+from lulc_explorer.models.sccar.density import (
+    Loadings,
+    Observations,
+    RowBuffers,
+    conclude,
+    inner,
+    kernel,
+    likelihood_row,
+    prepare,
+    prior_row,
+)
+from lulc_explorer.models.sccar.lanes import lane_sum, load, store, zero_row
+
+START, HEIGHT, WIDTH = range(3)
 
 
-def pyramid_levels(shape: tuple[int, ...], classes: int) -> NDArray[np.int64]:
-    """A row per level: where it starts, where it stops, and its height."""
-    (height, width), start, levels = shape, 0, []
-    while True:
-        levels.append((start, start := start + height * width * classes, height))
-        if max(height, width) <= 3:
-            return np.array(levels, np.int64)
-        height, width = height // 2 + 1, width // 2 + 1
+class Coordinates(NamedTuple):
+    """Arrays of one shape, for the parameters or for the fields' pyramid.
+
+    In a pyramid the field is the lowest level of `position`, whose other levels hold a step's displacement.
+    The lowest level of `force` holds one row of pixels at a time.
+    """
+
+    position: NDArray
+    momentum: NDArray
+    scale: NDArray  # the inverse root of the mass
+    force: NDArray
+    squares: NDArray  # the sum of squared forces, while tuning
 
 
-@kernel
-def differentiate(
-    field: NDArray,
-    parameters: NDArray,
-    force: NDArray,
-    d_parameters: NDArray,
-    seen: Observations,
-    levels: NDArray,
-    wanted: bool,
-) -> float:
-    """`log_density`, with the field's gradient summed onto every level of the pyramid `force`."""
-    value = log_density(field, parameters, seen, _level(force, levels, 0), d_parameters, wanted)
-    for level in range(1, len(levels)):
-        _restrict(_level(force, levels, level - 1), _level(force, levels, level), len(parameters))
-    return value
+def pyramid_levels(shape: tuple[int, ...]) -> NDArray[np.int64]:
+    """A row per level: its first node, its height and its width. The last is a lid that never moves."""
+    levels = [(0, *shape)]
+    while len(levels) < 2 or max(levels[-2][1:]) > 3:
+        start, height, width = levels[-1]
+        levels.append((start + height * width, height // 2 + 1, width // 2 + 1))
+    return np.array(levels, np.int64)
 
 
 @kernel
 def leapfrog(
-    position: tuple[NDArray, NDArray],
-    momentum: tuple[NDArray, NDArray],
-    gradient: tuple[NDArray, NDArray],
-    step: tuple[NDArray, NDArray],
-    seen: Observations,
+    fields: Coordinates,
+    parameters: Coordinates,
     levels: NDArray,
+    seen: Observations,
+    loadings: Loadings,
+    buffers: RowBuffers,
+    size: float,
     steps: int,
+    first: int,
+    stop: int,
+    tuning: bool,
 ) -> float:
-    """Advance in place and return the log density reached. Each pair is the fields', then the parameters'."""
-    (field, parameters), classes = position, len(position[1])
-    flat, moved = field.ravel(), parameters.ravel()
-    turn, d_moved, stride = momentum[1].ravel(), gradient[1].ravel(), step[1].ravel()
-    velocity, value = np.empty_like(momentum[0]), 0.0
-    for index in range(steps):
-        share = f32(1 if index else 0.5)
-        _kick(momentum[0], gradient[0], step[0], share, velocity)
-        for level in range(len(levels) - 1, 0, -1):
-            _prolong(_level(velocity, levels, level), _level(velocity, levels, level - 1), classes)
-        for i in range(len(flat)):
-            flat[i] += velocity[i]
-        for i in range(len(moved)):
-            turn[i] += share * stride[i] * d_moved[i]
-            moved[i] += stride[i] * turn[i]
-        value = differentiate(field, parameters, gradient[0], gradient[1], seen, levels, index == steps - 1)
-    _kick(momentum[0], gradient[0], step[0], f32(0.5), velocity)
-    for i in range(len(moved)):
-        turn[i] += stride[i] * d_moved[i] / 2
-    return value
+    """Go through the points `first` to `stop` of a trajectory, whose points are 0 to `steps`, in place.
+
+    Returns their part in the trajectory's gain of energy, which is the last point's less the first's.
+    Between those two the force is a cheaper one. It is still a function of position, so Metropolis's rule
+    corrects for it.
+    """
+    position, momentum, scale, force, squares = parameters
+    height, width, gain = levels[0, HEIGHT], levels[0, WIDTH], 0.0
+    for point in range(first, stop):
+        end = point == 0 or point == steps
+        drift, kick = size if point else 0.0, size / 2 if end else size
+        if point == 0:
+            gain -= _kinetic(fields.momentum, momentum)
+        for k in range(len(position)):
+            for j in range(position.shape[1]):
+                position[k, j] += drift * scale[k, j] * momentum[k, j]
+        prepare(position, loadings)
+        for level in range(len(levels) - 2, 0, -1):
+            for y in range(levels[level, HEIGHT]):
+                _drift_row(fields, levels, level, y, drift)
+
+        # One pass moves the pixels, finds their force and kicks them, since memory is slower than arithmetic.
+        value, lowest = 0.0, np.int64(0)
+        for y in range(-1, height):
+            if y + 1 < height:
+                _drift_row(fields, levels, lowest, y + 1, drift)
+            if y >= 0:
+                prior_row(fields.position, fields.force, y, width, loadings)
+                value += likelihood_row(fields.position, fields.force, y, width, seen, loadings, buffers, end)
+                _kick_row(fields, levels, lowest, y, kick, tuning)
+
+        for level in range(1, len(levels) - 1):
+            for y in range(levels[level, HEIGHT]):
+                _kick_row(fields, levels, level, y, kick, tuning)
+        value += conclude(position, force, seen.log_determinants, loadings)
+        for k in range(len(position)):
+            for j in range(position.shape[1]):
+                momentum[k, j] += kick * scale[k, j] * force[k, j]
+                squares[k, j] += tuning * force[k, j] * force[k, j]
+        if point == 0:
+            gain += value
+        elif end:
+            gain += _kinetic(fields.momentum, momentum) - value
+    return gain
 
 
-@kernel
-def _kick(momentum: NDArray, force: NDArray, step: NDArray, share: np.float32, velocity: NDArray) -> None:
-    for i in range(len(momentum)):
-        momentum[i] += share * step[i] * force[i]
-        velocity[i] = step[i] * momentum[i]
+@inner
+def _kinetic(of_fields: NDArray, of_parameters: NDArray) -> float:
+    total = 0.0
+    for node in range(len(of_fields)):
+        total += lane_sum(load(of_fields, node) * load(of_fields, node))
+    for k in range(len(of_parameters)):
+        for j in range(of_parameters.shape[1]):
+            total += of_parameters[k, j] * of_parameters[k, j]
+    return total / 2
 
 
-@kernel
-def _level(pyramid: NDArray, levels: NDArray, level: int) -> NDArray:
-    return pyramid[levels[level, 0] : levels[level, 1]].reshape(levels[level, 2], -1)
+@inner
+def _rows(levels: NDArray, level: int, y: int) -> tuple[int, int, int]:
+    """The first node of a row, and those of the two rows around it on the next level, which may be one."""
+    start, width = levels[level + 1, START], levels[level + 1, WIDTH]
+    return (
+        levels[level, START] + y * levels[level, WIDTH],
+        start + y // 2 * width,
+        start + (y + 1) // 2 * width,
+    )
 
 
-@kernel
-def _prolong(coarse: NDArray, fine: NDArray, classes: int) -> None:
-    """Add the bilinear interpolation of `coarse` to `fine`."""
-    size, count = fine.shape[1], np.uint64(classes)
-    wide = np.empty((len(coarse), size), f32)
-    for y in range(len(coarse)):
-        for x in range(size // classes):
-            here, left, right = (
-                np.uint64(x * classes),
-                np.uint64(x // 2 * classes),
-                np.uint64((x + 1) // 2 * classes),
-            )
-            for k in range(count):
-                wide[y, here + k] = coarse[y, left + k] + coarse[y, right + k]
-    for y in range(len(fine)):
-        above, below = y // 2, (y + 1) // 2
-        for i in range(size):
-            fine[y, i] += f32(0.25) * (wide[above, i] + wide[below, i])
+@inner
+def _drift_row(fields: Coordinates, levels: NDArray, level: int, y: int, size: float) -> None:
+    """Displace a row by its own momentum, and by the next level's displacement, interpolated bilinearly."""
+    position, momentum, scale, _, _ = fields
+    start, above, below = _rows(levels, level, y)
+    left = load(position, above) + load(position, below)
+    for x in range(levels[level, WIDTH]):
+        right = load(position, above + (x + 1 >> 1)) + load(position, below + (x + 1 >> 1))
+        moved = size * load(scale, start + x) * load(momentum, start + x) + 0.25 * (left + right)
+        store(position, start + x, moved if level else moved + load(position, start + x))
+        left = right
 
 
-@kernel
-def _restrict(fine: NDArray, coarse: NDArray, classes: int) -> None:
-    """Overwrite `coarse` with the transpose of that interpolation, applied to `fine`."""
-    size, count = fine.shape[1], np.uint64(classes)
-    wide = np.zeros(size + 3 * classes, f32)
-    inner = wide[classes:]
-    for y in range(len(coarse)):
-        for i in range(size):
-            inner[i] = 0
-        for row in range(max(2 * y - 1, 0), min(2 * y + 2, len(fine))):
-            weight = f32(1 if row == 2 * y else 0.5)
-            for i in range(size):
-                inner[i] += weight * fine[row, i]
-        for x in range(coarse.shape[1] // classes):
-            here, left = np.uint64(x * classes), np.uint64(2 * x * classes)
-            for k in range(count):
-                sides = wide[left + k] + wide[left + count + count + k]
-                coarse[y, here + k] = wide[left + count + k] + f32(0.5) * sides
+@inner
+def _kick_row(fields: Coordinates, levels: NDArray, level: int, y: int, size: float, tuning: bool) -> None:
+    """Spend a row's force on its momentum, and pass it up by the transpose of that interpolation."""
+    _, momentum, scale, force, squares = fields
+    start, above, below = _rows(levels, level, y)
+    width, source = levels[level, WIDTH], start if level else 0
+    carried = zero_row(force)
+    for x in range(2 * levels[level + 1, WIDTH]):
+        push = zero_row(force)
+        if x < width:
+            node, push = start + x, load(force, source + x)
+            store(force, source + x, 0)
+            store(momentum, node, load(momentum, node) + size * load(scale, node) * push)
+            if tuning:
+                store(squares, node, load(squares, node) + push * push)
+        if x & 1:
+            share, carried = carried + 0.25 * push, 0.25 * push
+            store(force, above + (x >> 1), load(force, above + (x >> 1)) + share)
+            store(force, below + (x >> 1), load(force, below + (x >> 1)) + share)
+        else:
+            carried += 0.5 * push

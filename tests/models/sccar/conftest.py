@@ -6,6 +6,9 @@ from scipy.ndimage import gaussian_filter
 
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models import Problem
+from lulc_explorer.models.sccar.base import Lattice
+from lulc_explorer.models.sccar.chain import Chain
+from lulc_explorer.models.sccar.density import observe
 
 
 @pytest.fixture(scope="session")
@@ -41,6 +44,22 @@ def drawn():
         return np.concatenate([batch.members for batch in batches])[:, problem.fill], batches[-1].diagnostics
 
     return run
+
+
+@pytest.fixture(scope="session")
+def new_chain():
+    """A chain whose parameters can move, and which reports every pixel's fields, even if it sees them all."""
+
+    def make(labels, classes):
+        indices = np.arange(classes, dtype=np.uint8)
+        every = np.resize(indices, labels.shape)  # a chain starts from the classes' shares, so none may be 0
+        lattice = Lattice(every, np.ones(labels.shape, bool), indices, indices, np.ones(classes, bool))
+        seen = observe(labels)
+        chain = Chain(lattice, seen, np.random.default_rng(0), lambda: False)
+        chain.parameters.scale[:] = (labels.size / 20 + 1) ** -0.5
+        return chain, seen
+
+    return make
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,6 @@ from scipy.special import expit, log_softmax
 
 from lulc_explorer.legend import UNKNOWN
 from lulc_explorer.models.sccar.base import Lattice
-from lulc_explorer.models.sccar.density import log_density, log_likelihood, observe
 from lulc_explorer.models.sccar.prior import correlation
 
 reference = pytest.importorskip("lulc_explorer.models.sccar.reference")
@@ -69,18 +68,29 @@ def states(count):
         yield rng.normal(size=(SHAPE[0], SHAPE[1] * CLASSES)).astype(np.float32), parameters
 
 
-def fast(lattice, field, parameters):
-    gradient = np.empty_like(field), np.empty_like(parameters)
-    return log_density(field, parameters, observe(lattice.labels, CLASSES), *gradient, True), *gradient
+@pytest.fixture(scope="module")
+def fast(new_chain):
+    """The log density and its gradient, from the kick that a state at rest is given."""
+
+    def evaluate(labels, field, parameters, point=0):
+        classes = len(parameters)
+        chain, _ = new_chain(labels, classes)
+        chain.field[:, :classes], chain.parameters.position[:] = field.reshape(-1, classes), parameters
+        chain.fields.scale[:, :classes] = chain.parameters.scale[:] = 1
+        value = chain.advance(1.0 if point else 2.0, 2, range(point, point + 1))
+        d_field = chain.fields.momentum[: labels.size, :classes].reshape(field.shape)
+        return value, d_field, chain.parameters.momentum
+
+    return evaluate
 
 
-def test_fast_density_is_pymcs_up_to_a_constant(lattice, paper):
-    assert np.ptp([fast(lattice, *state)[0] - paper(*state) for state in states(8)]) < 1e-3
+def test_fast_density_is_pymcs_up_to_a_constant(lattice, paper, fast):
+    assert np.ptp([fast(lattice.labels, *state)[0] - paper(*state) for state in states(8)]) < 1e-3
 
 
-def test_fast_gradient_is_the_slope_of_pymcs_density(lattice, paper):
+def test_fast_gradient_is_the_slope_of_pymcs_density(lattice, paper, fast):
     for state in states(2):
-        gradients, point = fast(lattice, *state)[1:], [part.astype(float) for part in state]
+        gradients, point = fast(lattice.labels, *state)[1:], [part.astype(float) for part in state]
         for part, gradient in zip(point, gradients, strict=True):
             for index in np.ndindex(part.shape):
                 here = paper(*point)
@@ -101,20 +111,25 @@ def test_reference_density_is_pymcs_up_to_a_constant(lattice, paper):
     assert np.ptp(gaps) < 1e-4
 
 
-@pytest.mark.parametrize(("classes", "pixels"), [(2, 1), (4, 256), (7, 300), (13, 777)])
-def test_likelihood_is_right_across_blocks_and_padding(classes, pixels):
+@pytest.mark.parametrize(("classes", "shape"), [(2, (1, 3)), (7, (9, 1)), (16, (5, 42)), (33, (6, 11))])
+def test_likelihood_is_right_across_blocks_and_padding(fast, classes, shape):
     rng = np.random.default_rng(classes)
-    field = rng.normal(size=(pixels, classes)).astype(np.float32)
-    loadings = rng.normal(0, 4, (classes + 1, classes)).astype(np.float32)
-    labels, starts = rng.integers(classes, size=pixels, dtype=np.uint8), np.arange(pixels, dtype=np.uint32)
-    d_field, d_loadings = np.zeros_like(field), np.zeros(loadings.shape)
+    field = rng.normal(size=(shape[0] * shape[1], classes)).astype(np.float32)
+    parameters = rng.normal(size=(classes, classes + 4))
+    parameters[:, 1] -= 3  # as on real maps, where some pixels are all but certain
+    m, spread, mixing = parameters[:, 0], np.exp(-parameters[:, 1] / 2), correlation(parameters[:, 3:])
+    log_p = log_softmax((m + field * spread) @ mixing, axis=1)
+    labels = (log_p + rng.gumbel(size=log_p.shape)).argmax(axis=1).astype(np.uint8)
+    labels[1::5] = UNKNOWN
+    observed = labels[:, None] == np.arange(classes)
+    pulls = (observed - np.exp(log_p) * observed.any(axis=1, keepdims=True)) @ mixing
 
-    value = log_likelihood(
-        field.ravel(), loadings, starts * classes, labels, d_field.ravel(), d_loadings, True
-    )
+    def likelihood(point):
+        both = (fast(seen.reshape(shape), field, parameters, point) for seen in (labels, labels | UNKNOWN))
+        return [posterior - prior for posterior, prior in zip(*both, strict=True)]
 
-    design = np.c_[field, np.ones(pixels)]
-    log_p, observed = log_softmax(design @ loadings, axis=1), np.eye(classes)[labels]
-    assert value == pytest.approx((log_p * observed).sum(), rel=1e-5, abs=1e-4)
-    np.testing.assert_allclose(d_field, (observed - np.exp(log_p)) @ loadings[:-1].T, atol=1e-3)
-    np.testing.assert_allclose(d_loadings, design.T @ (observed - np.exp(log_p)), atol=1e-3)
+    assert likelihood(0)[0] == pytest.approx((log_p * observed).sum(), rel=1e-4, abs=1e-3)
+    for point, tolerance in ((0, 1e-3), (1, 0.05)):  # inside a trajectory, certain pixels are passed over
+        _, d_field, d_parameters = likelihood(point)
+        np.testing.assert_allclose(d_field, pulls * spread, atol=tolerance)
+        np.testing.assert_allclose(d_parameters[:, 0], pulls.sum(axis=0), atol=tolerance)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
+from lulc_explorer.core import memory
 from lulc_explorer.errors import ModelError, SettingError, TooLargeError
 from lulc_explorer.legend import UNKNOWN
 from lulc_explorer.models import load_model
@@ -27,6 +28,22 @@ def test_a_member_depends_on_the_seed_and_its_index_alone(small, drawn):
     assert (few == many[:3]).all()
     assert (few != drawn(QUICK, replace(small, members=3), seed=1)[0]).any()
     assert len(np.unique(many, axis=0)) > 20
+
+
+def test_unsettled_members_come_first_if_asked_for_and_change_nothing(small, drawn):
+    batches = list(QUICK.sample(replace(small, previews=True), 0, 1.0, threading.Event()))
+    settled = [batch.settled for batch in batches]
+    assert not settled[0]
+    assert settled == sorted(settled)
+    assert set(batches[0].members[:, small.fill].ravel()) <= {0, 1, 2}
+    members = np.concatenate([batch.members for batch in batches if batch.settled])
+    assert np.array_equal(members[:, small.fill], drawn(QUICK, small)[0])
+
+
+def test_a_fit_that_outgrows_memory_is_refused(problem, drawn, monkeypatch):
+    monkeypatch.setattr(memory, "free_memory", lambda: 10**8)
+    with pytest.raises(TooLargeError, match=r"SCCAR fit would need 0\.7 GB"):
+        drawn(QUICK, problem(np.resize([0, 1], (600, 700)), np.s_[0, 0]))
 
 
 def test_a_hole_takes_after_its_neighbours_and_more_so_when_cold(problem, drawn):
