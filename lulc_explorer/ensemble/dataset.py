@@ -43,7 +43,8 @@ class Recorder:
         window, legend, nodata = scene.window, scene.land.legend, int(cover.attrs["_FillValue"])
         grid, y, x = Grid.from_array(cover)[window], cover["y"].values, cover["x"].values
         observed = cover.values[window].astype(cf.storage_type(legend, nodata))
-        self.members = _Members(scene, observed, samples)
+        self._new_members = partial(_Members, scene, observed)
+        self.members = self._new_members(samples)
 
         measured = scene.closed_up() if self.members.is_wide else scene
         self.legend, self.given = legend, scene.given
@@ -124,6 +125,7 @@ class Recorder:
             dims, described = self._describe(name)
             variables[name] = (("realization", *dims), values[:count], described)
         attrs = self.attrs | {name: value for name, value in diagnostics.items() if name not in self.attrs}
+        attrs.setdefault("device", "cpu")  # a model that can run elsewhere says where it ran
         if warnings := [facts["warning"] for facts in (diagnostics, self.attrs) if "warning" in facts]:
             attrs["warning"] = " ".join(map(str, warnings))
         coords = {"realization": cf.realization_coord(count), **self.coords}
@@ -132,6 +134,14 @@ class Recorder:
             described = {"long_name": "Gain per pixel in predicting held-out visible land", "units": "bit"}
             variables["covariate_gain"] = ("covariate", np.array(list(gains.values()), float), described)
         return attach_outline(xr.Dataset(variables | self.constants, coords, attrs))
+
+    def unsettled(self, drawn: NDArray[np.uint8]) -> xr.DataArray:
+        """Maps of members that are no part of the ensemble, with `mask` and `observed` as coordinates."""
+        known = self.coords | self.constants
+        coords = {name: known[name] for name in ("y", "x", "spatial_ref", "mask", "observed")}
+        attrs = self.member_attrs | {"long_name": "Unsettled completions", "legend": self.attrs["legend"]}
+        maps = self._new_members(len(drawn)).maps(drawn)
+        return xr.DataArray(maps, coords, ("realization", "y", "x"), "landcover", attrs)
 
     def _measure(self, classes: NDArray[np.uint8]) -> dict[str, NDArray]:
         """Statistics and hectares, from the maps' `classes` under the mask. It blanks those with no truth."""

@@ -161,10 +161,14 @@ def stream(
     connectivity: int = 4,
     device: str = "auto",
     cancel: Event | None = None,
+    preview: Callable[[xr.DataArray], object] | None = None,
 ) -> Iterator[xr.Dataset]:
     """Yield the ensemble as it grows. It takes the options of `inpaint`, and ends on the same result.
 
     The ensembles share memory, so copy one before changing it. Setting `cancel` ends the stream early.
+
+    While a model such as ``sccar`` settles, `preview` is called with a few maps shaped (realization, y, x).
+    They are for looking at: they are no fair draws, and belong to no ensemble.
     """
     layers = LayerSet(
         elevation=elevation,
@@ -189,7 +193,8 @@ def stream(
         sampler, recorder = _start(
             read, layers, model, device, samples, temperature, seed, connectivity, cancel
         )
-        for members in sampler.advance():
+        show = None if preview is None else lambda drawn: preview(recorder.unsettled(drawn))
+        for members in sampler.advance(show):
             yield recorder.record(sampler.drawn[:members], sampler.diagnostics, sampler.gains)
 
 

@@ -1,8 +1,9 @@
 """Running a model on a scene: what it is shown, which classes it may draw, and one window per gap."""
 
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from threading import Event
 
 import numpy as np
@@ -58,6 +59,7 @@ class _Gap:
     fill: Flags
     seed: int
     done: int = 0
+    unsettled: int = 0  # members that stand in until the first are done
     diagnostics: ModelDiagnostics = field(default_factory=dict)
     gains: Mapping[str, float] = field(default_factory=dict)
 
@@ -124,31 +126,37 @@ class Sampler:
             for _ in self._run(gap):
                 pass
 
-    def advance(self) -> Iterator[int]:
-        """Draw in the gaps by turns, and yield how many members are whole whenever that grows."""
+    def advance(self, preview: Callable[[NDArray[np.uint8]], object] | None = None) -> Iterator[int]:
+        """Draw in the gaps by turns, and yield how many members are whole whenever that grows.
+
+        Until the first are whole, `preview` is given any unsettled members that the model has.
+        """
+        start = partial(self._run, previews=preview is not None)
         runs = [
-            (gap, self._run(gap) if rank < _PAUSED_GAPS else self._restarted(gap))
+            (gap, start(gap) if rank < _PAUSED_GAPS else self._restarted(gap, start))
             for rank, gap in enumerate(self.gaps)
         ]
         whole = 0
         while whole < len(self.drawn):
             for gap, run in runs:
-                while gap.done <= whole:
+                if gap.done <= whole:
                     next(run)
-            whole = min((gap.done for gap in self.gaps), default=len(self.drawn))
-            yield whole
+            if whole < (least := min((gap.done for gap in self.gaps), default=len(self.drawn))):
+                yield (whole := least)
+            elif preview and not whole and (shown := min(gap.done or gap.unsettled for gap in self.gaps)):
+                preview(self.drawn[:shown].copy())
 
-    def _restarted(self, gap: _Gap) -> Iterator[None]:
+    def _restarted(self, gap: _Gap, start: Callable[[_Gap], Generator[None, None, None]]) -> Iterator[None]:
         """Each run is the start of the same whole one, so the members are those of `finish`."""
         while gap.done < len(self.drawn):
-            enough = max(4 * gap.done, _FIRST_RUN)
-            with closing(self._run(gap)) as run:
+            enough, was_blank = max(4 * gap.done, _FIRST_RUN), not gap.unsettled
+            with closing(start(gap)) as run:
                 for _ in run:
-                    if enough <= gap.done and 2 * gap.done < len(self.drawn):
+                    if (was_blank and gap.unsettled) or enough <= gap.done < len(self.drawn) / 2:
                         break
             yield
 
-    def _run(self, gap: _Gap) -> Generator[None, None, None]:
+    def _run(self, gap: _Gap, *, previews: bool = False) -> Generator[None, None, None]:
         """Draw all of a gap's members from the first, pausing after each batch."""
         seen, window, wanted = self.scene.evidence[gap.window], gap.window, len(self.drawn)
         to_model = np.full(256, UNKNOWN, np.uint8)
@@ -170,6 +178,7 @@ class Sampler:
             given=given,
             lines={group: line[window] for group, line in self.scene.lines.items()},
             painted=None if paint is None else given & (paint[window] != UNKNOWN),
+            previews=previews and not gap.done,
         )
 
         stop_if_cancelled(self.cancel)
@@ -180,6 +189,10 @@ class Sampler:
             if (values == UNKNOWN).any():
                 raise ModelError(f"The model {self.model.name!r} drew a class that was not on offer.")
             self.drawn[gap.done : gap.done + len(values), places] = values
+            if not batch.settled:  # it lies where the next members will, and they overwrite it
+                gap.unsettled = len(values)
+                yield
+                continue
             done, gap.done = done + len(batch.members), gap.done + len(values)
             gap.diagnostics = batch.diagnostics or gap.diagnostics
             gap.gains = gap.gains or batch.gains

@@ -14,7 +14,7 @@ def options(function):
 
 
 def test_calls_that_are_documented_together_take_the_same_options():
-    assert options(lx.inpaint) == options(lx.stream)
+    assert options(lx.stream) == options(lx.inpaint) | {"preview": (inspect.Parameter.KEYWORD_ONLY, None)}
     layers = {
         name: options(lx.inpaint)[name]
         for name in ("elevation", "before", "covariates", "categorical", "lines")

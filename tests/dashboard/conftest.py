@@ -21,12 +21,15 @@ PATIENCE = 180  # seconds; a first run compiles its kernels, perhaps on a busy m
 
 
 class Shuffle:
-    """A quick model that draws from the visible pixels. While `gate` is shut, it stalls after one batch."""
+    """A quick model that draws from the visible pixels. While `gate` is shut, it stalls after one batch.
+
+    If it `settles`, that batch is an unsettled one.
+    """
 
     context = 5
 
-    def __init__(self, name, *, warning=None, refusal=None, stalls=False):
-        self.name, self.warning, self.refusal = name, warning, refusal
+    def __init__(self, name, *, warning=None, refusal=None, stalls=False, settles=False):
+        self.name, self.warning, self.refusal, self.settles = name, warning, refusal, settles
         self.gate, self.cancelled = threading.Event(), threading.Event()
         if not stalls:
             self.gate.set()
@@ -38,9 +41,11 @@ class Shuffle:
     def sample(self, problem, seed, temperature, cancel):
         visible = problem.classes[problem.classes != UNKNOWN]
         visible = visible[problem.allowed[visible]]
-        for batch in batches(problem.members, first=4, largest=64):
+        unsettled = [range(10**6, 10**6 + 3)] * (self.settles and problem.previews)
+        for batch in [*unsettled, *batches(problem.members, first=4, largest=64)]:
             members = [np.random.default_rng([seed, i]).choice(visible, problem.classes.shape) for i in batch]
-            yield Batch(np.array(members), {"warning": self.warning} if self.warning else {})
+            said = {"warning": self.warning} if self.warning else {}
+            yield Batch(np.array(members), said, settled=batch not in unsettled)
             while not self.gate.wait(0.02):
                 if cancel.is_set():
                     self.cancelled.set()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,8 @@ from lulc_explorer.ensemble.reading import classes_and_areas
 from lulc_explorer.figures import class_image, data_uri, shared_edges
 from lulc_explorer.legend import Legend
 from lulc_explorer.store import legend_of
+
+_Maps = xr.Dataset | xr.DataArray  # an ensemble, or unsettled members
 
 PER_ROW = 5
 _SURROUNDINGS = 7  # pixels
@@ -210,7 +213,8 @@ class Completions(View):
         most = max((run.members for run in runs), default=0)
         if self._first >= most:
             self._first = 0
-        any_one = next(iter(self.state.run.ensembles.values()), None)
+        early = (run.unsettled for run in runs if run.unsettled is not None)
+        any_one = next(chain[_Maps](self.state.run.ensembles.values(), early), None)
         truth = _BLANK if any_one is None else _tile(any_one, any_one["observed"], "truth", "Ground truth")
         return text(
             '<div class="line"><h3>Completions<small>Click one to see it on the map</small></h3>'
@@ -225,7 +229,7 @@ class Completions(View):
         )
 
     def _row(self, run: ModelRun) -> Markup:
-        pieces = [text('<p class="label">{}</p>', _label(run))]
+        pieces = [text('<p class="label">{}{}</p>', _label(run), _pace(run))]
         if run.members or not run.error:
             tiles = (self._member(run, member) for member in range(self._first, self._first + PER_ROW))
             pieces.append(text('<div class="tiles">{}</div>', join(tiles)))
@@ -240,6 +244,10 @@ class Completions(View):
         return text('<div data-model="{}">{}</div>', run.model, join(pieces))
 
     def _member(self, run: ModelRun, member: int) -> Markup:
+        if run.unsettled is not None and member - self._first < len(run.unsettled):
+            title = f"Unsettled completion by {run.model}"
+            picture = _picture(run.unsettled, run.unsettled[member - self._first], title)
+            return text('<div class="tile unsettled" title="{}">{}</div>', title, picture)
         if run.ensemble is None or member >= run.members:
             return _BLANK
         chosen = (self.state.layer, self.state.model, self.state.member) == ("Completion", run.model, member)
@@ -247,15 +255,29 @@ class Completions(View):
         return _tile(run.ensemble, run.ensemble["landcover"][member], pick, title, chosen)
 
 
-def _tile(ensemble: xr.Dataset, codes: xr.DataArray, pick: str, title: str, chosen: bool = False) -> Markup:
-    mask = ensemble["mask"].values
+def _pace(run: ModelRun) -> str:
+    """That a model has yet to settle, or else where it ran and how fast."""
+    if run.unsettled is not None:
+        return text('<span class="hint"><b>Unsettled:</b> a first look, left out of all figures</span>')
+    if run.ensemble is None or "device" not in run.ensemble.attrs:  # a reopened file may not say
+        return ""
+    device = str(run.ensemble.attrs["device"])
+    facts = ["CPU" if device == "cpu" else f"GPU ({device})"]
+    if run.seconds is not None:
+        facts.append(f"{run.members:,} in {run.seconds:.{1 if run.seconds >= 1 else 2}f} s")
+    return text('<span class="hint">{}</span>', " · ".join(facts))
+
+
+def _tile(source: _Maps, codes: xr.DataArray, pick: str, title: str, chosen: bool = False) -> Markup:
+    template = '<button class="tile" data-pick="{}" title="{}" aria-pressed="{}">{}</button>'
+    return text(template, pick, title, str(chosen).lower(), _picture(source, codes, title))
+
+
+def _picture(source: _Maps, codes: xr.DataArray, title: str) -> Markup:
+    mask = source["mask"].values
     near = Window.bounding(mask).padded(_SURROUNDINGS, mask.shape)
-    picture = class_image(codes.values[near], legend_of(ensemble), mask=mask[near], size=150)
-    template = (
-        '<button class="tile" data-pick="{}" title="{title}" aria-pressed="{}">'
-        '<img alt="{title}" src="{}"></button>'
-    )
-    return text(template, pick, str(chosen).lower(), data_uri(picture), title=title)
+    picture = class_image(codes.values[near], legend_of(source), mask=mask[near], size=150)
+    return text('<img alt="{}" src="{}">', title, data_uri(picture))
 
 
 def _turn(arrow: str, title: str, first: int, members: int) -> Markup:

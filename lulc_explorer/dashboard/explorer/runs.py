@@ -1,5 +1,6 @@
 """The settings, and one run for each ticked model."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +13,7 @@ import xarray as xr
 
 from lulc_explorer.core.runs import check_seed
 from lulc_explorer.dashboard.state.area import AreaState
-from lulc_explorer.dashboard.state.jobs import Job
+from lulc_explorer.dashboard.state.jobs import Job, give_way
 from lulc_explorer.dashboard.state.page import Rerun, watch
 from lulc_explorer.ensemble import Temperature, stream, summarize
 from lulc_explorer.ensemble.reading import classes_and_areas
@@ -24,6 +25,7 @@ MAX_SAMPLES = 10_000
 OPENING_MODELS: tuple[str, ...] = DEFAULT_MODEL, "sccar"
 
 _SETTINGS = ("samples", "temperature", "automatic_temperature", "seed", "device", "keep_water", "options")
+_SLOWEST = "sccar-nuts"  # it runs for minutes and shows nothing before the end
 _loading = Lock()
 
 
@@ -34,7 +36,10 @@ def load(name: str) -> Inpainter:
 
 @dataclass(frozen=True, eq=False)
 class ModelRun:
-    """One model's results so far, with the settings that made them."""
+    """One model's results so far, with the settings that made them.
+
+    `unsettled` maps stand in until the first members come. `seconds` is how long the members took.
+    """
 
     model: str
     color: str
@@ -43,6 +48,8 @@ class ModelRun:
     status: Literal["running", "done", "cancelled", "failed"] = "running"
     ensemble: xr.Dataset | None = None
     error: LulcError | None = None
+    unsettled: xr.DataArray | None = None
+    seconds: float | None = None
 
     @property
     def members(self) -> int:
@@ -130,7 +137,7 @@ class RunState(param.Parameterized):
         """Stop all runs, and keep the members that they have drawn."""
         self.page.jobs.cancel(*map(_key, self.runs))
         self.runs = {
-            name: replace(run, status="cancelled") if run.status == "running" else run
+            name: replace(run, status="cancelled", unsettled=None) if run.status == "running" else run
             for name, run in self.runs.items()
         }
 
@@ -183,9 +190,17 @@ class RunState(param.Parameterized):
             "keep": self.kept or None,
         }
 
-        def produce(cancel: Event) -> Iterator[xr.Dataset]:
+        def preview(maps: xr.DataArray) -> None:
+            self.page.jobs.preview(job, maps)
+            give_way()  # there is something to look at now, and settling takes long
+
+        def produce(cancel: Event) -> Iterator[tuple[xr.Dataset, float]]:
             load(name)
-            return stream(cover, mask, model=name, cancel=cancel, **settings)
+            if name == _SLOWEST:
+                give_way()
+            start = time.monotonic()
+            for ensemble in stream(cover, mask, model=name, cancel=cancel, preview=preview, **settings):
+                yield ensemble, time.monotonic() - start
 
         def revise(**changes: Any) -> None:
             self.runs = {**self.runs, name: replace(self.runs[name], **changes)}
@@ -193,8 +208,9 @@ class RunState(param.Parameterized):
         job = Job(
             _key(name),
             "",
-            each=lambda ensemble: revise(ensemble=ensemble),
-            failed=lambda error: revise(status="failed", error=error),
+            each=lambda result: revise(ensemble=result[0], seconds=result[1], unsettled=None),
+            previewed=lambda maps: revise(unsettled=maps),
+            failed=lambda error: revise(status="failed", error=error, unsettled=None),
             ended=lambda: revise(status="done"),
         )
         self.page.jobs.start(job, produce)

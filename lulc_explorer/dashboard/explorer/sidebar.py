@@ -167,8 +167,9 @@ class RunControls(View):
 
 def _bar(run: ModelRun) -> Markup:
     wanted = run.settings["samples"]
+    waiting = "starting" if run.unsettled is None else "settling"
     words = {
-        "running": f"{run.members:,} of {wanted:,}" if run.members else "starting",
+        "running": f"{run.members:,} of {wanted:,}" if run.members else waiting,
         "done": f"{run.members:,} done",
         "cancelled": f"cancelled at {run.members:,}",
         "failed": "failed",

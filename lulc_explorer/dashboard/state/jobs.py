@@ -5,6 +5,7 @@ import atexit
 import logging
 import math
 import os
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterable
@@ -12,7 +13,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from queue import SimpleQueue
-from threading import Event, RLock, Thread
+from threading import Event, RLock, Thread, get_native_id
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -23,6 +24,7 @@ from lulc_explorer.errors import LulcError
 Producer = Callable[[Event], Iterable[Any]]
 
 _LONGEST_REST = 1.0  # seconds
+_NICENESS = 10  # a tenth of a rival's share; with less, a thread would be slow to let go of Python's lock
 
 log = logging.getLogger(__name__)
 
@@ -33,13 +35,17 @@ warnings.filterwarnings("ignore", "All-NaN slice", module=r"holoviews\.")
 
 @dataclass(eq=False)
 class Job:
-    """`each` gets what the work yields. Then `ended` is called, or `failed` with the error."""
+    """`each` gets what the work yields. Then `ended` is called, or `failed` with the error.
+
+    `previewed` gets what the work passes to `Jobs.preview` beforehand.
+    """
 
     key: str
     label: str
     each: Callable[[Any], object]
     failed: Callable[[LulcError], object]
     ended: Callable[[], object] = lambda: None
+    previewed: Callable[[Any], object] = lambda _: None
     cancel: Event = field(default_factory=Event)
     progress: str = ""
     wake: Callable[[], object] = lambda: None
@@ -95,6 +101,10 @@ class Jobs:
         """Say, from the job's thread, how far it has come."""
         self._post(job, self._advance, f" ({done:,} of {total:,})")
 
+    def preview(self, job: Job, result: Any) -> None:
+        """Hand over, from the job's thread, something to look at until its first result."""
+        self._post(job, self._hand_over_preview, result)
+
     def _post(self, job: Job, receive: Callable[[Job, Any], None], message: Any) -> None:
         self._inbox.put((job, receive, message))
         with suppress(RuntimeError):  # the loop has closed
@@ -142,6 +152,9 @@ class Jobs:
     def _hand_over(self, job: Job, result: Any) -> None:
         job.each(result)
 
+    def _hand_over_preview(self, job: Job, result: Any) -> None:
+        job.previewed(result)
+
     def _advance(self, job: Job, progress: str) -> None:
         job.progress = progress
         self._changed()
@@ -153,6 +166,17 @@ class Jobs:
             job.failed(error)
         else:
             job.ended()
+
+
+def give_way() -> None:
+    """Let all other work go before this job's thread, and the threads and processes that it starts from now.
+
+    Only Linux has a priority for each thread. Elsewhere they go on sharing the cores equally.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError):
+            server = os.getpriority(os.PRIO_PROCESS, os.getpid())
+            os.setpriority(os.PRIO_PROCESS, get_native_id(), server + _NICENESS)
 
 
 def explain(error: Exception) -> LulcError:

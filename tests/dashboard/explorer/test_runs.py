@@ -1,19 +1,25 @@
 """Drawing an area and running models on it, with no browser."""
 
 import asyncio
+import os
+import re
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from threading import Event
+from threading import Event, get_native_id
 from types import SimpleNamespace
 
 import geopandas as gpd
 import numpy as np
+import panel as pn
 import pytest
 import shapely
 import xarray as xr
 
 import lulc_explorer as lx
 from lulc_explorer.dashboard import ExplorerState
+from lulc_explorer.dashboard.explorer.results import Completions
+from lulc_explorer.dashboard.parts.view import Picker
 from lulc_explorer.dashboard.state.jobs import Job, Jobs
 from lulc_explorer.errors import ModelError
 from lulc_explorer.store import coarsen, sample_mask
@@ -190,6 +196,46 @@ def test_cancel_keeps_what_was_drawn(state, add_model):
         "cancelled",
         4,
     )
+
+
+@pytest.mark.parametrize("ending", ["settles", "cancelled"])
+def test_unsettled_members_are_marked_count_for_nothing_and_go(state, add_model, ending):
+    slow = add_model("slow", stalls=True, settles=True)
+    state.models = ["slow"]
+    state.area.select(sample_mask())
+    view = pn.panel(Completions(state.layers)).select(Picker)[0]
+    until(state, lambda: state.runs and state.runs["slow"].unsettled is not None)
+    assert view.markup[0].count("tile unsettled") == 3
+    assert "Unsettled:" in view.markup[0]
+    assert 'data-pick="member' not in view.markup[0]
+    assert (state.run.ensembles, state.layers.ensemble, state.runs["slow"].summary.empty) == ({}, None, True)
+
+    if ending == "cancelled":
+        state.run.cancel()
+    slow.gate.set()
+    assert state.wait().runs["slow"].unsettled is None
+    assert "nsettled" not in view.markup[0]
+    assert bool(re.search(r"CPU · 20 in [\d.]+ s", view.markup[0])) == (ending == "settles")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a priority for each thread")
+def test_a_model_that_is_slow_to_settle_gives_way_and_no_other_does(state, add_model, monkeypatch):
+    def niceness():
+        return os.getpriority(os.PRIO_PROCESS, get_native_id())
+
+    found, usual = {}, niceness()
+    for model in (add_model("slow", settles=True), add_model("brisk")):
+
+        def sample(*arguments, model=model, draw=model.sample):
+            yield from draw(*arguments)
+            with ThreadPoolExecutor(1) as pool:
+                found[model.name] = pool.submit(niceness).result()
+
+        monkeypatch.setattr(model, "sample", sample)
+    state.models = ["slow", "brisk"]
+    state.area.select(sample_mask())
+    state.wait()
+    assert (found, niceness()) == ({"slow": min(usual + 10, 19), "brisk": usual}, usual)
 
 
 def test_ticking_a_model_leaves_the_others_and_shares_their_seed(ran, add_model):
