@@ -1,6 +1,5 @@
 """Training the adviser, on real covariates and on made ones: earlier maps, imagery, zones and noise."""
 
-import heapq
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,11 +11,12 @@ from torch import Tensor
 
 from lulc_explorer.core.files import StrPath
 from lulc_explorer.core.land import ELEVATION
-from lulc_explorer.models.neighborhood.adviser import ADVICE_FACTS, Advice, brief, make_notes, note_drawn
-from lulc_explorer.models.neighborhood.compiled import FlatWeights, make_scratch, score
+from lulc_explorer.models.neighborhood.adviser import ADVICE_FACTS, Advice, brief, note_drawn
+from lulc_explorer.models.neighborhood.compiled import FlatWeights, score
+from lulc_explorer.models.neighborhood.drawing import begin_draft
 from lulc_explorer.models.neighborhood.kernels import kernel
 from lulc_explorer.models.neighborhood.layout import Layout
-from lulc_explorer.models.neighborhood.walk import Lines, advance, begin, describe, permitted, settle
+from lulc_explorer.models.neighborhood.walk import Lines, advance, describe, permitted, settle
 from lulc_explorer.models.predictors import Floats
 from lulc_explorer.models.protocol import Problem
 from lulc_explorer.training.corpus import Corpus
@@ -94,17 +94,15 @@ def _briefings(
         np.empty((wanted.sum(), count, ADVICE_FACTS), np.float32),
         np.empty(wanted.sum(), np.int64),
     )
-    scratch, notes, touched, done = make_scratch(count), make_notes(count), np.empty(8, np.int64), 0
-    walk, queue = begin(layout)
+    (walk, sight, scratch, notes, _), done = begin_draft(layout), 0
     while done < len(pixels):
-        pixel = advance(walk.claimed, walk.status, queue)
+        pixel = advance(walk)
         if wanted[pixel]:
-            describe(layout, lines, walk, pixel, scratch.own, scratch.shared)
-            score(layers, character, scratch)
+            describe(layout, lines, walk, pixel, sight)
+            score(layers, character, sight, scratch)
             brief(layout, advice, lines, walk, pixel, scratch.logits, notes)
             facts[done], pixels[done] = notes.facts, pixel
             done += 1
         note_drawn(advice, notes, pixel, truth[pixel])
-        for index in range(settle(layout, walk, pixel, truth[pixel], touched)):
-            heapq.heappush(queue, touched[index])
+        settle(layout, walk, pixel, truth[pixel])
     return facts, pixels

@@ -27,7 +27,7 @@ from lulc_explorer.models.neighborhood.lines.plan import (
 from lulc_explorer.models.neighborhood.lines.ports import RIVER, THROUGH, Ports, at
 from lulc_explorer.models.neighborhood.lines.routes import FAR, central_price, trace_back, travel
 from lulc_explorer.models.neighborhood.stencil import DEVELOPED, REACH, WATER
-from lulc_explorer.models.neighborhood.walk import Lines
+from lulc_explorer.models.neighborhood.walk import Lines, no_lines
 
 RIM_PRICE, BRIDGE_PRICE, LONGEST_BRIDGE = 6.0, 12.0, 4
 
@@ -60,19 +60,20 @@ def true_lines(
                 BRIDGE_PRICE
             )
         prices[sort][box], patches[sort][box] = price, ndimage.label(price > 0, EIGHT)[0]
-    found = TrueLines(*_answer_all(ports, planned, prices, patches, steps))
+    lines = no_lines(len(answers))._replace(planned=planned)
+    found = TrueLines(lines, *_answer_all(ports, lines, prices, patches, steps))
     found.lines.permits[:] |= 1 << layout.kinds[answers]  # a true bridge may carry no planned road
     return found
 
 
 @kernel
-def _answer_all(ports: Ports, planned: Flags, prices: NDArray, patches: NDArray, steps: bool) -> tuple:
-    plan, asked = begin_plan(ports, len(planned)), {np.int64(-1)}
+def _answer_all(ports: Ports, lines: Lines, prices: NDArray, patches: NDArray, steps: bool) -> tuple:
+    plan, asked = begin_plan(ports, len(lines.planned)), {np.int64(-1)}
     link_facts, linked = (
         np.empty((len(ports.turns), LINK_FACTS), np.float32),
         np.empty(len(ports.turns), np.bool_),
     )
-    room = len(planned) * steps
+    room = len(lines.planned) * steps
     step_facts = np.zeros((room, len(STEPS), STEP_FACTS), np.float32)
     legal, taken = np.empty((room, len(STEPS)), np.bool_), np.empty(room, np.int64)
     sorts, links, moves = np.empty(room, np.int64), 0, 0
@@ -94,16 +95,8 @@ def _answer_all(ports: Ports, planned: Flags, prices: NDArray, patches: NDArray,
                 sorts[moves] = ports.sort[question.first]
                 moves += 1
         answer(ports, plan, question, course)
-    lines = finish_plan(ports, plan, planned)
-    return (
-        lines,
-        link_facts[:links],
-        linked[:links],
-        sorts[:moves],
-        step_facts[:moves],
-        legal[:moves],
-        taken[:moves],
-    )
+    finish_plan(ports, plan, lines)
+    return link_facts[:links], linked[:links], sorts[:moves], step_facts[:moves], legal[:moves], taken[:moves]
 
 
 @kernel

@@ -5,6 +5,7 @@ it twice. The adviser, a small network shared by all classes, has learned how mu
 here and around, and how well the prior did on the pixels that are already known.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,15 @@ from scipy import ndimage
 
 from lulc_explorer.legend import UNKNOWN
 from lulc_explorer.models.neighborhood import landscape
-from lulc_explorer.models.neighborhood.kernels import inner_kernel, kernel
+from lulc_explorer.models.neighborhood.kernels import (
+    kernel,
+    lane_kernel,
+    lane_max,
+    lane_sum,
+    leads,
+    meet,
+    mine,
+)
 from lulc_explorer.models.neighborhood.layout import DEEPEST, OPEN, Layout
 from lulc_explorer.models.neighborhood.perceptron import WORK
 from lulc_explorer.models.neighborhood.stencil import DEVELOPED, DX, DY, KINDS, NEAR, PLAIN, WATER
@@ -52,7 +61,6 @@ class Notes(NamedTuple):
     facts: Floats
     rings: Floats
     votes: Floats
-    kinds: Floats
     expected: NDArray[np.float64]
     """Per class, the prior summed over the pixels drawn; and last, the surprise that they have given."""
     work: Floats
@@ -94,103 +102,117 @@ def appeal_to_lines(advice: Advice, layout: Layout) -> Floats:
 @kernel
 def make_notes(classes: int) -> Notes:
     return Notes(
-        np.empty((classes, ADVICE_FACTS), np.float32),
-        np.empty((3, 4, classes), np.float32),
-        np.empty(classes, np.float32),
-        np.empty((3, KINDS), np.float32),
+        np.zeros((classes, ADVICE_FACTS), np.float32),
+        np.zeros((3, 4, classes), np.float32),
+        np.zeros(classes, np.float32),
         np.zeros(classes + 1),
-        np.empty(WORK, np.float32),
+        np.zeros(WORK, np.float32),
     )
 
 
-@inner_kernel
+@lane_kernel
 def _log(share: float) -> np.floating:
     """Within 0.02 of a third of the log, plus 1. Read off the float's bits, since there are hundreds."""
     return np.float32(share + 1e-4).view(np.int32) * np.float32(np.log(2) / 3 / 2**23) - np.float32(28.333)
 
 
-@inner_kernel
+@lane_kernel
 def note_drawn(advice: Advice, notes: Notes, pixel: int, chosen: int) -> None:
-    here = advice.chances[pixel]
-    for row in range(len(here)):
+    here, sureness = advice.chances[pixel], np.float32(0)
+    for row in mine(0, len(here)):
         notes.expected[row] += here[row]
-        notes.expected[-1] += here[row] * here[row]
-    notes.expected[-1] -= here[chosen]
+        sureness += here[row] * here[row]
+    sureness = lane_sum(sureness)
+    if leads():
+        notes.expected[len(here)] += sureness - here[chosen]
 
 
-@inner_kernel
-def brief(
-    layout: Layout, advice: Advice, lines: Lines, walk: Walk, pixel: int, logits: Floats, notes: Notes
-) -> None:
-    """Fill the facts of each class at this pixel. `logits`, the pixel network's, become its probabilities."""
-    count, here, rings, votes, kinds = (
-        len(logits),
-        advice.chances[pixel],
-        notes.rings,
-        notes.votes,
-        notes.kinds,
-    )
-    rings[:], votes[:], kinds[:] = 0, 0, 0
-    for index, probe in enumerate(PROBES):
-        position = layout.position[pixel] + layout.probes[probe]
+@lane_kernel
+def _look_around(layout: Layout, advice: Advice, walk: Walk, pixel: int, notes: Notes) -> None:
+    """Fill the notes' `rings` and `votes`."""
+    count, here, rings, votes = len(layout.kinds), advice.chances[pixel], notes.rings, notes.votes
+    zero, one = np.float32(0), np.float32(1)
+    for row in mine(0, count):
+        votes[row] = zero
+        for part in range(12):
+            rings[part >> 2, part & 3, row] = zero
+    for index in range(len(PROBES)):
+        position = layout.position[pixel] + layout.probes[PROBES[index]]
         if advice.row[position] < 0:
             continue
         there, seen, ring = advice.chances[advice.row[position]], walk.canvas[position], RINGS[index]
         sums = rings[ring, EXPECTED if seen < count else AHEAD]
-        for row in range(count):
+        for row in mine(0, count):
             sums[row] += there[row]
         if seen < count:
-            rings[ring, FOUND, seen] += 1
-            rings[ring, UNEXPECTED, seen] += (1 - there[seen]) ** 4
+            vote = zero
             if ring < 2:  # a neighbour with a like prior is likely to be alike
-                unlike = np.float32(0)
-                for row in range(count):
-                    unlike += abs(there[row] - here[row])
-                votes[seen] += (3 - 2 * ring) / (1 + 30 * unlike * unlike)
+                for row in mine(0, count):
+                    vote += abs(there[row] - here[row])
+                vote = np.float32(3 - 2 * ring) / (one + np.float32(30) * lane_sum(vote) ** 2)
+            for row in mine(seen, seen + 1):
+                rings[ring, FOUND, row] += one
+                rings[ring, UNEXPECTED, row] += (one - there[row]) ** 4
+                votes[row] += vote
 
-    top, total, surest, voters = np.float32(-1e30), np.float32(0), np.float32(0), np.float32(0.2)
-    for row in range(count):
+
+@lane_kernel
+def brief(
+    layout: Layout, advice: Advice, lines: Lines, walk: Walk, pixel: int, logits: Floats, notes: Notes
+) -> None:
+    """Fill the facts of each class at this pixel. `logits`, the pixel network's, become its probabilities."""
+    _look_around(layout, advice, walk, pixel, notes)
+    count, here, rings, votes = len(logits), advice.chances[pixel], notes.rings, notes.votes
+    zero, little = np.float32(0), np.float32(0.2)
+    top, total, surest, voters = np.float32(-1e30), zero, zero, zero
+    for row in mine(0, count):
         top = max(top, logits[row]) if layout.allowed[row] else top
-    for row in range(count):
+    top = lane_max(top)
+    for row in mine(0, count):
         notes.facts[row, 0] = max(logits[row] - top, -14) / 3
-        logits[row] = np.exp(logits[row] - top) if layout.allowed[row] else 0
+        logits[row] = math.exp(logits[row] - top) if layout.allowed[row] else zero
         total, surest, voters = total + logits[row], max(surest, here[row]), voters + votes[row]
-    for row in range(count):
-        logits[row] /= total
-        kinds[0, layout.kinds[row]] += logits[row]
-        kinds[1, layout.kinds[row]] += here[row]
-        kinds[2, layout.kinds[row]] += rings[0, UNEXPECTED, row] + rings[1, UNEXPECTED, row] / 4
+    total, surest, voters = lane_sum(total), lane_max(surest), lane_sum(voters) + little
+
+    for kind in range(KINDS):
+        drawn, prior, unexpected = zero, zero, zero
+        for row in mine(0, count):
+            if layout.kinds[row] == kind:
+                logits[row] /= total
+                drawn, prior = drawn + logits[row], prior + here[row]
+                unexpected += rings[0, UNEXPECTED, row] + rings[1, UNEXPECTED, row] * np.float32(0.25)
+        of_kind = _log(lane_sum(drawn)), _log(lane_sum(prior)), math.sqrt(lane_sum(unexpected))
+        for row in mine(0, count):
+            if layout.kinds[row] == kind:
+                notes.facts[row, 28], notes.facts[row, 29], notes.facts[row, 30] = of_kind
 
     for ring in range(3):
-        known, undrawn, surprise = np.float32(0.2), np.float32(0.2), np.float32(0)
-        for row in range(count):
+        known, undrawn, surprise = zero, zero, zero
+        for row in mine(0, count):
             known, undrawn = known + rings[ring, FOUND, row], undrawn + rings[ring, AHEAD, row]
             surprise += rings[ring, UNEXPECTED, row]
-        for row in range(count):
-            facts, lean = notes.facts[row, 2 + 6 * ring :], np.float32(0.2) * here[row]
-            facts[0] = _log((rings[ring, EXPECTED, row] + lean) / known)
-            facts[1] = _log((rings[ring, FOUND, row] + lean) / known)
-            facts[2] = _log((rings[ring, AHEAD, row] + lean) / undrawn)
-            facts[3] = 3 * np.sqrt(rings[ring, UNEXPECTED, row] / known)
-            facts[4], facts[5] = 3 * np.sqrt(surprise / known), 2 * known / (known + undrawn)
+        known, undrawn, surprise = lane_sum(known) + little, lane_sum(undrawn) + little, lane_sum(surprise)
+        for row in mine(0, count):
+            facts, first, lean = notes.facts[row], 2 + 6 * ring, little * here[row]
+            facts[first] = _log((rings[ring, EXPECTED, row] + lean) / known)
+            facts[first + 1] = _log((rings[ring, FOUND, row] + lean) / known)
+            facts[first + 2] = _log((rings[ring, AHEAD, row] + lean) / undrawn)
+            facts[first + 3] = 3 * math.sqrt(rings[ring, UNEXPECTED, row] / known)
+            facts[first + 4], facts[first + 5] = (
+                3 * math.sqrt(surprise / known),
+                2 * known / (known + undrawn),
+            )
 
-    depth = np.sqrt(layout.depth[pixel] / DEEPEST)
-    for row in range(count):
-        kind, facts = layout.kinds[row], notes.facts[row, 20:]
-        notes.facts[row, 1] = _log(here[row])
-        facts[0], facts[1], facts[2] = (
-            _log((votes[row] + 0.2 * here[row]) / voters),
-            2 * logits[row],
-            2 * here[row],
-        )
-        facts[3], facts[4] = _log(advice.shares[row]), _log(advice.sharpness[row])
-        facts[5] = 3 * (_log(walk.record[DRAWN, row] + 20) - _log(notes.expected[row] + 20))
-        facts[6], facts[7] = (
-            advice.excess[layout.cell[pixel], row, 0],
-            advice.excess[layout.cell[pixel], row, 1],
-        )
-        facts[8], facts[9], facts[10] = _log(kinds[0, kind]), _log(kinds[1, kind]), np.sqrt(kinds[2, kind])
-        facts[11], facts[12], facts[13] = kind == DEVELOPED, kind == WATER, walk.status[TRACING]
-        facts[14] = lines.hints[pixel, kind - 1, BODY] / 128 if kind != PLAIN else 0
-        facts[15], facts[16], facts[17] = 2 * surest, 3 * advice.skill, 2 * depth
-        facts[18], facts[19] = advice.covered[pixel], 10 * notes.expected[-1] / (walk.status[STEP] + 200)
+    depth, excess = math.sqrt(layout.depth[pixel] / DEEPEST), advice.excess[layout.cell[pixel]]
+    for row in mine(0, count):
+        kind, facts = layout.kinds[row], notes.facts[row]
+        facts[1], facts[20] = _log(here[row]), _log((votes[row] + little * here[row]) / voters)
+        facts[21], facts[22] = 2 * logits[row], 2 * here[row]
+        facts[23], facts[24] = _log(advice.shares[row]), _log(advice.sharpness[row])
+        facts[25] = 3 * (_log(walk.record[DRAWN, row] + 20) - _log(notes.expected[row] + 20))
+        facts[26], facts[27] = excess[row, 0], excess[row, 1]
+        facts[31], facts[32], facts[33] = kind == DEVELOPED, kind == WATER, walk.status[TRACING]
+        facts[34] = lines.hints[pixel, kind - 1, BODY] / 128 if kind != PLAIN else 0
+        facts[35], facts[36], facts[37] = 2 * surest, 3 * advice.skill, 2 * depth
+        facts[38], facts[39] = advice.covered[pixel], 10 * notes.expected[count] / (walk.status[STEP] + 200)
+    meet()

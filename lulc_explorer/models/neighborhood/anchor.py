@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from lulc_explorer.models.neighborhood.adviser import Advice
 from lulc_explorer.models.neighborhood.config import NeighborhoodConfig
-from lulc_explorer.models.neighborhood.kernels import inner_kernel
+from lulc_explorer.models.neighborhood.kernels import lane_kernel, lane_sum, leads, mine
 from lulc_explorer.models.neighborhood.layout import Layout
 from lulc_explorer.models.neighborhood.stencil import KINDS, PLAIN
 
@@ -75,7 +75,7 @@ def draw_aims(
     return aims
 
 
-@inner_kernel
+@lane_kernel
 def steer(
     layout: Layout,
     anchor: Anchor,
@@ -94,7 +94,7 @@ def steer(
     class_gain, kind_gain, slack_pixels, slack_share = anchor.constants
     count, passed = len(layout.kinds), anchor.passed[front]
     slack = slack_pixels + slack_share * (passed[0] + passed[1] + passed[2])
-    for row in range(count):
+    for row in mine(0, count):
         kind = layout.kinds[row]
         drawn, due = tally[0, row], tally[1, row]
         pull = class_gain * (due - drawn) / (due + drawn + slack)
@@ -104,16 +104,18 @@ def steer(
         logits[row] += anchor.grip[pixel] * pull
 
 
-@inner_kernel
+@lane_kernel
 def count_drawn(
     layout: Layout, anchor: Anchor, aims: NDArray, tally: NDArray, pixel: int, chosen: int
 ) -> None:
     """`tally` has two rows like `aims`: the grip of what was drawn, and each class's due of its kind."""
     count, kind, grip = len(layout.kinds), layout.kinds[chosen], anchor.grip[pixel]
     expected, total = anchor.expected[layout.cell[pixel]], 1e-30
-    tally[0, chosen] += grip
-    tally[0, count + kind] += grip
-    for row in range(count):
+    if leads():
+        tally[0, chosen] += grip
+        tally[0, count + kind] += grip
+    for row in mine(0, count):
         total += aims[row] * expected[row] * (layout.kinds[row] == kind)
-    for row in range(count):
+    total = lane_sum(total)
+    for row in mine(0, count):
         tally[1, row] += grip * aims[row] * expected[row] * (layout.kinds[row] == kind) / total

@@ -1,11 +1,13 @@
 """The default model behind the `Inpainter` protocol."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from copy import copy
+from functools import partial
 from itertools import islice
 from threading import Event
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numba
 import numpy as np
@@ -17,9 +19,12 @@ from lulc_explorer.core.land import BEFORE, ELEVATION
 from lulc_explorer.core.memory import check_memory
 from lulc_explorer.core.window import Flags
 from lulc_explorer.legend import UNKNOWN, Legend
-from lulc_explorer.models.neighborhood import compiled
+from lulc_explorer.models.devices import Gpus
+from lulc_explorer.models.neighborhood import compiled, drawing
 from lulc_explorer.models.neighborhood.adviser import Advice, appeal_to_lines, lay_out_prior
 from lulc_explorer.models.neighborhood.anchor import set_anchor
+from lulc_explorer.models.neighborhood.config import NeighborhoodConfig
+from lulc_explorer.models.neighborhood.drawing import Studio
 from lulc_explorer.models.neighborhood.layout import Layout, identify, lay_out
 from lulc_explorer.models.neighborhood.lines.courses import Planner, draw_lines
 from lulc_explorer.models.neighborhood.lines.known import paint_streams
@@ -31,8 +36,14 @@ from lulc_explorer.models.prior import fit_prior
 from lulc_explorer.models.protocol import Batch, Problem, batches
 from lulc_explorer.models.weights import Weights
 
+if TYPE_CHECKING:
+    from lulc_explorer.models.neighborhood.gpu import WarpSampler
+
 # A batch is a few hundredths of a second of work for one core.
-BATCH_PIXELS = 4_000
+BATCH_PIXELS, BATCH_BYTES = 4_000, 2**23
+GPU_BATCH, GPU_BATCH_BYTES, GPU_STREAMS = 512, 2**27, 8
+# What decides whether a GPU gains: a core's time for a pixel, and how many times that a warp takes.
+CPU_SECONDS, GPU_SLOWNESS, GPU_START_SECONDS = 3e-6, 16, 5
 
 
 class Hole(NamedTuple):
@@ -59,6 +70,7 @@ class Neighborhood:
     name = "neighborhood"
     context = 128
     informed = True
+    device = "auto"
 
     def __init__(self, weights: StrPath = SHIPPED_WEIGHTS) -> None:
         stored = Weights.read(weights)
@@ -67,6 +79,12 @@ class Neighborhood:
         self.config = parts.config
         self.layers, self.adviser = compiled.flatten(parts.pixels), parts.adviser.flatten()
         self.planner = Planner(parts.links.flatten(), parts.steps.flatten(), self.config.link_leanings)
+        self._gpus = Gpus(partial(_start_gpu, self))
+
+    def on_device(self, device: str) -> Self:
+        moved = copy(self)
+        moved.device = device
+        return moved
 
     def check(self, legend: Legend, pixel_size: float | None) -> None:
         """It serves any legend and any pixel size."""
@@ -91,42 +109,44 @@ class Neighborhood:
         gains = {layer.name: 0.0 for layer in problem.covariates} | (prior.gains if prior else {})
         return Hole(layout, character, advice, gains, ports, planned)
 
+    def studio(self, hole: Hole, config: NeighborhoodConfig) -> Studio:
+        anchor = set_anchor(config, hole.layout, hole.advice, hole.planned)
+        return Studio(hole.layout, self.layers, hole.character, hole.advice, self.adviser, anchor)
+
     def sample(self, problem: Problem, seed: int, temperature: float, cancel: Event) -> Iterator[Batch]:
         problem = paint_streams(problem)
         if not problem.fill.any():
             for batch in batches(problem.members, first=32, largest=32):
                 yield Batch(np.repeat(problem.classes[None], len(batch), 0))
             return
-        layout, character, advice, gains, ports, planned = self.prepare(problem)
-        anchor = set_anchor(self.config, layout, advice, planned)
-        cores, stop = numba.config.NUMBA_NUM_THREADS, np.zeros(1, bool)
-        # Where nothing can be linked, as in most small gaps, all members have the same lines.
-        common = None if len(ports.turns) else draw_lines(ports, self.planner, planned, 0)
-        networks = self.layers, character, advice, self.adviser
+        hole = self.prepare(problem)
+        studio, layout = self.studio(hole, self.config), hole.layout
+        pixels, cores = len(layout.position), numba.config.NUMBA_NUM_THREADS
 
-        def draw(batch: range) -> Batch:
-            members = np.repeat(problem.classes[None], len(batch), 0)
-            variation = vary(self.config, layout, anchor, batch, seed, float(temperature))
-            for member, line_seed, *own in zip(members, *variation, strict=True):
-                lines = common or draw_lines(ports, self.planner, planned, line_seed)
-                member.ravel()[layout.source] = compiled.draw(layout, lines, *networks, anchor, *own, stop)
-            return Batch(members, gains=gains)
+        def run(draw: Callable[..., tuple], size: int, threads: int) -> Iterator[Batch]:
+            def complete(batch: range, stop: Flags) -> Batch:
+                variation = vary(self.config, layout, studio.anchor, batch, seed, float(temperature))
+                lines = draw_lines(hole.ports, self.planner, hole.planned, variation.seeds)
+                drawn, _ = draw(lines, variation, stop)
+                members = np.repeat(problem.classes[None], len(batch), 0)
+                members.reshape(len(batch), -1)[:, layout.source] = drawn
+                return Batch(members, gains=hole.gains)
 
-        size = int(np.clip(BATCH_PIXELS // len(layout.position), 1, 32))
-        waiting = batches(problem.members, first=size, largest=size)
-        running: deque[Future] = deque()
-        with ThreadPoolExecutor(cores) as pool:
-            try:
-                while not cancel.is_set():
-                    running += [
-                        pool.submit(draw, batch) for batch in islice(waiting, 3 * cores - len(running))
-                    ]
-                    if not running:
-                        return
-                    if wait([running[0]], timeout=0.05).done:
-                        yield running.popleft().result()
-            finally:
-                stop[0] = True
+            return _in_order(complete, batches(problem.members, first=size, largest=size), threads, cancel)
+
+        def on_cpu() -> Iterator[Batch]:
+            size = min(BATCH_PIXELS // pixels, BATCH_BYTES // problem.fill.size)
+            return run(partial(drawing.draw, studio), max(size, 1), cores)
+
+        def on_gpu(gpu: "WarpSampler") -> Iterator[Batch]:
+            size = min(
+                GPU_BATCH, GPU_BATCH_BYTES // (25 * pixels + 2 * layout.canvas.size + problem.fill.size)
+            )
+            return run(gpu.drawer(studio), max(size, 1), GPU_STREAMS)
+
+        cpu_seconds = problem.members * pixels * CPU_SECONDS * (3 if len(hole.advice.chances) else 1) / cores
+        worthwhile = cpu_seconds > GPU_START_SECONDS and problem.members >= GPU_SLOWNESS * cores
+        yield from self._gpus.sample_on(self.device, worthwhile=worthwhile, on_gpu=on_gpu, on_cpu=on_cpu)
 
     def log_prob(self, tiles: NDArray[np.uint8], legend: Legend, pixel_size: float | None) -> NDArray:
         def of(tile: NDArray[np.uint8]) -> float:
@@ -136,11 +156,37 @@ class Neighborhood:
             )
             truth = tile.ravel()[layout.source]
             # With no rim there are no ports and so no lines, which makes this the exact likelihood.
-            steps = compiled.probabilities(layout, no_lines(len(truth)), self.layers, character, truth)
+            steps = drawing.probabilities(layout, no_lines(len(truth)), self.layers, character, truth)
             return np.log(steps[np.arange(len(truth)), truth], dtype=np.float64).sum()
 
         with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
             return np.array(list(pool.map(of, tiles)))
+
+
+def _in_order(
+    work: Callable[[range, Flags], Batch], waiting: Iterator[range], threads: int, cancel: Event
+) -> Iterator[Batch]:
+    """Work a little ahead of the reader. The flag that `work` gets is set when the rest is not wanted."""
+    running: deque[Future] = deque()
+    stop = np.zeros(1, bool)
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            while not cancel.is_set():
+                running += [
+                    pool.submit(work, each, stop) for each in islice(waiting, 2 * threads - len(running))
+                ]
+                if not running:
+                    return
+                if wait([running[0]], timeout=0.05).done:
+                    yield running.popleft().result()
+        finally:
+            stop[0] = True
+
+
+def _start_gpu(model: Neighborhood, device: str) -> "WarpSampler":
+    from lulc_explorer.models.neighborhood.gpu import WarpSampler  # slow to import
+
+    return WarpSampler(model, device)
 
 
 def _bytes_needed(problem: Problem) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lulc_explorer.models.neighborhood.kernels import inner_kernel
+from lulc_explorer.models.neighborhood.kernels import lane_kernel, lane_sum, mine
 from lulc_explorer.models.neighborhood.simd import add_layer
 from lulc_explorer.models.predictors import Floats
 
@@ -52,19 +52,19 @@ def aligned(tensor: Tensor) -> Floats:
     return tensor.clone(memory_format=torch.contiguous_format).cpu().numpy()
 
 
-@inner_kernel
+@lane_kernel
 def perceive(network: FlatPerceptron, facts: Floats, work: Floats) -> np.float32:
     """`Perceptron.forward` for one row. `work` has `WORK` numbers."""
-    score, zero = network.bias, np.float32(0)
-    for index in range(MOST_FACTS):
+    score = zero = np.float32(0)
+    for index in mine(0, MOST_FACTS):
         work[index] = zero
-    for index in range(len(facts)):
+    for index in mine(0, len(facts)):
         work[index] = facts[index] + np.float32(LIFT)
         score += facts[index] * network.scores[index]
-    for index in range(FIRST + SECOND):
+    for index in mine(0, FIRST + SECOND):
         work[MOST_FACTS + index] = network.biases[index]
     add_layer(work[MOST_FACTS:], work, network.first, MOST_FACTS, FIRST)
     add_layer(work[MOST_FACTS + FIRST :], work[MOST_FACTS:], network.second, FIRST, SECOND)
-    for index in range(SECOND):
+    for index in mine(0, SECOND):
         score += max(work[MOST_FACTS + FIRST + index], zero) * network.scores[MOST_FACTS + index]
-    return score
+    return lane_sum(score) + network.bias

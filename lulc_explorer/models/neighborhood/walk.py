@@ -5,7 +5,7 @@ land around it is drawn. Otherwise the order runs from the hole's edge inwards. 
 pixels already drawn, so the product of the steps' probabilities is the exact probability of the map.
 """
 
-import heapq
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,15 +13,16 @@ from numpy.typing import NDArray
 
 from lulc_explorer.legend import UNKNOWN
 from lulc_explorer.models.neighborhood import stencil
-from lulc_explorer.models.neighborhood.kernels import inner_kernel, kernel
+from lulc_explorer.models.neighborhood.kernels import count_one, kernel, lane_kernel, leads, meet, mine
 from lulc_explorer.models.neighborhood.layout import DEEPEST, Layout
 from lulc_explorer.models.neighborhood.stencil import BINS, KNOWN, NEAR, PLAIN, ROW, SLOT, SLOT_SIZE, VOID
+from lulc_explorer.models.predictors import Floats
 
 # Imagined pixels that steady a class's share and clumping early in a hole.
 EARLY_PIXELS, EARLY_EDGES = 30, 4
 
 # Positions in a walk's `status`, and then rows of its `record`.
-STEP, CURSOR, TRACING, UNTETHERED = range(4)
+STEP, PIXEL, FRONT, CURSOR, QUEUED, TRACING, UNTETHERED = range(7)
 DRAWN, ALIKE, EDGES = range(3)
 
 # What a pixel is told of the nearest road and the nearest river, each in a byte.
@@ -57,124 +58,179 @@ class Walk(NamedTuple):
     canvas: NDArray[np.int16]
     claimed: NDArray[np.bool_]
     """Per pixel, whether it has been drawn or queued."""
-    status: NDArray[np.int64]
-    """Pixels drawn; the first that may be unclaimed; whether tracing now; whether tracing ever ran dry."""
-    record: NDArray[np.int64]
+    queue: NDArray[np.int32]
+    """A heap of the pixels to trace."""
+    status: NDArray[np.int32]
+    """Pixels drawn; the one to draw now; the deepest so far; the first that may be unclaimed; the length of
+    the queue; whether tracing now; whether tracing ever ran dry."""
+    record: NDArray[np.int32]
     """Per class: pixels drawn, their edges with the same class, and their edges with any known class."""
 
 
-@kernel
-def begin(layout: Layout) -> tuple[Walk, list[int]]:
-    """A fresh walk, and its heap of pixels to trace."""
-    claimed = np.zeros(len(layout.position), np.bool_)
-    claimed[layout.frontier] = True
-    record = np.zeros((3, len(layout.kinds)), np.int64)
-    return Walk(layout.canvas.copy(), claimed, np.zeros(4, np.int64), record), list(layout.frontier)
+class Sight(NamedTuple):
+    """What is seen from one pixel: the rows that `stencil` describes."""
+
+    own: Floats
+    """It has two spare rows, for undrawn pixels and for void."""
+    shared: Floats
+    near: NDArray[np.bool_]
+    """Per row of `own`, whether it is in the 7 x 7 square."""
 
 
 @kernel
-def advance(claimed: NDArray[np.bool_], status: NDArray[np.int64], queue: list[int]) -> int:
+def begin(layout: Layout) -> tuple[Walk, Sight]:
+    pixels, count = len(layout.position), len(layout.kinds)
+    claimed, queue, status = np.zeros(pixels, np.bool_), np.empty(pixels, np.int32), np.zeros(7, np.int32)
+    for index, pixel in enumerate(layout.frontier):  # in order, and so already a heap
+        claimed[pixel], queue[index] = True, pixel
+    status[QUEUED] = len(layout.frontier)
+    walk = Walk(layout.canvas.copy(), claimed, queue, status, np.zeros((3, count), np.int32))
+    own, shared = np.zeros((count + 2, ROW), np.float32), np.zeros((4, ROW), np.float32)
+    return walk, Sight(own, shared, np.zeros(count + 2, np.bool_))
+
+
+@lane_kernel
+def advance(walk: Walk) -> int:
     """The number of the next pixel to draw."""
-    status[TRACING] = len(queue) > 0
-    if queue:
-        return heapq.heappop(queue)
-    status[UNTETHERED] = 1
-    while claimed[status[CURSOR]]:
-        status[CURSOR] += 1
-    claimed[status[CURSOR]] = True
-    return status[CURSOR]
+    status = walk.status
+    if leads():
+        status[TRACING] = status[QUEUED] > 0
+        if status[TRACING]:
+            status[QUEUED] -= 1
+            status[PIXEL] = _pop(walk.queue, status[QUEUED])
+        else:
+            status[UNTETHERED] = 1
+            while walk.claimed[status[CURSOR]]:
+                status[CURSOR] += 1
+            walk.claimed[status[CURSOR]], status[PIXEL] = True, status[CURSOR]
+        status[FRONT] = max(status[FRONT], status[PIXEL])
+    meet()
+    return status[PIXEL]
 
 
-@inner_kernel
-def settle(layout: Layout, walk: Walk, pixel: int, chosen: int, touched: NDArray[np.int64]) -> int:
-    """Give a pixel its class. Lists in `touched` the neighbours that must now be traced, and counts them."""
+@lane_kernel
+def settle(layout: Layout, walk: Walk, pixel: int, chosen: int) -> None:
+    """Give a pixel its class, and queue the neighbours that must now be traced."""
+    meet()
+    if not leads():
+        return
     position = layout.position[pixel]
     walk.canvas[position] = chosen
     walk.status[STEP] += 1
-    walk.record[DRAWN, chosen] += 1
+    alike = edges = 0
     for probe in range(4):
         other = walk.canvas[position + layout.probes[probe]]
-        walk.record[ALIKE, chosen] += other == chosen
-        walk.record[EDGES, chosen] += other < len(layout.kinds)
-    count = 0
+        alike, edges = alike + (other == chosen), edges + (other < len(layout.kinds))
+    walk.record[DRAWN, chosen] += 1
+    walk.record[ALIKE, chosen] += alike
+    walk.record[EDGES, chosen] += edges
     if layout.kinds[chosen] != PLAIN:
         for probe in range(8):
             neighbour = layout.number[position + layout.probes[probe]]
             if neighbour >= 0 and not walk.claimed[neighbour]:
                 walk.claimed[neighbour] = True
-                touched[count] = neighbour
-                count += 1
-    return count
+                _push(walk.queue, walk.status[QUEUED], neighbour)
+                walk.status[QUEUED] += 1
 
 
-@inner_kernel
-def describe(layout: Layout, lines: Lines, walk: Walk, pixel: int, own: NDArray, shared: NDArray) -> None:
-    """Fill the rows that `stencil` describes. `own` has two spare rows, for undrawn pixels and for void."""
+# A GPU has no `heapq`.
+@lane_kernel
+def _push(heap: NDArray[np.int32], at: int, value: int) -> None:
+    while at > 0 and heap[(at - 1) >> 1] > value:
+        heap[at], at = heap[(at - 1) >> 1], (at - 1) >> 1
+    heap[at] = value
+
+
+@lane_kernel
+def _pop(heap: NDArray[np.int32], last: int) -> int:
+    least, at = heap[0], 0
+    while 2 * at + 1 < last:
+        child = 2 * at + 1 + (heap[2 * at + 2] < heap[2 * at + 1])
+        heap[at], at = heap[child], child
+    _push(heap, at, heap[last])
+    return least
+
+
+@lane_kernel
+def describe(layout: Layout, lines: Lines, walk: Walk, pixel: int, sight: Sight) -> None:
+    own, shared, near = sight
     count, position = len(layout.kinds), layout.position[pixel]
     one, zero = np.float32(1), np.float32(0)
     for row in range(count + 2):
-        for slot in range(ROW):
+        for slot in mine(0, ROW):
             own[row, slot] = zero
-    for probe in range(len(SLOT)):  # unsigned indices need no test for wrapping around
-        seen = walk.canvas[np.uint64(position + layout.probes[probe])]
-        own[np.uint64(seen), np.uint64(SLOT[probe])] += one
-
     for row in range(4):
-        for slot in range(ROW):
+        for slot in mine(0, ROW):
             shared[row, slot] = zero
+    for row in mine(0, count + 2):
+        near[row] = False
+    meet()
+    for probe in mine(0, NEAR):  # unsigned indices need no test for wrapping around
+        seen = np.uint64(walk.canvas[np.uint64(position + layout.probes[probe])])
+        own[seen, probe], near[seen] = one, True
+    for probe in mine(NEAR, len(SLOT)):
+        seen = np.uint64(walk.canvas[np.uint64(position + layout.probes[probe])])
+        count_one(own, seen, np.uint64(SLOT[probe]))
+    meet()
+
     scale = own[count]
-    for slot in range(BINS):
-        known = SLOT_SIZE[slot] - own[count, slot] - own[count + 1, slot]
+    for slot in mine(0, BINS):
+        known = SLOT_SIZE[slot] - scale[slot] - own[count + 1, slot]
         shared[KNOWN, slot] = known / SLOT_SIZE[slot]
         shared[VOID, slot] = own[count + 1, slot] / SLOT_SIZE[slot]
         scale[slot] = one / max(known, one)
     for row in range(count):
         kind = layout.kinds[row]
         if kind != PLAIN:
-            for slot in range(BINS):
+            for slot in mine(0, BINS):
                 shared[kind, slot] += own[row, slot] * scale[slot]
-        for slot in range(NEAR, BINS):
-            own[row, slot] = np.sqrt(own[row, slot] * scale[slot])
-    for row in (stencil.DEVELOPED, stencil.WATER):
-        for slot in range(NEAR, BINS):
-            shared[row, slot] = np.sqrt(shared[row, slot])
-        _describe_line(lines.hints[pixel, row - 1], shared[row, BINS:])
-    if layout.beside_given[pixel]:
-        _describe_given(layout, position, own, shared[VOID, BINS:])
+        for slot in mine(NEAR, BINS):
+            own[row, slot] = math.sqrt(own[row, slot] * scale[slot])
+    for row in range(stencil.DEVELOPED, stencil.WATER + 1):
+        for slot in mine(NEAR, BINS):
+            shared[row, slot] = math.sqrt(shared[row, slot])
 
     for probe in range(8):
-        seen = walk.canvas[position + layout.probes[probe]]
-        if seen < count:
-            for row in range(count):
-                own[row, stencil.AFFINITY] += layout.affinity[seen, row]
-    step, record = walk.status[STEP], walk.record
-    for row in range(count):
-        for index in range(len(stencil.WIDE_SCALES)):
-            own[row, stencil.WIDE + index] = layout.wide[layout.cell[pixel], row, index]
-        own[row, stencil.AFFINITY] = np.sqrt(own[row, stencil.AFFINITY] * np.float32(0.25))
-        own[row, stencil.DRAWN_SHARE] = np.sqrt(np.float32(record[DRAWN, row] / (step + EARLY_PIXELS)))
-        own[row, stencil.DRAWN_CLUMPING] = record[ALIKE, row] / (record[EDGES, row] + EARLY_EDGES)
-    shared[KNOWN, stencil.TRACING] = walk.status[TRACING]
-    shared[KNOWN, stencil.UNTETHERED] = walk.status[UNTETHERED]
-    shared[KNOWN, stencil.PROGRESS] = step / len(layout.position)
-    shared[KNOWN, stencil.DEPTH] = np.sqrt(layout.depth[pixel] / DEEPEST)
-    shared[KNOWN, stencil.NEARNESS] = one / layout.depth[pixel]
-    shared[KNOWN, stencil.PLANNED] = lines.planned[pixel]
+        beside = walk.canvas[position + layout.probes[probe]]
+        if beside < count:
+            for row in mine(0, count):
+                own[row, stencil.AFFINITY] += layout.affinity[beside, row]
+    step, record, wide = walk.status[STEP], walk.record, layout.wide[layout.cell[pixel]]
+    each = one / np.float32(step + EARLY_PIXELS)
+    for row in mine(0, count):
+        for index in range(stencil.AFFINITY - stencil.WIDE):
+            own[row, stencil.WIDE + index] = wide[row, index]
+        own[row, stencil.AFFINITY] = math.sqrt(own[row, stencil.AFFINITY] * np.float32(0.25))
+        own[row, stencil.DRAWN_SHARE] = math.sqrt(np.float32(record[DRAWN, row]) * each)
+        edges = np.float32(record[EDGES, row] + EARLY_EDGES)
+        own[row, stencil.DRAWN_CLUMPING] = np.float32(record[ALIKE, row]) / edges
+    if leads():
+        for row in range(stencil.DEVELOPED, stencil.WATER + 1):
+            _describe_line(lines.hints[pixel, row - 1], shared[row, BINS:])
+        if layout.beside_given[pixel]:
+            _describe_given(layout, position, own, shared[VOID, BINS:])
+        shared[KNOWN, stencil.TRACING] = walk.status[TRACING]
+        shared[KNOWN, stencil.UNTETHERED] = walk.status[UNTETHERED]
+        shared[KNOWN, stencil.PROGRESS] = step / len(layout.position)
+        shared[KNOWN, stencil.DEPTH] = math.sqrt(layout.depth[pixel] / DEEPEST)
+        shared[KNOWN, stencil.NEARNESS] = one / layout.depth[pixel]
+        shared[KNOWN, stencil.PLANNED] = lines.planned[pixel]
+    meet()
 
 
-@inner_kernel
+@lane_kernel
 def _describe_line(hints: NDArray[np.uint8], slots: NDArray) -> None:
     if hints[CLOSENESS]:
-        distance = np.sqrt(np.float32(ON_LINE - hints[CLOSENESS]))
+        distance = math.sqrt(np.float32(ON_LINE - hints[CLOSENESS]))
         near = 1 - distance / LINE_REACH
         slots[0], slots[1], slots[2] = 2 * (distance == 0), 2 * (distance == 1), max(2 - distance / 2, 0)
-        slots[3], slots[4] = 2 * near, near * np.sqrt(np.sqrt(np.float32(hints[BREADTH]))) - near
+        slots[3], slots[4] = 2 * near, near * math.sqrt(math.sqrt(np.float32(hints[BREADTH]))) - near
         slots[5] = hints[TOUCHES] / 2
     inside = hints[BODY] / 16 - BODY_MARGIN
     slots[6], slots[7] = min(max(inside + 1, 0), 2), (hints[BODY] / 128) ** 2
 
 
-@inner_kernel
+@lane_kernel
 def _describe_given(layout: Layout, position: int, own: NDArray, slots: NDArray) -> None:
     """Given pixels are void on the canvas. They show only here, so they count for their neighbours alone."""
     width = layout.given.shape[1]
@@ -194,19 +250,16 @@ def replay(
     layout: Layout, lines: Lines, truth: NDArray, wanted: NDArray, own: NDArray, shared: NDArray
 ) -> NDArray:
     """Walk as if `truth` were drawn, describe the `wanted` pixels, and return their numbers in that order."""
-    walk, queue = begin(layout)
-    count = len(layout.kinds)
-    rows, touched = np.empty((count + 2, ROW), np.float32), np.empty(8, np.int64)
+    walk, sight = begin(layout)
     described, done = np.empty(wanted.sum(), np.int64), 0
     while done < len(described):
-        pixel = advance(walk.claimed, walk.status, queue)
+        pixel = advance(walk)
         if wanted[pixel]:
-            describe(layout, lines, walk, pixel, rows, shared[done])
+            describe(layout, lines, walk, pixel, Sight(sight.own, shared[done], sight.near))
             for row in range(own.shape[1]):
                 for slot in range(ROW):
-                    own[done, row, slot] = rows[row, slot] if row < count else 0
+                    own[done, row, slot] = sight.own[row, slot] if row < len(layout.kinds) else 0
             described[done] = pixel
             done += 1
-        for index in range(settle(layout, walk, pixel, truth[pixel], touched)):
-            heapq.heappush(queue, touched[index])
+        settle(layout, walk, pixel, truth[pixel])
     return described

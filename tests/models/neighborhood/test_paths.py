@@ -2,16 +2,17 @@
 
 from itertools import product
 
+import numba
 import numpy as np
 import pytest
 import torch
 
 from lulc_explorer.legend import UNKNOWN, Legend
-from lulc_explorer.models.neighborhood import compiled
+from lulc_explorer.models.neighborhood import drawing
 from lulc_explorer.models.neighborhood.lines.courses import draw_lines
 from lulc_explorer.models.neighborhood.perceptron import WORK, perceive
 from lulc_explorer.models.neighborhood.stencil import ROW
-from lulc_explorer.models.neighborhood.walk import replay
+from lulc_explorer.models.neighborhood.walk import Lines, replay
 
 
 @pytest.mark.parametrize("changes", [{}, {"pooling": 2.0}])
@@ -23,7 +24,10 @@ def test_training_sees_what_sampling_sees(configured, pose, countryside, changes
     codes[32:40, 30:36] = 250
     problem = pose(codes, fill, forbid=[95], lines={"developed": codes == 22})
     layout, character, _, _, ports, planned = model.prepare(problem)
-    lines = draw_lines(ports._replace(turns=ports.turns[:0]), model.planner, planned, 0)
+    hints, permits, _ = draw_lines(
+        ports._replace(turns=ports.turns[:0]), model.planner, planned, np.arange(1)
+    )
+    lines = Lines(hints[0], permits[0], planned)
     assert lines.hints.any()
     assert layout.beside_given.any()
     truth = problem.legend.index(codes).ravel()[layout.source]
@@ -38,15 +42,20 @@ def test_training_sees_what_sampling_sees(configured, pose, countryside, changes
     assert sorted(order) == list(range(len(truth)))
     barred = (lines.permits[order, None] >> layout.kinds & layout.allowed) == 0
     found = logits.masked_fill(torch.from_numpy(barred), -torch.inf).softmax(1)
-    expected = compiled.probabilities(layout, lines, model.layers, character, truth)
+    expected = drawing.probabilities(layout, lines, model.layers, character, truth)
     np.testing.assert_allclose(found, expected[order], atol=1e-4)
+
+
+@numba.njit
+def perceived(network, facts):
+    return perceive(network, facts, np.empty(WORK, np.float32))
 
 
 @pytest.mark.parametrize("name", ["links", "steps", "adviser"])
 def test_a_compiled_perceptron_scores_as_torch_does(model, name):
     network = getattr(model.parts, name)
     facts = 4 * np.random.default_rng(0).standard_normal((20, network.first.in_features), np.float32)
-    found = [perceive(network.flatten(), row, np.empty(WORK, np.float32)) for row in facts]
+    found = [perceived(network.flatten(), row) for row in facts]
     np.testing.assert_allclose(found, network(torch.from_numpy(facts)), rtol=1e-4, atol=5e-3)
 
 

@@ -56,9 +56,19 @@ class Journey(NamedTuple):
 
 
 @kernel
-def draw_lines(ports: Ports, planner: Planner, planned: NDArray[np.bool_], seed: int) -> Lines:
-    """The known lines and those that this member adds over the `planned` pixels."""
-    plan, asked = begin_plan(ports, len(planned)), {np.int64(-1)}
+def draw_lines(ports: Ports, planner: Planner, planned: NDArray[np.bool_], seeds: NDArray[np.int64]) -> Lines:
+    """A row for each member: the known lines, and those that it adds over the `planned` pixels."""
+    hints = np.zeros((len(seeds), len(planned), 2, 4), np.uint8)
+    permits = np.empty((len(seeds), len(planned)), np.uint8)
+    for member, seed in enumerate(seeds):
+        plan = _plan_lines(ports, planner, len(planned), seed)
+        finish_plan(ports, plan, Lines(hints[member], permits[member], planned))
+    return Lines(hints, permits, planned)
+
+
+@kernel
+def _plan_lines(ports: Ports, planner: Planner, pixels: int, seed: int) -> Plan:
+    plan, asked = begin_plan(ports, pixels), {np.int64(-1)}
     facts, work = np.empty(LINK_FACTS, np.float32), np.empty(WORK, np.float32)
     if len(ports.turns):
         np.random.seed(seed)  # noqa: NPY002 - compiled code keeps this state for each thread
@@ -70,7 +80,7 @@ def draw_lines(ports: Ports, planner: Planner, planned: NDArray[np.bool_], seed:
             if logit > np.random.logistic(0, 1):  # noqa: NPY002
                 course = _walk(ports, plan, _loosened(plan, question), planner.steps, work)
             answer(ports, plan, question, course)
-    return finish_plan(ports, plan, planned)
+    return plan
 
 
 @kernel

@@ -202,9 +202,9 @@ def answer(ports: Ports, plan: Plan, question: LinkQuestion, course: NDArray[np.
 
 
 @kernel
-def finish_plan(ports: Ports, plan: Plan, planned: NDArray[np.bool_]) -> Lines:
-    """What the pixel network is told of the lines. Pixels not `planned` are told of known ones alone."""
-    hints = np.zeros((len(planned), 2, 4), np.uint8)
+def finish_plan(ports: Ports, plan: Plan, lines: Lines) -> None:
+    """Fill blank `lines` with what the pixel network is told. Pixels not planned hear of known ones alone."""
+    hints, permits, planned = lines
     for row in range(plan.tally[0]):
         x, y, sort = int(plan.points[row, 0]), int(plan.points[row, 1]), int(plan.points[row, 3])
         width = min(plan.points[row, 2], 60)
@@ -222,14 +222,13 @@ def finish_plan(ports: Ports, plan: Plan, planned: NDArray[np.bool_]) -> Lines:
                     hints[pixel, sort, BODY] = int(body)
                 if 0 < squared <= 2 and hints[pixel, sort, TOUCHES] < 5:
                     hints[pixel, sort, TOUCHES] += 1
-    permits = np.full(len(hints), ANY_KIND, np.uint8)
     for pixel in range(len(hints)):
+        permits[pixel] = ANY_KIND
         if hints[pixel, ROAD, CLOSENESS] == ON_LINE:
             permits[pixel] = 1 << DEVELOPED
         elif hints[pixel, RIVER, CLOSENESS] == ON_LINE:
             bridged = hints[pixel, ROAD, CLOSENESS] >= ON_LINE - 2
             permits[pixel] = 1 << WATER | bridged << DEVELOPED
-    return Lines(hints, permits, planned)
 
 
 @kernel

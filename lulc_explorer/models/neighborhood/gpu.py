@@ -1,0 +1,127 @@
+"""Drawing members on a GPU: torch holds the memory and the streams, and numba-cuda runs the kernel."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from numba import cuda
+from numpy.typing import NDArray
+
+from lulc_explorer.core.land import ELEVATION, Covariate
+from lulc_explorer.legend import NLCD, UNKNOWN
+from lulc_explorer.models.neighborhood import drawing, warp
+from lulc_explorer.models.neighborhood.drawing import Studio
+from lulc_explorer.models.neighborhood.lines.courses import draw_lines
+from lulc_explorer.models.neighborhood.variation import Variation, vary
+from lulc_explorer.models.neighborhood.walk import Lines
+from lulc_explorer.models.protocol import Problem
+
+if TYPE_CHECKING:
+    from lulc_explorer.models.neighborhood.model import Neighborhood
+
+# A launch is a fraction of a second, so that a run can be cancelled and a display's watchdog stays quiet.
+LAUNCH_STEPS = 2048
+FEWEST_BLOCKS = 128  # numba warns of fewer
+
+
+class WarpSampler:
+    """`drawing.draw` on one GPU. Each call has a stream of its own, so threads and visitors share the GPU."""
+
+    def __init__(self, model: "Neighborhood", device: str) -> None:
+        import numba_cuda  # noqa: F401 - without it, numba falls back to a target that it has given up
+
+        self._model, self._device = model, torch.device(device)
+
+    def drawer(
+        self, studio: Studio
+    ) -> Callable[[Lines, Variation, NDArray[np.bool_]], tuple[NDArray, NDArray]]:
+        """`drawing.draw` for this studio, which stays on the GPU as long as the result is kept."""
+        with self._stream() as stream:
+            held = self._moved(studio)
+            stream.synchronize()
+        return partial(self._draw, held, drawing.begin_draft(studio.layout))
+
+    def _draw(
+        self,
+        studio: Studio,
+        draft: drawing.Draft,
+        lines: Lines,
+        variation: Variation,
+        stop: NDArray[np.bool_],
+    ) -> tuple[NDArray[np.uint8], NDArray[np.float64]]:
+        members, pixels = variation.chances.shape
+        with self._stream() as stream:
+            drawn = torch.zeros((members, pixels), dtype=torch.uint8, device=self._device)
+            sums = torch.zeros(members, dtype=torch.float64, device=self._device)
+            own = self._moved(lines), self._moved(variation), self._moved(draft, members)
+            results = [cuda.as_cuda_array(tensor, sync=False) for tensor in (drawn, sums)]
+            blocks = max(members, FEWEST_BLOCKS)
+            launch = _kernel()[blocks, warp.LANES, cuda.external_stream(stream.cuda_stream)]
+            for done in range(0, pixels, LAUNCH_STEPS):
+                if stop[0]:
+                    break
+                launch(studio, *own, *results, min(LAUNCH_STEPS, pixels - done))
+                stream.record_event(
+                    torch.cuda.Event(blocking=True)
+                ).synchronize()  # sleeps, and frees the core
+            return drawn.cpu().numpy(), sums.cpu().numpy()
+
+    def disagreement(self) -> float:
+        studio, lines, variation = trial(self._model, side=8, members=4)
+        going = np.zeros(1, bool)
+        found = self.drawer(studio)(lines, variation, going)
+        expected = drawing.draw(studio, lines, variation, going)
+        return max(
+            float(abs(one - other.astype(float)).max()) for one, other in zip(found, expected, strict=True)
+        )
+
+    @contextmanager
+    def _stream(self) -> Iterator[torch.cuda.Stream]:
+        stream = torch.cuda.Stream(self._device)
+        with torch.cuda.device(self._device), torch.cuda.stream(stream), cuda.gpus[self._device.index]:
+            yield stream
+
+    def _moved(self, value: Any, copies: int = 0) -> Any:
+        def move(array: NDArray) -> Any:
+            tensor = torch.tensor(array, device=self._device)
+            tensor = tensor.expand(copies, *array.shape) if copies else tensor
+            return cuda.as_cuda_array(tensor.contiguous(), sync=False)
+
+        return map_arrays(move, value)
+
+
+def map_arrays(change: Callable[[NDArray], Any], value: Any) -> Any:
+    """Nested named tuples, with each array changed."""
+    if isinstance(value, np.ndarray):
+        return change(value)
+    return value._make(map_arrays(change, part) for part in value) if hasattr(value, "_make") else value
+
+
+@cache
+def _kernel() -> Any:
+    return warp.build_kernel(cache=True)
+
+
+def trial(model: "Neighborhood", *, side: int, members: int) -> tuple[Studio, Lines, Variation]:
+    """A small hole that takes every path: a road, a kept pixel, a covariate and the anchor."""
+    rng, legend = np.random.default_rng(0), NLCD.only([11, 21, 22, 41, 42, 81])
+    heights = rng.random((12, 12), np.float32).repeat(3, 0).repeat(3, 1)
+    classes = (len(legend) * (0.8 * heights + 0.2 * rng.random(heights.shape))).astype(np.uint8)
+    hole, road = np.zeros((2, *classes.shape), bool)
+    hole[14 : 14 + side, 14 : 14 + side], road[15] = True, True
+    fill = hole.copy()
+    fill[14, 14] = False
+    classes[fill] = UNKNOWN
+    layers, allowed = (Covariate(ELEVATION, 100 * heights),), np.ones(len(legend), bool)
+    problem = Problem(
+        classes, fill, legend, allowed, 30.0, members, layers, hole & ~fill, {"developed": road}
+    )
+    config = replace(model.config, anchor_depths=(0, 1), hole_depths=(0, 1))
+    prepared = model.prepare(problem)
+    studio = model.studio(prepared, config)
+    variation = vary(config, studio.layout, studio.anchor, range(members), 0, 1.0)
+    return studio, draw_lines(prepared.ports, model.planner, prepared.planned, variation.seeds), variation
