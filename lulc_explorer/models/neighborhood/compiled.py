@@ -9,7 +9,7 @@ from lulc_explorer.errors import ModelError
 from lulc_explorer.models.neighborhood.kernels import kernel, lane_kernel, lane_sum, meet, mine
 from lulc_explorer.models.neighborhood.network import PixelNetwork
 from lulc_explorer.models.neighborhood.perceptron import aligned
-from lulc_explorer.models.neighborhood.simd import add_layer
+from lulc_explorer.models.neighborhood.simd import active_dot, add_layer, set_sum
 from lulc_explorer.models.neighborhood.stencil import NEAR, ROW, SHARED
 from lulc_explorer.models.neighborhood.walk import Sight
 from lulc_explorer.models.predictors import Floats
@@ -72,7 +72,7 @@ def flatten(network: PixelNetwork) -> FlatWeights:
 def make_scratch(classes: int) -> Scratch:
     return Scratch(
         np.zeros((classes, WIDTH), np.float32),
-        np.zeros((3, WIDTH), np.float32),
+        np.zeros((4, WIDTH), np.float32),
         np.zeros(classes, np.float32),
     )
 
@@ -81,57 +81,43 @@ def make_scratch(classes: int) -> Scratch:
 def score(layers: FlatWeights, character: Floats, sight: Sight, scratch: Scratch) -> None:
     """`PixelNetwork.logits` for the one pixel in `sight`."""
     tokens, vectors, logits = scratch
-    state, pooled, reply = vectors[0], vectors[1], vectors[2]
-    zero = np.float32(0)
-    for unit in mine(0, WIDTH):
-        state[unit] = layers.shared_bias[unit]
+    state, pooled, reply, nothing = vectors[0], vectors[1], vectors[2], vectors[3]
+    set_sum(state, nothing, layers.shared_bias, WIDTH)
     add_layer(state, sight.shared, layers.shared, SHARED, WIDTH)
 
     count = 0
     for row in range(len(logits)):
         if sight.near[row]:
-            for unit in mine(0, WIDTH):
-                tokens[count, unit] = state[unit] + character[row, unit]
+            set_sum(tokens[count], state, character[row], WIDTH)
             add_layer(tokens[count], sight.own[row], layers.own, ROW, WIDTH)
             count += 1
 
     for block in range(len(layers.blocks)):
-        for unit in mine(0, WIDTH):
-            pooled[unit] = zero
-            reply[unit] = layers.block_biases[block, 0, unit]
+        set_sum(pooled, nothing, nothing, WIDTH)
         for token in range(count):
             for unit in mine(0, WIDTH):
-                pooled[unit] += layers.pooling * max(tokens[token, unit], zero)
-        add_layer(reply, pooled, layers.blocks[block, REPORT], WIDTH, WIDTH)
+                pooled[unit] += layers.pooling * max(tokens[token, unit], np.float32(0))
+        set_sum(reply, state, layers.block_biases[block, 0], WIDTH)
         add_layer(reply, state, layers.blocks[block, REFLECT], WIDTH, WIDTH)
-        for unit in mine(0, WIDTH):
-            state[unit] += reply[unit]
-            reply[unit] = layers.block_biases[block, 1, unit]
+        add_layer(reply, pooled, layers.blocks[block, REPORT], WIDTH, WIDTH)
+        set_sum(state, nothing, reply, WIDTH)
+        set_sum(reply, nothing, layers.block_biases[block, 1], WIDTH)
         add_layer(reply, state, layers.blocks[block, REPLY], WIDTH, WIDTH)
         for token in range(count):
             add_layer(tokens[token], tokens[token], layers.blocks[block, REFINE], WIDTH, WIDTH)
-            for unit in mine(0, WIDTH):
-                tokens[token, unit] += reply[unit]
+            set_sum(tokens[token], tokens[token], reply, WIDTH)
 
-    for unit in mine(0, WIDTH):
-        reply[unit] = zero
+    set_sum(reply, nothing, nothing, WIDTH)
     add_layer(reply, state, layers.light_state, WIDTH, LIGHT)
     token, light = 0, pooled
     for row in range(len(logits)):
-        logit, bias = zero, zero
-        for unit in mine(0, WIDTH):
-            logit += max(state[unit], zero) * character[row, KEY + unit]
-        logit *= np.float32(KEY_GAIN)
+        logit, bias = np.float32(KEY_GAIN) * active_dot(state, character[row, KEY:], WIDTH), np.float32(0)
         if sight.near[row]:
-            for unit in mine(0, WIDTH):
-                logit += max(tokens[token, unit], zero) * layers.score[unit]
+            logit += active_dot(tokens[token], layers.score, WIDTH)
             token += 1
         else:
-            for unit in mine(0, LIGHT):
-                light[unit] = reply[unit] + character[row, LIGHT_START + unit]
+            set_sum(light, reply, character[row, LIGHT_START:], LIGHT)
             add_layer(light, sight.own[row, NEAR:], layers.light_own, FAR, LIGHT)
-            bias = character[row, BIAS]
-            for unit in mine(0, LIGHT):
-                logit += max(light[unit], zero) * layers.light_score[unit]
+            logit, bias = logit + active_dot(light, layers.light_score, LIGHT), character[row, BIAS]
         logits[row] = lane_sum(logit) + bias
     meet()

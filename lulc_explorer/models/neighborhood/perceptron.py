@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from lulc_explorer.models.neighborhood.kernels import lane_kernel, lane_sum, mine
-from lulc_explorer.models.neighborhood.simd import add_layer
+from lulc_explorer.models.neighborhood.simd import active_dot, add_layer
 from lulc_explorer.models.predictors import Floats
 
 MOST_FACTS, FIRST, SECOND = 64, 64, 32
@@ -65,6 +65,5 @@ def perceive(network: FlatPerceptron, facts: Floats, work: Floats) -> np.float32
         work[MOST_FACTS + index] = network.biases[index]
     add_layer(work[MOST_FACTS:], work, network.first, MOST_FACTS, FIRST)
     add_layer(work[MOST_FACTS + FIRST :], work[MOST_FACTS:], network.second, FIRST, SECOND)
-    for index in mine(0, SECOND):
-        score += max(work[MOST_FACTS + FIRST + index], zero) * network.scores[MOST_FACTS + index]
+    score += active_dot(work[MOST_FACTS + FIRST :], network.scores[MOST_FACTS:], SECOND)
     return lane_sum(score) + network.bias

@@ -96,6 +96,18 @@ def _add_layer(out: NDArray, inputs: NDArray, weights: NDArray, height: int, wid
         out[high] += second
 
 
+def _set_sum(out: NDArray, first: NDArray, second: NDArray, width: int) -> None:
+    for unit in range(cuda.threadIdx.x, width, LANES):
+        out[unit] = first[unit] + second[unit]
+
+
+def _active_dot(inputs: NDArray, weights: NDArray, width: int) -> np.float32:
+    total = zero = np.float32(0)
+    for unit in range(cuda.threadIdx.x, width, LANES):
+        total += max(inputs[unit], zero) * weights[unit]
+    return total
+
+
 _OF_A_WARP = {
     kernels.mine: _mine,
     kernels.leads: _leads,
@@ -104,6 +116,8 @@ _OF_A_WARP = {
     kernels.lane_max: _lane_max,
     kernels.count_one: _count_one,
     simd.add_layer: _add_layer,
+    simd.set_sum: _set_sum,
+    simd.active_dot: _active_dot,
 }
 
 
