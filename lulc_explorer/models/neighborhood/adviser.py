@@ -30,7 +30,7 @@ from lulc_explorer.models.neighborhood.walk import BODY, DRAWN, STEP, TRACING, L
 from lulc_explorer.models.predictors import Floats
 from lulc_explorer.models.prior import Prior
 
-ADVICE_FACTS = 40
+ADVICE_FACTS = 42
 SIGHT = 7
 # The 7 x 7 square, and a third of the ring around it. Each is in one of three rings.
 PROBES = np.r_[:NEAR, np.flatnonzero(np.maximum(abs(DY), abs(DX)) <= SIGHT)[NEAR::3]]
@@ -215,4 +215,6 @@ def brief(
         facts[34] = lines.hints[pixel, kind - 1, BODY] / 128 if kind != PLAIN else 0
         facts[35], facts[36], facts[37] = 2 * surest, 3 * advice.skill, 2 * depth
         facts[38], facts[39] = advice.covered[pixel], 10 * notes.expected[count] / (walk.status[STEP] + 200)
+        wide = layout.wide[layout.cell[pixel], row]
+        facts[40], facts[41] = _log(wide[0] * wide[0]), _log(wide[1] * wide[1])
     meet()

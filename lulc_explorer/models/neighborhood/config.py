@@ -29,6 +29,8 @@ class NeighborhoodConfig(ModelConfig):
     coarse_warmth: float = 0.012
     """What pixels of 90 m or more add to it."""
     warmth_spread: float = 0.025
+    shyness: tuple[float, float] = (0.0, 0.0)
+    """What is taken from the logit of a class that the pixel does not touch, on land of each `roughness`."""
     novelty: float = 0.02
     """The mean of what a member adds to the logit of each class that is under `rare_share` nearby."""
     novelty_spread: float = 0.17

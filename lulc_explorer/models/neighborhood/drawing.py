@@ -78,7 +78,10 @@ def draw_pixel(
             logits[row] = perceive(adviser, notes.facts[row], notes.work) if layout.allowed[row] else 0
         meet()
     for row in mine(0, count):
-        logits[row] += variation.tilts[member, row]
+        touches = np.float32(0)
+        for slot in range(8):
+            touches += sight.own[row, slot]
+        logits[row] += variation.tilts[member, row] - (variation.shyness[member] if touches == 0 else 0)
     if anchor.grip[pixel] > 0:
         steer(layout, anchor, aims, tally, pixel, walk.status[FRONT], walk.status[TRACING], logits)
     total = _weigh(layout, own_lines.permits[pixel], logits, variation.temperatures[member])

@@ -25,6 +25,8 @@ class Variation(NamedTuple):
     temperatures: NDArray[np.float64]
     tilts: NDArray[np.float32]
     """Added to each class's logit."""
+    shyness: NDArray[np.float32]
+    """Taken from the logit of each class that the pixel does not touch."""
     aims: NDArray[np.float64]
     """What `anchor` steers towards."""
     chances: NDArray[np.float64]
@@ -52,6 +54,7 @@ def vary(
         (seeds[:, 0] * 2**32).astype(np.int64),
         temperature * np.exp(warmth),
         tilts.astype(np.float32),
+        np.full(len(members), np.interp(layout.roughness, config.roughness, config.shyness), np.float32),
         draw_aims(config, layout, anchor, aims),
         chances.copy(),
     )

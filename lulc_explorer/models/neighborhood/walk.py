@@ -246,20 +246,21 @@ def _describe_given(layout: Layout, position: int, own: NDArray, slots: NDArray)
 
 
 @kernel
-def replay(
-    layout: Layout, lines: Lines, truth: NDArray, wanted: NDArray, own: NDArray, shared: NDArray
-) -> NDArray:
-    """Walk as if `truth` were drawn, describe the `wanted` pixels, and return their numbers in that order."""
-    walk, sight = begin(layout)
-    described, done = np.empty(wanted.sum(), np.int64), 0
+def replay(layout: Layout, lines: Lines, truth: NDArray, wanted: NDArray) -> tuple[NDArray[np.int64], Floats]:
+    """Walk as if `truth` were drawn. Returns the `wanted` pixels in that order, and the rows seen from each.
+
+    The four shared rows come before the classes' own.
+    """
+    (walk, sight), count, done = begin(layout), len(layout.kinds), 0
+    described = np.empty(wanted.sum(), np.int64)
+    rows = np.empty((len(described) + 1, 4 + count, ROW), np.float32)
+    flat = rows.reshape(-1, ROW)
     while done < len(described):
-        pixel = advance(walk)
-        if wanted[pixel]:
-            describe(layout, lines, walk, pixel, Sight(sight.own, shared[done], sight.near))
-            for row in range(own.shape[1]):
-                for slot in range(ROW):
-                    own[done, row, slot] = sight.own[row, slot] if row < len(layout.kinds) else 0
+        pixel, first = advance(walk), done * (4 + count)
+        if wanted[pixel]:  # the spare rows spill into the next pixel's
+            into = Sight(flat[first + 4 : first + 6 + count], flat[first : first + 4], sight.near)
+            describe(layout, lines, walk, pixel, into)
             described[done] = pixel
             done += 1
         settle(layout, walk, pixel, truth[pixel])
-    return described
+    return described, rows[:-1]

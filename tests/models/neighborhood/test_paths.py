@@ -11,7 +11,6 @@ from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models.neighborhood import drawing
 from lulc_explorer.models.neighborhood.lines.courses import draw_lines
 from lulc_explorer.models.neighborhood.perceptron import WORK, perceive
-from lulc_explorer.models.neighborhood.stencil import ROW
 from lulc_explorer.models.neighborhood.walk import Lines, replay
 
 
@@ -31,9 +30,8 @@ def test_training_sees_what_sampling_sees(configured, pose, countryside, changes
     assert lines.hints.any()
     assert layout.beside_given.any()
     truth = problem.legend.index(codes).ravel()[layout.source]
-    own = np.empty((len(truth), len(layout.kinds), ROW), np.float32)
-    shared = np.empty((len(truth), 4, ROW), np.float32)
-    order = replay(layout, lines, truth, np.ones(len(truth), bool), own, shared)
+    order, rows = replay(layout, lines, truth, np.ones(len(truth), bool))
+    own, shared = rows[:, 4:], rows[:, :4]
 
     logits = model.parts.pixels.logits(*(torch.from_numpy(part)[None] for part in (own, shared, character)))[
         0
