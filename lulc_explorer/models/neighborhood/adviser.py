@@ -111,7 +111,7 @@ def make_notes(classes: int) -> Notes:
 
 
 @lane_kernel
-def _log(share: float) -> np.floating:
+def _log(share: float | np.floating) -> np.floating:
     """Within 0.02 of a third of the log, plus 1. Read off the float's bits, since there are hundreds."""
     return np.float32(share + 1e-4).view(np.int32) * np.float32(np.log(2) / 3 / 2**23) - np.float32(28.333)
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import numba
+import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
@@ -57,6 +58,6 @@ def lane_max(value: Number) -> Number:
 
 
 @lane_kernel
-def count_one(table: NDArray, row: int, column: int) -> None:
+def count_one(table: NDArray, row: np.uint64, column: np.uint64) -> None:
     """Add one to a cell that other lanes may be adding to."""
-    table[row, column] += numba.float32(1)
+    table[row, column] += np.float32(1)

@@ -15,8 +15,7 @@ import torch
 from numpy.typing import NDArray
 
 from lulc_explorer.core.files import StrPath
-from lulc_explorer.core.land import BEFORE, ELEVATION
-from lulc_explorer.core.memory import check_memory
+from lulc_explorer.core.land import BEFORE
 from lulc_explorer.core.window import Flags
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models.devices import Gpus
@@ -90,7 +89,6 @@ class Neighborhood:
         """It serves any legend and any pixel size."""
 
     def _lay_out(self, problem: Problem) -> tuple[Layout, NDArray[np.float32]]:
-        check_memory(_bytes_needed(problem), "The model", "coarsen the map or split the mask")
         names = identify(problem.legend, self.config.classes)
         layout = lay_out(problem, names=names)
         character = self.parts.pixels.characterize(torch.from_numpy(layout.traits), torch.from_numpy(names))
@@ -187,13 +185,3 @@ def _start_gpu(model: Neighborhood, device: str) -> "WarpSampler":
     from lulc_explorer.models.neighborhood.gpu import WarpSampler  # slow to import
 
     return WarpSampler(model, device)
-
-
-def _bytes_needed(problem: Problem) -> int:
-    """A little over the peak, which has a part for the window and a part for the pixels to draw."""
-    classes, layers = len(problem.legend), len(problem.covariates)
-    per_window, per_pixel = 55 + classes, 70 + 40 * numba.config.NUMBA_NUM_THREADS
-    if layers:
-        per_window += 40 + 2 * classes + 12 * layers + 80 * bool(problem.land.covariate(ELEVATION))
-        per_pixel += 8 * classes
-    return per_window * problem.fill.size + per_pixel * np.count_nonzero(problem.fill)

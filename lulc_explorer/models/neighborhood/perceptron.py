@@ -1,6 +1,6 @@
 """The small networks beside the pixel network: one score from a few dozen facts, in torch and compiled."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -53,7 +53,7 @@ def aligned(tensor: Tensor) -> Floats:
 
 
 @lane_kernel
-def perceive(network: FlatPerceptron, facts: Floats, work: Floats) -> np.float32:
+def perceive(network: FlatPerceptron, facts: Floats, work: Floats) -> Any:
     """`Perceptron.forward` for one row. `work` has `WORK` numbers."""
     score = zero = np.float32(0)
     for index in mine(0, MOST_FACTS):

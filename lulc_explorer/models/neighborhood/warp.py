@@ -71,7 +71,7 @@ def _lane_max(value: Any) -> Any:
     return value
 
 
-def _count_one(table: NDArray, row: int, column: int) -> None:
+def _count_one(table: NDArray, row: np.uint64, column: np.uint64) -> None:
     cuda.atomic.add(table, (row, column), np.float32(1))
 
 
@@ -85,7 +85,7 @@ def _add_layer(out: NDArray, inputs: NDArray, weights: NDArray, height: int, wid
         bits = np.uint32(cuda.ballot_sync(ALL_LANES, own > 0))
         while bits:
             for _ in range(4):  # with no branch between them, four rows load at once
-                source = max(np.int32(cuda.ffs(bits)) - 1, 0)
+                source = max(int(cuda.ffs(bits)) - 1, 0)
                 factor, row = cuda.shfl_sync(ALL_LANES, own, source), np.uint32(start + source)
                 factor = factor if bits else zero
                 first, second = first + factor * weights[row, low], second + factor * weights[row, high]
