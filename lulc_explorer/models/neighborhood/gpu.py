@@ -2,26 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from numba import cuda
 from numpy.typing import NDArray
 
-from lulc_explorer.core.land import ELEVATION, Covariate
-from lulc_explorer.legend import NLCD, UNKNOWN
 from lulc_explorer.models.neighborhood import drawing, warp
 from lulc_explorer.models.neighborhood.drawing import Studio
-from lulc_explorer.models.neighborhood.lines.courses import draw_lines
-from lulc_explorer.models.neighborhood.variation import Variation, vary
+from lulc_explorer.models.neighborhood.variation import Variation
 from lulc_explorer.models.neighborhood.walk import Lines
-from lulc_explorer.models.protocol import Problem
-
-if TYPE_CHECKING:
-    from lulc_explorer.models.neighborhood.model import Neighborhood
 
 # A launch is a fraction of a second, so that a run can be cancelled and a display's watchdog stays quiet.
 LAUNCH_STEPS = 2048
@@ -31,10 +23,10 @@ FEWEST_BLOCKS = 128  # numba warns of fewer
 class WarpSampler:
     """`drawing.draw` on one GPU. Each call has a stream of its own, so threads and visitors share the GPU."""
 
-    def __init__(self, model: "Neighborhood", device: str) -> None:
+    def __init__(self, device: str, trial: tuple[Studio, Lines, Variation]) -> None:
         import numba_cuda  # noqa: F401 - without it, numba falls back to a target that it has given up
 
-        self._model, self._device = model, torch.device(device)
+        self._trial, self._device = trial, torch.device(device)
 
     def drawer(
         self, studio: Studio
@@ -71,7 +63,7 @@ class WarpSampler:
             return drawn.cpu().numpy(), sums.cpu().numpy()
 
     def disagreement(self) -> float:
-        studio, lines, variation = trial(self._model, side=8, members=4)
+        studio, lines, variation = self._trial
         going = np.zeros(1, bool)
         found = self.drawer(studio)(lines, variation, going)
         expected = drawing.draw(studio, lines, variation, going)
@@ -104,24 +96,3 @@ def map_arrays(change: Callable[[NDArray], Any], value: Any) -> Any:
 @cache
 def _kernel() -> Any:
     return warp.build_kernel(cache=True)
-
-
-def trial(model: "Neighborhood", *, side: int, members: int) -> tuple[Studio, Lines, Variation]:
-    """A small hole that takes every path: a road, a kept pixel, a covariate and the anchor."""
-    rng, legend = np.random.default_rng(0), NLCD.only([11, 21, 22, 41, 42, 81])
-    heights = rng.random((12, 12), np.float32).repeat(3, 0).repeat(3, 1)
-    classes = (len(legend) * (0.8 * heights + 0.2 * rng.random(heights.shape))).astype(np.uint8)
-    hole, road = np.zeros((2, *classes.shape), bool)
-    hole[14 : 14 + side, 14 : 14 + side], road[15] = True, True
-    fill = hole.copy()
-    fill[14, 14] = False
-    classes[fill] = UNKNOWN
-    layers, allowed = (Covariate(ELEVATION, 100 * heights),), np.ones(len(legend), bool)
-    problem = Problem(
-        classes, fill, legend, allowed, 30.0, members, layers, hole & ~fill, {"developed": road}
-    )
-    config = replace(model.config, anchor_depths=(0, 1), hole_depths=(0, 1))
-    prepared = model.prepare(problem)
-    studio = model.studio(prepared, config)
-    variation = vary(config, studio.layout, studio.anchor, range(members), 0, 1.0)
-    return studio, draw_lines(prepared.ports, model.planner, prepared.planned, variation.seeds), variation

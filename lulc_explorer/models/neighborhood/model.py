@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from threading import Event
@@ -15,9 +16,9 @@ import torch
 from numpy.typing import NDArray
 
 from lulc_explorer.core.files import StrPath
-from lulc_explorer.core.land import BEFORE
+from lulc_explorer.core.land import BEFORE, ELEVATION, Covariate
 from lulc_explorer.core.window import Flags
-from lulc_explorer.legend import UNKNOWN, Legend
+from lulc_explorer.legend import NLCD, UNKNOWN, Legend
 from lulc_explorer.models.devices import Gpus
 from lulc_explorer.models.neighborhood import compiled, drawing
 from lulc_explorer.models.neighborhood.adviser import Advice, appeal_to_lines, lay_out_prior
@@ -29,8 +30,8 @@ from lulc_explorer.models.neighborhood.lines.courses import Planner, draw_lines
 from lulc_explorer.models.neighborhood.lines.known import paint_streams
 from lulc_explorer.models.neighborhood.lines.ports import Ports, find_ports
 from lulc_explorer.models.neighborhood.parts import SHIPPED_WEIGHTS, Parts
-from lulc_explorer.models.neighborhood.variation import vary
-from lulc_explorer.models.neighborhood.walk import no_lines
+from lulc_explorer.models.neighborhood.variation import Variation, vary
+from lulc_explorer.models.neighborhood.walk import Lines, no_lines
 from lulc_explorer.models.prior import fit_prior
 from lulc_explorer.models.protocol import Batch, Problem, batches
 from lulc_explorer.models.weights import Weights
@@ -184,4 +185,25 @@ def _in_order(
 def _start_gpu(model: Neighborhood, device: str) -> "WarpSampler":
     from lulc_explorer.models.neighborhood.gpu import WarpSampler  # slow to import
 
-    return WarpSampler(model, device)
+    return WarpSampler(device, trial(model, side=8, members=4))
+
+
+def trial(model: Neighborhood, *, side: int, members: int) -> tuple[Studio, Lines, Variation]:
+    """A small hole that takes every path: a road, a kept pixel, a covariate and the anchor."""
+    rng, legend = np.random.default_rng(0), NLCD.only([11, 21, 22, 41, 42, 81])
+    heights = rng.random((12, 12), np.float32).repeat(3, 0).repeat(3, 1)
+    classes = (len(legend) * (0.8 * heights + 0.2 * rng.random(heights.shape))).astype(np.uint8)
+    hole, road = np.zeros((2, *classes.shape), bool)
+    hole[14 : 14 + side, 14 : 14 + side], road[15] = True, True
+    fill = hole.copy()
+    fill[14, 14] = False
+    classes[fill] = UNKNOWN
+    layers, allowed = (Covariate(ELEVATION, 100 * heights),), np.ones(len(legend), bool)
+    problem = Problem(
+        classes, fill, legend, allowed, 30.0, members, layers, hole & ~fill, {"developed": road}
+    )
+    config = replace(model.config, anchor_depths=(0, 1), hole_depths=(0, 1))
+    prepared = model.prepare(problem)
+    studio = model.studio(prepared, config)
+    variation = vary(config, studio.layout, studio.anchor, range(members), 0, 1.0)
+    return studio, draw_lines(prepared.ports, model.planner, prepared.planned, variation.seeds), variation

@@ -12,6 +12,7 @@ import torch
 from lulc_explorer.core.land import ELEVATION, Covariate
 from lulc_explorer.legend import Legend
 from lulc_explorer.models.neighborhood import Neighborhood, drawing, gpu, warp
+from lulc_explorer.models.neighborhood.model import trial
 
 
 class SimulatedWarp:
@@ -59,7 +60,7 @@ class SimulatedWarp:
 
 
 def arguments(model, side, members):
-    studio, lines, variation = gpu.trial(model, side=side, members=members)
+    studio, lines, variation = trial(model, side=side, members=members)
     drafts = gpu.map_arrays(lambda array: np.stack([array] * members), drawing.begin_draft(studio.layout))
     return studio, lines, variation, drafts, np.zeros(variation.chances.shape, np.uint8), np.zeros(members)
 
