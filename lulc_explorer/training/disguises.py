@@ -36,6 +36,8 @@ def random_merges(legend: Legend, rng: np.random.Generator) -> NDArray[np.uint8]
 def smooth(classes: NDArray[np.uint8], radius: float) -> NDArray[np.uint8]:
     """Each known pixel takes the class with the most weight around it."""
     present = np.flatnonzero(np.bincount(classes.ravel(), minlength=256)[:UNKNOWN]).astype(np.uint8)
+    if not len(present):
+        return classes
     layers = (classes == present[:, None, None]).astype(np.float32)
     votes = ndimage.gaussian_filter(layers, radius, truncate=2, axes=(1, 2))
     return np.where(classes == UNKNOWN, classes, present[votes.argmax(0)])

@@ -14,6 +14,7 @@ from lulc_explorer.models.pixelcnn.config import PixelCNNConfig
 from lulc_explorer.models.weights import Weights
 from lulc_explorer.training.corpus import Corpus
 from lulc_explorer.training.descent import Descent, GraphedDescent
+from lulc_explorer.training.disguises import smooth
 from lulc_explorer.training.loop import fit
 from lulc_explorer.training.pixelcnn import PRESETS
 from lulc_explorer.training.task import make_task
@@ -166,3 +167,8 @@ def test_starting_weights_are_kept_with_their_legend():
 def test_an_unknown_preset_is_named():
     with pytest.raises(SettingError, match="'huge'; choose one of small, general, paper"):
         make_task("pixelcnn", preset="huge")
+
+
+def test_smoothing_leaves_a_window_of_nodata_as_it_is():
+    nodata = np.full((5, 5), UNKNOWN, np.uint8)
+    np.testing.assert_array_equal(smooth(nodata, 1.0), nodata)

@@ -73,8 +73,9 @@ class WarpSampler:
 
     @contextmanager
     def _stream(self) -> Iterator[torch.cuda.Stream]:
+        """numba joins the context that torch makes current."""
         stream = torch.cuda.Stream(self._device)
-        with torch.cuda.device(self._device), torch.cuda.stream(stream), cuda.gpus[self._device.index]:
+        with torch.cuda.device(self._device), torch.cuda.stream(stream):
             yield stream
 
     def _moved(self, value: Any, copies: int = 0) -> Any:

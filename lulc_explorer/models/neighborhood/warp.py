@@ -18,6 +18,9 @@ from lulc_explorer.models.neighborhood.walk import Lines, Sight, Walk
 
 LANES, ALL_LANES = 32, 0xFFFFFFFF
 
+# NumPy 2.5 dropped this name, and numba-cuda 0.30 compiles nothing without it.
+vars(np).setdefault("row_stack", np.vstack)
+
 
 def draw_steps(
     studio: Studio,
