@@ -37,11 +37,14 @@ def style(classes: NDArray[np.uint8], kinds: NDArray[np.uint8]) -> NDArray[np.fl
     """The texture of developed land and of water as wholes, and how often development stands alone."""
     lookup = np.full(256, UNKNOWN, np.uint8)
     lookup[: len(kinds)] = kinds
-    land = lookup[classes]
+    land = lookup.take(classes)
     islands = 0
     patches, count = ndimage.label(land == DEVELOPED, np.ones((3, 3)))
     if count:
-        rim = ndimage.maximum_filter(land == UNKNOWN, 3, mode="constant", cval=True)
+        rim = np.ones((land.shape[0] + 2, land.shape[1] + 2), bool)
+        rim[1:-1, 1:-1] = land == UNKNOWN
+        rim = rim[:-2] | rim[1:-1] | rim[2:]
+        rim = rim[:, :-2] | rim[:, 1:-1] | rim[:, 2:]
         islands = count - np.count_nonzero(np.unique(patches[rim]))
     known = np.count_nonzero(land != UNKNOWN)
     density = np.log((islands + 0.3) / (known + 300) * 1000) / 3
@@ -58,24 +61,34 @@ def wide_view(classes: NDArray[np.uint8], count: int) -> NDArray[np.float32]:
 
 def spread_out(cells: NDArray[np.float64]) -> NDArray[np.float32]:
     """The wide view of any amounts per cell and class."""
-    views = []
-    for scale in WIDE_SCALES:
-        near = _spread(_spread(cells, scale).transpose(1, 0, 2).copy(), scale).transpose(1, 0, 2)
-        views.append(near / np.maximum(near.sum(-1, keepdims=True), 1e-300))
-    return np.sqrt(np.stack(views, -1)).astype(np.float32, order="C")
+    views = np.empty((*cells.shape, len(WIDE_SCALES)), np.float32)
+    for index, scale in enumerate(WIDE_SCALES):
+        _spread(np.ascontiguousarray(cells), np.exp(-CELL / scale), views, index)
+    return np.sqrt(views, out=views)
 
 
 @numba.njit(nogil=True, cache=True)
-def _spread(cells: NDArray[np.float64], scale: float) -> NDArray[np.float64]:
-    """Convolve along the first axis with a two-sided exponential, in one pass each way."""
-    decay = np.exp(-CELL / scale)
-    lines = cells.reshape(len(cells), -1)
-    down, up = lines.copy(), lines.copy()
+def _spread(cells: NDArray[np.float64], decay: float, views: NDArray[np.float32], index: int) -> None:
+    """Put in `views` the shares after a two-sided exponential blur along both axes."""
+    near = cells.copy()
+    _blur(near.reshape(len(near), -1), decay)
+    for y in range(near.shape[0]):
+        _blur(near[y], decay)
+        for x in range(near.shape[1]):
+            scale = 1 / max(near[y, x].sum(), 1e-300)
+            for row in range(near.shape[2]):
+                views[y, x, row, index] = near[y, x, row] * scale
+
+
+@numba.njit(nogil=True, cache=True)
+def _blur(lines: NDArray[np.float64], decay: float) -> None:
+    """Convolve along the first axis, in place, with one pass each way."""
     for line in range(1, len(lines)):
         for at in range(lines.shape[1]):
-            down[line, at] += decay * down[line - 1, at]
-            up[-1 - line, at] += decay * up[-line, at]
-    return (down + up - lines).reshape(cells.shape)
+            lines[line, at] += decay * lines[line - 1, at]
+    for line in range(len(lines) - 2, -1, -1):
+        for at in range(lines.shape[1]):
+            lines[line, at] = decay * lines[line + 1, at] + (1 - decay**2) * lines[line, at]
 
 
 @numba.njit(nogil=True, cache=True)

@@ -86,7 +86,7 @@ def lay_out(problem: Problem, *, names: NDArray[np.int64]) -> Layout:
     for kind, group in ((DEVELOPED, "developed"), (WATER, "water")):
         kinds[problem.legend.index(problem.legend.groups.get(group, ()))] = kind
 
-    y, x = np.nonzero(problem.fill)
+    y, x = np.divmod(np.flatnonzero(problem.fill), problem.fill.shape[1])
     fair = problem.fair_sample
     top, left = y.min() - REACH, x.min() - REACH
     box = np.s_[max(top, 0) : y.max() + REACH + 1, max(left, 0) : x.max() + REACH + 1]
@@ -94,8 +94,11 @@ def lay_out(problem: Problem, *, names: NDArray[np.int64]) -> Layout:
 
     # A kept pond shows through the hole because it is a pond, so it is no sample of the land there. Taken
     # for a rim, it would start the walk far from any town, and members would lack development.
-    may_draw = np.pad(problem.allowed, (0, 256 - count))
-    drawable = np.ascontiguousarray(np.where(may_draw[fair], fair, np.uint8(UNKNOWN)))
+    drawable = np.ascontiguousarray(fair)
+    if not problem.allowed.all():
+        drawable = np.where(
+            np.append(problem.allowed, False).take(fair, mode="clip"), drawable, np.uint8(UNKNOWN)
+        )
     steps = ndimage.distance_transform_cdt(drawable[box] == UNKNOWN, "taxicab")
     depth = steps[y - box[0].start, x - box[1].start]
     order = np.argsort(depth, kind="stable")
@@ -110,8 +113,9 @@ def lay_out(problem: Problem, *, names: NDArray[np.int64]) -> Layout:
     position = ((y - top) * canvas.shape[1] + x - left).astype(np.int32)
     probes = DY * canvas.shape[1] + DX
     canvas.flat[position] = count
-    ground = np.r_[np.where(problem.allowed, kinds, BLANK), OPEN, BLANK].astype(np.uint8)[canvas]
-    ground[given != UNKNOWN] = GIVEN
+    ground = np.r_[np.where(problem.allowed, kinds, BLANK), OPEN, BLANK].astype(np.uint8).take(canvas)
+    is_given = given != UNKNOWN
+    ground[is_given] = GIVEN
     canvas = canvas.ravel()
     number = np.full(len(canvas), -1, np.int32)
     number[position] = np.arange(len(position))
@@ -141,7 +145,7 @@ def lay_out(problem: Problem, *, names: NDArray[np.int64]) -> Layout:
         sample=drawable,
         ground=ground,
         given=given,
-        beside_given=ndimage.maximum_filter(ground == GIVEN, 7).ravel()[position],
+        beside_given=(ndimage.maximum_filter(is_given, 7) if is_given.any() else is_given).ravel()[position],
         told=told,
         corner=(int(top), int(left)),
         coarseness=float(coarseness),

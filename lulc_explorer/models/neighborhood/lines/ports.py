@@ -60,24 +60,25 @@ def find_ports(layout: Layout, longest: int, appeal: NDArray[np.float32] | None 
     inner = np.s_[REACH - 4 : 4 - REACH, REACH - 4 : 4 - REACH]  # lines stay near, so rays stay on the canvas
     told, fixed = np.zeros(ground.shape, bool), np.zeros(ground.shape, np.uint8)
     told.flat[layout.position] = layout.told
-    fixed[inner] = np.r_[layout.kinds, np.zeros(256 - len(layout.kinds), np.uint8)][layout.given[inner]]
+    fixed[inner] = np.append(layout.kinds, np.uint8(PLAIN)).take(layout.given[inner], mode="clip")
     known = [(fixed == DEVELOPED) | told, fixed == WATER]
     crossable = (ground == OPEN) | known[ROAD] | known[RIVER]
-    labels, _ = ndimage.label(crossable[inner], EIGHT)
-    parts = np.zeros(ground.shape, np.int32)
-    parts[inner] = _dilated(labels * (np.bincount(labels.ravel()) >= SMALLEST_HOLE)[labels])
-
-    rims = np.stack([(ground == kind) & (parts > 0) for kind in (DEVELOPED, WATER)])
-    sizes = np.stack([_patch_sizes(ground == kind) for kind in (DEVELOPED, WATER)])
+    parts, setting = np.zeros(ground.shape, np.int32), np.zeros((2, SETTING), np.float32)
+    rims, sizes = np.zeros((2, *ground.shape), bool), np.zeros((2, *ground.shape), np.uint8)
+    if np.count_nonzero(crossable) >= SMALLEST_HOLE:  # a smaller gap has no port, and there may be thousands
+        labels, _ = ndimage.label(crossable[inner], EIGHT)
+        parts[inner] = _dilated(labels * (np.bincount(labels.ravel()) >= SMALLEST_HOLE)[labels])
+        for each, kind in enumerate((DEVELOPED, WATER)):
+            rims[each], sizes[each] = (ground == kind) & (parts > 0), _patch_sizes(ground == kind)
+            setting[each] = _setting(layout, rims[each], sizes[each], parts, each)
     owner, sort, spot, heading, inward, width, stretch, facts = _survey(ground, rims, sizes)
-    setting = [_setting(layout, rims[each], sizes[each], parts, each) for each in (ROAD, RIVER)]
     part = parts[spot.imag.astype(int), spot.real.astype(int)]
     return Ports(
         ground,
         layout.number.reshape(ground.shape),
         crossable | rims,
         np.zeros((2, 0, 0), np.float32) if appeal is None else appeal,
-        np.array(setting, np.float32),
+        setting,
         sort,
         spot,
         heading,
