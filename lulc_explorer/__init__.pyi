@@ -5,6 +5,7 @@ from .analysis.assessment import run_assessment as run_assessment
 from .analysis.assessment import what_if as what_if
 from .analysis.training import train as train
 from .dashboard import Explorer as Explorer
+from .ensemble import fill as fill
 from .ensemble import inpaint as inpaint
 from .ensemble import metrics as metrics
 from .ensemble import most_likely as most_likely

@@ -8,7 +8,18 @@ from typing import Annotated
 
 import typer
 
-from lulc_explorer.cli import assess, change, evaluate, fetch, inpaint, likelihood, metrics, serve, train
+from lulc_explorer.cli import (
+    assess,
+    change,
+    evaluate,
+    fetch,
+    fill,
+    inpaint,
+    likelihood,
+    metrics,
+    serve,
+    train,
+)
 from lulc_explorer.cli.console import show_error, show_warning
 from lulc_explorer.core.memory import running_out
 from lulc_explorer.errors import LulcError
@@ -22,6 +33,7 @@ app = typer.Typer(
 )
 app.command()(serve.serve)
 app.command()(inpaint.inpaint)
+app.command()(fill.fill)
 app.command()(metrics.metrics)
 app.command()(fetch.fetch)
 app.command()(evaluate.evaluate)

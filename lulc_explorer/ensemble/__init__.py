@@ -11,6 +11,7 @@ from lulc_explorer.ensemble.files import (
     save_geotiff,
     save_members,
 )
+from lulc_explorer.ensemble.filling.api import fill
 from lulc_explorer.ensemble.habitat import habitat_metrics, metrics
 from lulc_explorer.ensemble.informing import check_covariates, check_informed, read_land, with_lines
 from lulc_explorer.ensemble.inpainting import describe_model, inpaint, stream
@@ -63,6 +64,7 @@ __all__ = [
     "class_votes",
     "crps",
     "describe_model",
+    "fill",
     "habitat_metrics",
     "inpaint",
     "interval",

@@ -1,14 +1,18 @@
 """Whole ensembles as CF NetCDF, and single maps as GeoTIFFs, which carry colours into GIS programs."""
 
+import io
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element, SubElement, tostring
 
 import h5netcdf
 import numpy as np
+import pandas as pd
 import rasterio
 import xarray as xr
 from numpy.typing import NDArray
@@ -16,12 +20,16 @@ from rasterio.io import DatasetWriter
 from shapely.errors import GEOSException
 
 from lulc_explorer.core.files import StrPath, check_output, replacing
+from lulc_explorer.core.window import Window
 from lulc_explorer.ensemble.dataset import FORMAT_VERSION, attach_outline, settings_of
 from lulc_explorer.ensemble.summary import caveats, summarize
 from lulc_explorer.errors import FormatError, OutputError, SettingError
-from lulc_explorer.store import Grid, cf, legend_of, single_layer
+from lulc_explorer.legend import Legend
+from lulc_explorer.store import Grid, Windowed, cf, legend_of, single_layer, windowed
 
 _MEMBER = "member_{:04d}.tif"
+_TILE, _CACHE_BYTES = 1024, 2**27
+_LARGE = {"tiled": True, "blockxsize": 512, "blockysize": 512, "bigtiff": "if_safer", "sparse_ok": True}
 
 
 def save_ensemble(ensemble: xr.Dataset, path: StrPath) -> None:
@@ -74,39 +82,60 @@ def _is_whole(ensemble: xr.Dataset) -> bool:
     )
 
 
-def save_geotiff(array: xr.DataArray, path: StrPath, *, percent: bool = False) -> None:
-    """Write one map, such as a member, the most likely class or a probability.
+def save_geotiff(array: xr.DataArray, path: StrPath, *, percent: bool = False, names: bool = False) -> None:
+    """Write one map, such as a member, the most likely class or a probability. It may be of any size.
 
     Classes get their legend's palette, and other values are written as 32-bit floats. With `percent`,
-    shares from 0 to 1 are written as whole percentages, with a palette from white to dark red.
+    shares from 0 to 1 are written as whole percentages, with a palette from white to dark red. With `names`,
+    the classes' names go into a file beside it, ``PATH.aux.xml``, where GIS programs look for them.
     """
     array = single_layer(array, "map for a GeoTIFF")
+    pixels = windowed(array)
     palette: dict[int, tuple[int, ...]] = {}
-    tags = {}
-    nodata: float | None
+    legend = None
+    dtype: np.dtype = np.dtype(np.float32)
+    nodata: float | None = np.nan
     if percent:
-        if (stray := array.min()) < -0.005 or (stray := array.max()) > 1.005:
-            raise SettingError(
-                f"Percentages are made from shares of 0 to 1, and this map holds {stray.values}."
-            )
-        values, nodata = (100 * array).round().fillna(255).values.astype(np.uint8), 255
+        dtype, nodata = np.dtype(np.uint8), 255
         ramp = np.linspace((255, 255, 255), (171, 0, 0), 101).astype(int)
         palette = dict(enumerate(map(tuple, ramp.tolist())))
     elif array.dtype.kind in "iu":
-        legend = legend_of(array)
-        values, nodata = _fit_for_palette(array.values, array.rio.nodata, legend.codes)
-        tags["legend"] = legend.to_json()
-        if values.dtype in (np.uint8, np.uint16):
+        legend, own_nodata = legend_of(array), array.rio.nodata
+        dtype, nodata = _fit_for_palette(pixels, own_nodata, legend.codes)
+        if dtype in (np.uint8, np.uint16):
             palette = {entry.code: tuple(bytes.fromhex(entry.color[1:])) for entry in legend.classes}
-    else:
-        values, nodata = array.values.astype(np.float32), np.nan
 
-    with new_geotiff(path, Grid.from_array(array), dtype=values.dtype, nodata=nodata) as file:
+    def stored(window: Window) -> NDArray:
+        values = pixels.read(window)
+        if percent:
+            if (stray := values[(values < -0.005) | (values > 1.005)]).size:
+                raise SettingError(
+                    f"Percentages are made from shares of 0 to 1, and this map holds {stray[0]}."
+                )
+            values = np.fmin((100 * values).round(), 255)
+        elif legend and nodata != own_nodata:
+            values = np.where(values == own_nodata, dtype.type(nodata), values)
+        return values.astype(dtype, copy=False)
+
+    layout = _LARGE if pixels.is_large else {}
+    with new_geotiff(path, Grid.from_array(array), dtype=dtype, nodata=nodata, **layout) as file:
         if palette:
             file.write_colormap(1, palette)
-        file.write(values, 1)
-        file.update_tags(**tags)
+        file.update_tags(**{"legend": legend.to_json()} if legend else {})
         file.set_band_description(1, array.attrs.get("long_name", ""))
+        for tile in Window.whole(pixels.shape).tiles(_TILE if layout else max(pixels.shape)):
+            file.write(stored(tile), 1, window=rasterio.windows.Window.from_slices(*tile))
+    if names and legend and palette:
+        _write_names(legend, f"{path}.aux.xml")
+
+
+def _write_names(legend: Legend, path: StrPath) -> None:
+    root, named = Element("PAMDataset"), {entry.code: entry.name for entry in legend.classes}
+    categories = SubElement(SubElement(root, "PAMRasterBand", band="1"), "CategoryNames")
+    for code in range(max(named) + 1):
+        SubElement(categories, "Category").text = re.sub(r"[\x00-\x1f]", " ", named.get(code, ""))
+    with replacing(path) as scratch:
+        scratch.write_text(tostring(root, "unicode"), encoding="utf-8")
 
 
 def check_members_folder(folder: StrPath, count: int, *, inputs: Iterable[StrPath | None] = ()) -> None:
@@ -143,23 +172,46 @@ def save_members(ensemble: xr.Dataset, folder: StrPath) -> None:
 def new_geotiff(path: StrPath, grid: Grid, **profile: Any) -> Iterator[DatasetWriter]:
     """Yield a compressed file of one band on `grid`, which reaches `path` whole or not at all."""
     profile = {"crs": grid.crs, "transform": grid.transform, "compress": "deflate", **profile}
-    # The file is made in memory, because GDAL leaves half of one without an error when a disk fills up.
-    with replacing(path) as scratch, rasterio.MemoryFile() as memory:
-        with memory.open("GTiff", *grid.shape[::-1], 1, **profile) as file:
-            yield file
-        scratch.write_bytes(memory.getbuffer())
+    with replacing(path) as scratch, rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
+        # GDAL leaves half a file without an error when a disk fills up, so its writes go through Python.
+        failures: list[OSError] = []
+        opener = partial(_WatchedFile, failures=failures)
+        try:
+            with rasterio.open(scratch, "w", "GTiff", *grid.shape[::-1], 1, opener=opener, **profile) as file:
+                yield file
+        finally:
+            for failure in failures:
+                raise failure
         for sidecar in ("aux.xml", "ovr"):  # a GIS would go on showing the older file's colours and pixels
             Path(f"{path}.{sidecar}").expanduser().unlink(missing_ok=True)
 
 
-def _fit_for_palette(values: NDArray, nodata: int | None, codes: NDArray) -> tuple[NDArray, int | None]:
+class _WatchedFile(io.FileIO):
+    def __init__(self, path: str, mode: str = "r", *, failures: list[OSError]) -> None:
+        super().__init__(path, mode.replace("b", ""))
+        self.failures = failures
+
+    def write(self, content: Any) -> int:
+        rest = memoryview(content)
+        try:
+            while rest and not self.failures:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failures.append(error)
+        return len(content)
+
+
+def _fit_for_palette(pixels: Windowed, nodata: int | None, codes: NDArray) -> tuple[np.dtype, int | None]:
     """Only 8 and 16 unsigned bits can carry a palette. A nodata value such as -9999 moves to make room."""
-    missing = values == nodata
-    used = np.union1d(np.unique(values[~missing]), codes)
-    for kind in (np.uint8, np.uint16):
-        top = int(np.iinfo(kind).max)
-        if used.min() >= 0 and used.max() <= top and (nodata is None or 0 <= nodata <= top):
-            return values.astype(kind), nodata
-        if used.min() >= 0 and used.max() < top:
-            return np.where(missing, kind(top), values).astype(kind), top
-    return values, nodata
+    used = codes
+    if pixels.dtype != np.uint8:
+        for tile in Window.whole(pixels.shape).tiles(_TILE):
+            values = pd.unique(pixels.read(tile).ravel())
+            used = np.union1d(used, values[values != nodata])
+    for kind in (np.dtype(np.uint8), np.dtype(np.uint16)):
+        least, most, top = used.min(initial=0), used.max(initial=0), 256**kind.itemsize - 1
+        if least >= 0 and most <= top and (nodata is None or 0 <= nodata <= top):
+            return kind, nodata
+        if least >= 0 and most < top:
+            return kind, top
+    return pixels.dtype, nodata

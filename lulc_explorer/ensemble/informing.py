@@ -65,11 +65,11 @@ def layer_notes(scene: Scene, layers: LayerSet) -> list[str]:
     return notes
 
 
-def check_covariates(scenes: Iterable[Scene]) -> None:
+def check_covariates(scenes: Iterable[Scene], *, may_be_flat: bool = False) -> None:
     """Refuse a covariate that is at fault in every scene. One flat hole among many is no fault."""
     faults: dict[str, LulcError] = {}
     for number, scene in enumerate(scenes):
-        found = _faults(scene)
+        found = _faults(scene, may_be_flat)
         faults = {name: fault for name, fault in faults.items() if name in found} if number else found
         if not faults:
             return
@@ -77,7 +77,7 @@ def check_covariates(scenes: Iterable[Scene]) -> None:
         raise fault
 
 
-def _faults(scene: Scene) -> dict[str, LulcError]:
+def _faults(scene: Scene, may_be_flat: bool) -> dict[str, LulcError]:
     if not scene.land.covariates:
         return {}
     if scene.unconditional:
@@ -88,11 +88,11 @@ def _faults(scene: Scene) -> dict[str, LulcError]:
     near, around = lines_near(scene.mask, MARGIN), np.zeros_like(scene.mask)
     around[near] = ndimage.maximum_filter(scene.mask[near], 2 * MARGIN + 1)
     around &= scene.evidence.known & ~scene.mask
-    faults = {layer.name: _fault(layer, scene, around) for layer in scene.land.covariates}
+    faults = {layer.name: _fault(layer, scene, around, may_be_flat) for layer in scene.land.covariates}
     return {name: fault for name, fault in faults.items() if fault}
 
 
-def _fault(layer: Covariate, scene: Scene, around: Flags) -> LulcError | None:
+def _fault(layer: Covariate, scene: Scene, around: Flags, may_be_flat: bool) -> LulcError | None:
     title, missing = "T" + _title(layer.name)[1:], np.isnan(layer.values)
     if missing[scene.mask].all():
         return MapError(f"{title} has no value under the mask, so check its extent and its CRS.")
@@ -102,7 +102,7 @@ def _fault(layer: Covariate, scene: Scene, around: Flags) -> LulcError | None:
                 f"{title} is nodata over {share:.0%} of {name}, so fill its gaps or leave it out."
             )
     low, high = np.nanmin(layer.values), np.nanmax(layer.values)
-    if high - low <= 1e-6 * abs(high):  # interpolation rounds
+    if not may_be_flat and high - low <= 1e-6 * abs(high):  # interpolation rounds
         value = layer.categories[int(low)] if layer.categories else f"{low:g}"
         return MapError(f"{title} is constant ({value}) in and around the mask, so leave it out.")
     if layer.codes and (same := _agreement(layer, scene)) < LEAST_AGREEMENT:

@@ -1,5 +1,6 @@
 """What an ensemble says: intervals beside the truth, and maps of what is likely."""
 
+import json
 import re
 from collections.abc import Callable, Mapping
 
@@ -9,12 +10,17 @@ import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
 from lulc_explorer.core.measures import tally
+from lulc_explorer.core.window import Flags
 from lulc_explorer.ensemble.dataset import statistics_of
-from lulc_explorer.legend import UNKNOWN, Selection
+from lulc_explorer.errors import MapError
+from lulc_explorer.legend import UNKNOWN, Legend, Selection
 from lulc_explorer.store import cf, legend_of
 
 MEMBERS_FOR_90 = 19
 """The fewest members whose range holds a further one 90% of the time: (n - 1) / (n + 1)."""
+
+FILL_RECORD = "hectares"
+"""The attribute in which a filled map keeps the hectares of each class, as JSON."""
 
 
 def interval(values: ArrayLike, *, level: float = 90) -> NDArray:
@@ -26,11 +32,14 @@ def interval(values: ArrayLike, *, level: float = 90) -> NDArray:
     return np.quantile(np.asarray(values, float), [0.5 - level / 200, 0.5 + level / 200], 0, method="weibull")
 
 
-def summarize(ensemble: xr.Dataset, classes: Selection | None = None) -> pd.DataFrame:
+def summarize(ensemble: xr.Dataset | xr.DataArray, classes: Selection | None = None) -> pd.DataFrame:
     """Each statistic, and the hectares of development or of any `classes` in the mask, beside the truth.
 
     Parameters
     ----------
+    ensemble
+        From `inpaint`. Or a map from `fill`, which has only the rows of hectares. Those are of its gaps.
+        Three more columns count the ``observed`` land, and in the gaps the ``written`` map and ``before``.
     classes
         A class or a group to count too, such as ``"forest"`` or ``[81, 82]``, or ``"all"`` for each class.
 
@@ -43,29 +52,57 @@ def summarize(ensemble: xr.Dataset, classes: Selection | None = None) -> pd.Data
         ``filled_developed_ha`` takes that part in too. Hectares are left out when they are not known.
         `caveats` gives the reasons.
     """
+    if isinstance(ensemble, xr.DataArray):
+        return _summarize_filled(ensemble, classes)
     rows = {
         name: (label, ensemble[name].values, float(ensemble[f"observed_{name}"]))
         for name, label in statistics_of(ensemble).items()
     }
-    legend, observed = legend_of(ensemble), ensemble["observed_class_area"].values
+    observed, filled = ensemble["observed_class_area"].values, ensemble["filled_class_area"].values
+    groups = _groups(legend_of(ensemble), classes, (observed > 0) | (filled > 0).any(0))
+    for name, (title, chosen) in groups.items() if _has_hectares(ensemble) else ():
+        truth = np.nan if np.isnan(observed).all() else observed[chosen].sum()
+        rows[name] = (f"{title} (ha)", ensemble["class_area"].values[:, chosen].sum(1), truth)
+        if 0 < ensemble.attrs["compared_pixels"] < ensemble.attrs["mask_pixels"]:
+            rows[f"filled_{name}"] = (f"{title}, with nodata filled (ha)", filled[:, chosen].sum(1), np.nan)
+    return against_truth(rows)
+
+
+def _summarize_filled(filled: xr.DataArray, classes: Selection | None) -> pd.DataFrame:
+    record = {
+        name: np.array(values) for name, values in json.loads(filled.attrs.get(FILL_RECORD, "{}")).items()
+    }
+    if tuple(record.pop("shape", ())) != filled.shape:
+        raise MapError("Only an ensemble can be summarized, or the whole of a map that `fill` returned.")
+    members = record.pop("members")
+    groups = _groups(legend_of(filled), classes, (members > 0).any(0) | (record["before"] > 0))
+    groups = {} if np.isnan(record["observed"]).any() else groups
+    table = against_truth(
+        {
+            name: (f"{title} (ha)", members[:, chosen].sum(1), np.nan)
+            for name, (title, chosen) in groups.items()
+        }
+    )
+    return table.assign(
+        **{column: [areas[chosen].sum() for _, chosen in groups.values()] for column, areas in record.items()}
+    )
+
+
+def _groups(legend: Legend, classes: Selection | None, occurs: Flags) -> dict[str, tuple[str, Flags]]:
+    """The rows of hectares by name: each one's title, and which of the legend's classes it counts."""
     counted: list[Selection] = ["developed"] if "developed" in legend.groups else []
     if isinstance(classes, str) and classes.strip().casefold() == "all":
-        occurs = (observed > 0) | (ensemble["filled_class_area"].values > 0).any(0)
-        counted += ensemble["class"].values[occurs].tolist()
+        counted += legend.codes[occurs].tolist()
     elif classes is not None:
         counted.append(classes)
-    groups = [(legend.select(each), legend.title(each)) for each in counted]
-    named: dict[str, tuple[int, ...]] = {}
-    for codes, title in groups if _has_hectares(ensemble) else ():
-        name, chosen = re.sub(r"\W+", "_", title.lower()).strip("_"), np.isin(ensemble["class"], codes)
-        if named.setdefault(name, codes) != codes:  # two classes may have one name
+    groups: dict[str, tuple[str, Flags]] = {}
+    for selection in counted:
+        title, chosen = legend.title(selection), np.isin(legend.codes, codes := legend.select(selection))
+        name = re.sub(r"\W+", "_", title.lower()).strip("_")
+        if (groups.get(f"{name}_ha", (title, chosen))[1] != chosen).any():  # two classes may have one name
             name += "".join(f"_{code}" for code in codes)
-        truth = np.nan if np.isnan(observed).all() else observed[chosen].sum()
-        rows[f"{name}_ha"] = (f"{title} (ha)", ensemble["class_area"].values[:, chosen].sum(1), truth)
-        if 0 < ensemble.attrs["compared_pixels"] < ensemble.attrs["mask_pixels"]:
-            areas = ensemble["filled_class_area"].values[:, chosen].sum(1)
-            rows[f"filled_{name}_ha"] = (f"{title}, with nodata filled (ha)", areas, np.nan)
-    return against_truth(rows)
+        groups[f"{name}_ha"] = title, chosen
+    return groups
 
 
 def against_truth(measured: Mapping[str, tuple[str, NDArray, float]]) -> pd.DataFrame:
@@ -129,8 +166,10 @@ def most_likely(ensemble: xr.Dataset) -> xr.DataArray:
     return layer.assign_attrs(long_name="Most likely class")
 
 
-def uncertainty(ensemble: xr.Dataset) -> xr.DataArray:
+def uncertainty(ensemble: xr.Dataset | xr.DataArray) -> xr.DataArray:
     """The share of members that differ from the most likely class: 0 where all agree. Nodata is NaN."""
+    if isinstance(ensemble, xr.DataArray):  # from `fill`
+        return ensemble["uncertainty"].drop_vars(["uncertainty", "status"])
     return _layer(ensemble, np.zeros(256), _dissent, "uncertainty", "Share of members that disagree")
 
 

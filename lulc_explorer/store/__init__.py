@@ -28,6 +28,7 @@ from lulc_explorer.store.dates import (
     LEAST_AGREEMENT,
     aligned,
     check_dates,
+    earlier_like,
     joint_legend,
     legends_differ,
     misfit_notes,
@@ -61,6 +62,8 @@ from lulc_explorer.store.masks import (
 from lulc_explorer.store.messages import MapQuestion, OutlineQuestion, Question, listed, warn_notes
 from lulc_explorer.store.rasters.codes import UNNAMED, Merges
 from lulc_explorer.store.rasters.files import MapSource, find_maps
+from lulc_explorer.store.rasters.packed import PackedTiles
+from lulc_explorer.store.rasters.windowed import Computed, Windowed, windowed
 from lulc_explorer.store.samples import SAMPLE_YEARS, SAMPLES, open_sample, open_sample_drivers, sample_mask
 from lulc_explorer.store.sources.nlcd import NAMED_PLACES, NLCD_YEARS, fetch_nlcd
 from lulc_explorer.store.tables import find_column, first_column, read_table
@@ -82,6 +85,7 @@ __all__ = [
     "THREADS",
     "UNNAMED",
     "Bounds",
+    "Computed",
     "Covariates",
     "Grid",
     "LayerSet",
@@ -90,7 +94,9 @@ __all__ = [
     "MapSource",
     "Merges",
     "OutlineQuestion",
+    "PackedTiles",
     "Question",
+    "Windowed",
     "aligned",
     "area_of",
     "as_categories",
@@ -103,6 +109,7 @@ __all__ = [
     "coarsen",
     "distance_from",
     "distance_to",
+    "earlier_like",
     "edit_notes",
     "fetch_nlcd",
     "file_and_part",
@@ -142,6 +149,7 @@ __all__ = [
     "to_land",
     "unpack_upload",
     "warn_notes",
+    "windowed",
     "with_outline",
     "year_of",
 ]

@@ -49,6 +49,7 @@ def open_landcover(
     developed: Selection | None = None,
     water: Selection | None = None,
     merge: Merges | None = None,
+    own_grid: bool = False,
 ) -> xr.DataArray:
     """Open a raster of land-cover classes.
 
@@ -70,6 +71,8 @@ def open_landcover(
         Which classes count as such, after any merging, as in ``[22, 23, 24]``, ``"22-24"`` or ``"none"``.
     merge
         Classes to join, as in ``{"Forest": [41, 42, 43]}``. Each takes its members' lowest code.
+    own_grid
+        Leave a map in degrees or Mercator on its own grid, as `fill` does.
 
     Returns
     -------
@@ -93,7 +96,9 @@ def open_landcover(
             )
         classes = raster.table.coloured(classes)
     pixels: Windowed = Coded(raster.pixels, coding)
-    pixels, grid, notes = regrid(pixels, replace(raster.grid, crs=_crs(raster, crs, name)), name)
+    pixels, grid, notes = regrid(
+        pixels, replace(raster.grid, crs=_crs(raster, crs, name)), name, equal_area=not own_grid
+    )
     merges = {name: classes.select(members) for name, members in merge_pairs(merge or {})}
     if merge:
         pixels, classes = merge_classes(pixels, classes, merge)

@@ -14,7 +14,7 @@ from lulc_explorer.core.land import BEFORE, ELEVATION, Covariate
 from lulc_explorer.core.window import Flags
 from lulc_explorer.errors import SettingError, TooLargeError
 from lulc_explorer.legend import MAX_CLASSES
-from lulc_explorer.store.conventions import single_layer
+from lulc_explorer.store.conventions import north_up, single_layer
 from lulc_explorer.store.covariates.features import attribute, distance_to, factorized, read_lines
 from lulc_explorer.store.covariates.layers import (
     MAX_COVARIATES,
@@ -121,7 +121,9 @@ def _features(source: Any, grid: Grid) -> Any:
     return read_outlines(path, layer=layer, near=grid)
 
 
-def open_earlier(source: MapSource | None, legend: LegendSource | None) -> xr.DataArray | None:
+def open_earlier(
+    source: MapSource | None, legend: LegendSource | None, *, own_grid: bool = False
+) -> xr.DataArray | None:
     """The earlier map, if there is one, to which the map's `legend` applies too."""
     if source is None:
         return None
@@ -129,7 +131,7 @@ def open_earlier(source: MapSource | None, legend: LegendSource | None) -> xr.Da
         source = single_layer(source, "earlier map")
         return source if legend is None else source.assign_attrs(legend=read_legend(legend).to_json())
     path, band = _file(source, "earlier map")
-    return open_landcover(path, band=band, legend=legend)
+    return open_landcover(path, band=band, legend=legend, own_grid=own_grid)
 
 
 def _open_elevation(source: MapSource) -> _Reader:
@@ -154,6 +156,11 @@ def _open_elevation(source: MapSource) -> _Reader:
 
 def _open_covariate(name: str, source: MapSource, categorical: set[str]) -> Iterator[tuple[str, _Reader]]:
     """One covariate, or one for each band of a raster."""
+    if isinstance(source, xr.DataArray) and source.ndim == 3 and min(source.shape) > 1:
+        for number, plane in enumerate(north_up(source), 1):
+            own = f"{name}_{number}"
+            yield from _open_covariate(own, plane, {own} if {name, own} & categorical else set())
+        return
     if isinstance(source, xr.DataArray):
         layer = as_categories(source) if source.dtype.kind in "OUS" else source
         yield name, partial(_read, name, layer, name in categorical)

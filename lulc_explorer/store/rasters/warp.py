@@ -31,7 +31,9 @@ _NOMINAL = CRS.from_epsg(3857)  # any CRS will do for two grids that have none
 MAX_FACTOR = 1000
 
 
-def regrid(pixels: Windowed, own: Grid, name: str) -> tuple[Windowed, Grid, list[str]]:
+def regrid(
+    pixels: Windowed, own: Grid, name: str, *, equal_area: bool = True
+) -> tuple[Windowed, Grid, list[str]]:
     """Checked `pixels` on a grid that models can use, with a note if any had to be resampled."""
     crs, transform, (height, width) = own.crs, own.transform, own.shape
     if not math.sqrt(abs(transform.determinant)) > np.abs(transform[:6]).max() / 1e11:
@@ -46,14 +48,14 @@ def regrid(pixels: Windowed, own: Grid, name: str) -> tuple[Windowed, Grid, list
     if crs and not grid.pixel_size:
         raise MapQuestion(f"{name} is off the Earth at {left:.7g}, {top:.7g}, so give its CRS.", "crs")
     notes = [f"{name} is rotated, so it was turned north up by nearest neighbour."] if b or d else []
-    if crs and (units := _unequal_units(crs)):
+    if crs and equal_area and (units := _unequal_units(crs)):
         grid = _equal_area(grid, crs)
         notes = [
             f"{name} is in {units}, so it was moved to an equal-area grid of {grid.transform.a:g} m cells "
             "by nearest neighbour."
         ]
     elif a > 0 > e and not notes:
-        return pixels, grid, _distortion(grid, name)
+        return pixels, grid, [] if crs and crs.is_geographic else _distortion(grid, name)
     return _Regridded(pixels, own, grid), grid, notes
 
 

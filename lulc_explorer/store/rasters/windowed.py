@@ -134,6 +134,18 @@ class Converted(Windowed):
         return self.convert(self.source.read(window, step))
 
 
+class Computed(Windowed):
+    """An array whose windows come from a function."""
+
+    def __init__(
+        self, shape: tuple[int, ...], make: Callable[[Window], NDArray], dtype: DTypeLike, nodata: int | None
+    ) -> None:
+        self.shape, self.make, self.dtype, self.nodata = (shape[0], shape[1]), make, np.dtype(dtype), nodata
+
+    def read(self, window: Window, step: int = 1) -> NDArray:
+        return self.make(window) if step == 1 else self.decimated(window, step)
+
+
 def windowed(array: xr.DataArray) -> Windowed:
     """What a (y, x) array reads its pixels from."""
     found = _BY_NAME.get(array.data.name) if array.chunks else None

@@ -1,0 +1,1 @@
+"""Filling gaps: `gaps` finds them, `tiles` draws them, `practice` checks the hectares, `api` sums up."""

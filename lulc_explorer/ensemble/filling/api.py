@@ -1,0 +1,315 @@
+"""The whole map with its gaps filled."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from threading import Event
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from lulc_explorer.core.area import Area
+from lulc_explorer.core.files import StrPath
+from lulc_explorer.core.measures import tally
+from lulc_explorer.core.memory import check_memory, running_out
+from lulc_explorer.core.runs import Progress, check_count, check_seed
+from lulc_explorer.core.window import Window
+from lulc_explorer.ensemble.filling import practice
+from lulc_explorer.ensemble.filling.gaps import (
+    BEYOND,
+    BITE,
+    CUT_OUT,
+    GAPS,
+    KINDS,
+    OUTSIDE,
+    SPARED,
+    Survey,
+    survey,
+)
+from lulc_explorer.ensemble.filling.tiles import REACH, SIDE, Drawn, GappyMap
+from lulc_explorer.ensemble.informing import check_covariates, check_informed
+from lulc_explorer.ensemble.inpainting import describe_model
+from lulc_explorer.ensemble.reading import Outline
+from lulc_explorer.ensemble.scores import class_votes
+from lulc_explorer.ensemble.summary import FILL_RECORD
+from lulc_explorer.errors import MapError, SettingError
+from lulc_explorer.legend import UNKNOWN, LandClass, Legend, Selection
+from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, load_model
+from lulc_explorer.store import (
+    Computed,
+    Grid,
+    LayerSet,
+    MapSource,
+    PackedTiles,
+    as_landcover,
+    cf,
+    legend_of,
+    name_of,
+    open_earlier,
+    open_landcover,
+    open_mask,
+    warn_notes,
+    windowed,
+)
+
+STATUS = Legend(
+    "What became of each pixel",
+    (
+        LandClass(0, "Observed", "#ffffff"),
+        LandClass(1, "Filled", "#2b6a99"),
+        LandClass(2, "Beyond the map's border or coast", "#d9d9d9"),
+        LandClass(3, "Cut out, as a lake or the sea", "#9ecae1"),
+        LandClass(4, "Left as asked", "#e69f00"),
+        LandClass(5, "Too far from visible land", "#d55e00"),
+    ),
+)
+_FILLED, _TOO_FAR = 1, 5
+_STATUS_OF_KIND = np.zeros(KINDS, np.uint8)
+_STATUS_OF_KIND[[BEYOND, OUTSIDE, CUT_OUT, SPARED]] = 2, 2, 3, 4
+_STATUS_OF_KIND[[*GAPS, BITE]] = _TOO_FAR  # until it is filled
+
+_BYTES_PER_MEMBER = 8 * SIDE**2
+_LEAD = 0.4  # of the members: by so much a class must outvote the earlier map's, or chance would add errors
+
+
+@running_out("ask for fewer samples or give fewer covariates")
+def fill(
+    cover: MapSource,
+    *,
+    before: MapSource | None = None,
+    imagery: MapSource | None = None,
+    elevation: MapSource | None = None,
+    covariates: Mapping[Any, MapSource] | None = None,
+    categorical: str | Iterable[str] = (),
+    lines: Mapping[str, Outline] | None = None,
+    missing: Selection | None = None,
+    mask: Outline | None = None,
+    within: Outline | None = None,
+    leave: Outline | None = None,
+    model: ModelChoice = DEFAULT_MODEL,
+    samples: int = 20,
+    seed: int | None = None,
+    legend: Legend | StrPath | None = None,
+    device: str = "auto",
+    progress: Progress | None = None,
+    searching: Progress | None = None,
+    cancel: Event | None = None,
+) -> xr.DataArray:
+    """Find a map's gaps, such as clouds and stripes, and fill each pixel with its most likely class.
+
+    The sea, lakes that are cut out and the land beyond the map's border are left as they are.
+
+    Parameters
+    ----------
+    cover
+        A map or its file, of any size.
+    before
+        An earlier map with the same legend. It also shows where the border and the lakes are.
+    imagery
+        A picture of any date that is clear where the map is not, with any number of bands.
+    elevation, covariates, categorical, lines
+        As in `inpaint`.
+    missing
+        Classes that mean no data, such as a class for clouds.
+    mask
+        Fill just this area, whatever it holds, and look for no gaps.
+    within
+        The map's true border. All nodata inside it is a gap, and none outside.
+    leave
+        Nodata that is no gap, such as lakes.
+    samples
+        How many members vote. A 90% interval needs 19 or more.
+    model, seed, legend, device, cancel
+        As in `inpaint`.
+    progress, searching
+        Called with the pixels drawn and their total; and before that with the tiles searched for gaps.
+
+    Returns
+    -------
+    xarray.DataArray
+        The map on its own grid, lazy when large. Its coordinates ``uncertainty`` and ``status`` are maps too:
+        the share of members that disagree, and what became of each pixel. ``attrs["report"]`` says how much
+        was filled and left. Quote the hectares of `summarize`, not a count of its pixels.
+
+    Examples
+    --------
+    >>> import lulc_explorer as lx
+    >>> cloudy = lx.open_sample("raleigh")[100:200, 100:200].copy()
+    >>> cloudy[40:50, 40:60] = cloudy.rio.nodata
+    >>> lx.fill(cloudy, seed=0).attrs["report"]
+    'Filled 200 pixels (16 ha), which is 2.0% of the mapped land.'
+    """
+    samples, seed = check_count(samples, "sample count"), check_seed(seed)
+    given = cover if isinstance(cover, xr.DataArray) else open_landcover(cover, legend=legend, own_grid=True)
+    cover = as_landcover(given, legend=legend)
+    if imagery is not None:
+        if "imagery" in (covariates or {}):
+            raise SettingError("Imagery is also given as a covariate, so rename that one.")
+        covariates = {**(covariates or {}), "imagery": imagery}
+    earlier = open_earlier(before, legend, own_grid=True)
+    layers = LayerSet(
+        elevation=elevation, before=earlier, covariates=covariates, categorical=categorical, lines=lines
+    )
+    inpainter = load_model(model, device=device)
+    check_informed(inpainter, layers)
+    barred = () if missing is None else legend_of(cover).select(missing)
+    areas = {"mask": mask, "within": within, "leave": leave}
+    masks = {name: None if area is None else open_mask(area, like=given) for name, area in areas.items()}
+
+    check_memory(_BYTES_PER_MEMBER * samples, f"{samples:,} members of one tile", "ask for fewer samples")
+    found = survey(cover, before=earlier, missing=barred, **masks, progress=searching, cancel=cancel)
+    kinds = found.counts()
+    if not kinds[_STATUS_OF_KIND == 0].any():
+        raise MapError(f"{name_of(cover, 'The map')} has no visible land from which to fill it.")
+    gappy = GappyMap(cover, found, layers, inpainter, barred, cancel)
+    counts = gappy.gap_counts()
+    if layers.names:
+        blocks = (gappy.scene(gappy.gaps_at(corner)) for corner in counts)
+        check_covariates((scene for scene, _ in filter(None, blocks)), may_be_flat=True)
+
+    copied, weight = practice.choose_blocks(counts), practice.MEMBERS / samples
+    to_draw = sum(counts.values())
+    total = to_draw + round(weight * sum(counts[corner] for corner in copied))
+
+    def advance(done: float) -> None:
+        if progress:
+            progress(min(round(done), total), total)
+
+    canvas = _Canvas(Grid.from_array(cover), len(found.legend), samples)
+    for block, drawn in gappy.blocks(counts, samples, seed, advance):
+        canvas.add(block, drawn)
+    errors = practice.practise(gappy, copied, seed, lambda done: advance(to_draw + weight * done))
+
+    tallies = np.bincount(_STATUS_OF_KIND, kinds, len(STATUS)).astype(np.int64)
+    tallies[[_FILLED, _TOO_FAR]] = canvas.pixels, to_draw - canvas.pixels
+    record = {
+        "shape": cover.shape,
+        "observed": found.observed.tolist(),
+        "written": canvas.written.tolist(),
+        "before": (
+            canvas.earlier * (1 if canvas.earlier.sum() > 0.999 * canvas.written.sum() else np.nan)
+        ).tolist(),
+        "members": practice.corrected(canvas.members, canvas.pixels, errors, seed).tolist(),
+    }
+    notes = _notes(found, kinds, guessed=mask is None and within is None, has_earlier=earlier is not None)
+    if copied and not len(errors.tables):
+        notes.append("Too little land is visible for practice gaps, so the intervals allow for no bias.")
+    attrs = {
+        **cover.attrs,
+        **describe_model(model, inpainter),
+        "seed": seed,
+        "samples": samples,
+        "legend": found.legend.to_json(),
+        "long_name": "Land cover, with its gaps filled",
+        "filled_pixels": canvas.pixels,
+        "left_pixels": int(tallies[_FILLED + 1 :].sum()),
+        "report": _report(tallies, canvas.written.sum()),
+        FILL_RECORD: json.dumps(record),
+        **warn_notes(notes),
+    }
+    return canvas.laid_over(cover, found, attrs)
+
+
+class _Canvas:
+    """What is kept of each block once its members have voted: two bytes a pixel, and hectares by class."""
+
+    def __init__(self, grid: Grid, classes: int, samples: int) -> None:
+        self.grid, self.pixels = grid, 0
+        self.classes, self.percent = PackedTiles(grid.shape, SIDE, UNKNOWN), PackedTiles(grid.shape, SIDE, 0)
+        self.members, (self.written, self.earlier) = np.zeros((samples, classes)), np.zeros((2, classes))
+
+    def add(self, block: Window, drawn: Drawn) -> None:
+        count = len(self.written)
+        chosen, dissent = _vote(drawn, count)
+        area = Area(drawn.pixels, np.ones(len(chosen))).within(block)
+        for tiles, blank, values in ((self.classes, UNKNOWN, chosen), (self.percent, 0, 100 * dissent + 0.5)):
+            layer = np.full(block.shape, blank, np.uint8)
+            layer[*area.pixels.T] = values
+            tiles.write(block, layer)
+        maps = np.vstack([chosen, drawn.earlier, drawn.members])
+        hectares = tally(maps, count, area.hectares(self.grid[block].cell_hectares()))
+        self.written += hectares[0]
+        self.earlier += hectares[1]
+        self.members += hectares[2:]
+        self.pixels += len(area)
+
+    def laid_over(self, cover: xr.DataArray, found: Survey, attrs: dict[str, Any]) -> xr.DataArray:
+        pixels, nodata = windowed(cover), int(cover.attrs["_FillValue"])
+        dtype = np.promote_types(cover.dtype, cf.storage_type(found.legend, nodata))
+        codes = found.legend.codes.astype(dtype)
+
+        def classes(window: Window) -> NDArray:
+            values, drawn = pixels.read(window).astype(dtype), self.classes.read(window)
+            values[drawn != UNKNOWN] = codes[drawn[drawn != UNKNOWN]]
+            return values
+
+        def status(window: Window) -> NDArray:
+            values = _STATUS_OF_KIND.take(found.kinds.read(window))
+            values[self.classes.read(window) != UNKNOWN] = _FILLED
+            return values
+
+        def uncertainty(window: Window) -> NDArray:
+            shares = self.percent.read(window) / np.float32(100)
+            shares[status(window) > _FILLED] = np.nan
+            return shares
+
+        def layer(read: Callable[[Window], NDArray], kind: Any, nodata: int | None = None) -> Any:
+            values = Computed(cover.shape, read, kind, nodata)
+            return values.lazy() if values.is_large else values.load()
+
+        attrs["_FillValue"] = dtype.type(nodata)
+        filled = self.grid.wrap(layer(classes, dtype, nodata), name="landcover", attrs=attrs, like=cover)
+        doubt = cf.map_attrs("Share of members that disagree")
+        named = cf.map_attrs(STATUS.name) | {"legend": STATUS.to_json()}
+        return filled.assign_coords(
+            uncertainty=(filled.dims, layer(uncertainty, np.float32), doubt),
+            status=(filled.dims, layer(status, np.uint8), named),
+        )
+
+
+def _vote(drawn: Drawn, classes: int) -> tuple[NDArray[np.uint8], NDArray]:
+    """Each pixel's class, and the share of members that differ. A tie goes to the class commoner nearby."""
+    votes, samples = class_votes(drawn.members, classes), len(drawn.members)
+    scores = votes + 0.5 * votes.sum(0) / votes.sum()
+    known = np.flatnonzero(drawn.earlier != UNKNOWN)
+    scores[known, drawn.earlier[known]] += _LEAD * samples
+    chosen = scores.argmax(1)
+    return chosen.astype(np.uint8), 1 - votes[np.arange(len(chosen)), chosen] / samples
+
+
+def _report(tallies: NDArray, hectares: float) -> str:
+    filled, area = (
+        tallies[_FILLED],
+        "" if np.isnan(hectares) else f" ({hectares:,.{2 * (hectares < 10)}f} ha)",
+    )
+    share = filled / tallies[: _FILLED + 1].sum()
+    text = (
+        f"Filled {filled:,} pixels{area}, which is {share:.{1 if share >= 0.001 else 3}%} of the mapped land."
+    )
+    reasons = (
+        "beyond the map's border or coast",
+        "cut out as lakes or sea",
+        "as asked",
+        f"over {REACH} pixels from visible land",
+    )
+    left = [f"{count:,} {why}" for count, why in zip(tallies[_FILLED + 1 :], reasons, strict=True) if count]
+    text = text if filled else "Found no gap to fill."
+    return f"{text} Pixels left unfilled: {', '.join(left)}." if left else text
+
+
+def _notes(found: Survey, kinds: NDArray, *, guessed: bool, has_earlier: bool) -> list[str]:
+    notes, water = [], found.legend.groups.get("water")
+    if guessed and kinds[OUTSIDE]:
+        bites = f", and {kinds[BITE]:,} pixels in its bays were taken for gaps" if kinds[BITE] else ""
+        notes.append(
+            f"The map's border was judged by its shape{bites}, so for an exact one give its outline "
+            "with --within or within=."
+        )
+    dry = water and not found.observed[found.legend.index(water)].any()
+    if guessed and dry and not has_earlier and kinds[[*GAPS, BITE]].any():
+        notes.append(
+            "The map has no water, so any lakes that were cut out are now filled as land; "
+            "spare them with --leave or leave=, or give an earlier map."
+        )
+    return notes

@@ -1,0 +1,323 @@
+"""Telling a map's gaps from the nodata that is meant: the sea, lakes cut out, and all beyond its border.
+
+The map is read once, a tile at a time. Each pixel's kind goes into `PackedTiles`, for the rest to work on.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from threading import Event
+from typing import Any
+
+import numba
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+from scipy import ndimage
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from lulc_explorer.core.runs import Progress, stop_if_cancelled
+from lulc_explorer.core.window import Flags, Window
+from lulc_explorer.legend import Legend
+from lulc_explorer.store import Grid, PackedTiles, earlier_like, legend_of, windowed
+
+TILE = 1024
+
+# What a pixel is. A visible one is land, water, or new: absent from the earlier map.
+LAND, WATER, NEW = VISIBLE = range(3)
+# A gap, by what the earlier map has there.
+WAS_LAND, WAS_WATER, WAS_NOTHING = GAPS = range(3, 6)
+WIDE = len(GAPS)
+"""Added to a gap's kind while it is in doubt, for being wider than a stripe."""
+# What is no gap: beyond a border that both dates share, beyond one that is judged by shape, and so on.
+BEYOND, OUTSIDE, CUT_OUT, SPARED = range(9, 13)
+# A pocket is a bay of the outside, and a bite is one that is taken for a gap. The frame is off the map.
+POCKET, BITE, FRAME, KINDS = range(13, 17)
+IS_GAP = np.isin(np.arange(KINDS), [*GAPS, BITE])
+
+# The radii, in pixels, of a disc that no stripe holds and of one that no cloud's mouth lets through.
+STRIPE, MOUTH = 10, 64
+_WIDEST_MOUTH = 0.25  # of a gap's sides may lie along the outside. That of half a disc is a third or more
+_INLAND_SEA = 100_000  # pixels
+
+Verdict = Callable[[NDArray, NDArray], NDArray]
+"""From each region's pixels and its outer sides, both counted by kind, to its new kind or -1."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A map's nodata, sorted.
+
+    Attributes
+    ----------
+    kinds
+        What each pixel is.
+    legend
+        With every class of the map, and of the earlier map under its nodata.
+    observed
+        The visible hectares of each class, or NaN without a CRS.
+    """
+
+    kinds: PackedTiles
+    legend: Legend
+    observed: NDArray[np.float64]
+
+    def gaps(self, window: Window) -> Flags:
+        return IS_GAP.take(self.kinds.read(window))
+
+    def visible(self, window: Window) -> Flags:
+        return self.kinds.read(window) <= NEW
+
+    def counts(self) -> NDArray[np.int64]:
+        """The pixels of each kind."""
+        counts = np.zeros(KINDS, np.int64)
+        for tile in self.kinds.tiles():
+            if (kind := self.kinds.uniform(tile)) is None:
+                counts += np.bincount(self.kinds.read(tile).ravel(), minlength=KINDS)
+            else:
+                counts[kind] += tile.size
+        return counts
+
+
+def survey(
+    cover: xr.DataArray,
+    *,
+    before: xr.DataArray | None,
+    missing: tuple[int, ...],
+    mask: xr.DataArray | None,
+    within: xr.DataArray | None,
+    leave: xr.DataArray | None,
+    progress: Progress | None,
+    cancel: Event | None,
+) -> Survey:
+    """Sort the pixels of checked land cover. The options are those of `fill`, with its outlines as masks."""
+    grid, legend, nodata = Grid.from_array(cover), legend_of(cover), int(cover.attrs["_FillValue"])
+    kinds, water = PackedTiles(grid.shape, TILE, LAND), legend.groups.get("water", ())
+    tiles, hectares = list(kinds.tiles()), dict[int, float]()
+    for done, tile in enumerate(tiles, 1):
+        stop_if_cancelled(cancel)
+        codes = windowed(cover).read(tile)
+        absent = codes == nodata
+        marked = np.isin(codes, missing) if missing else np.False_
+        absent |= marked
+        spared: Any = np.False_
+        if mask is not None:
+            chosen = windowed(mask).read(tile)
+            absent, spared = absent | chosen, ~chosen
+        if within is not None:
+            spared = spared | ~windowed(within).read(tile)
+        if leave is not None:
+            spared = spared | windowed(leave).read(tile)
+        if mask is not None:  # what the mask hides and another rule spares stays as it is
+            absent &= ~spared | marked | (codes == nodata)
+
+        if absent.all() and tile.size == TILE**2 and not np.any(spared) and mask is None:
+            kinds.write(tile, WAS_NOTHING)  # the sea, most likely, and there may be thousands of such tiles
+        elif absent.any():
+            kind, earlier = _sort(codes, absent, water, before, grid[tile].wrap(codes, attrs=cover.attrs))
+            kind[absent & spared] = SPARED
+            kinds.write(tile, kind)
+            hectares = dict.fromkeys(earlier, 0.0) | hectares
+        if not absent.all():
+            for code, area in _hectares(codes, ~absent, grid[tile]).items():
+                hectares[code] = hectares.get(code, 0.0) + area
+        if progress:
+            progress(done, len(tiles))
+
+    if mask is None and within is None:
+        if before is not None:
+            _judge_regions(kinds, [WAS_NOTHING], _cut_out_of_both)
+        doubted = [kind + WIDE for kind in GAPS]
+        _mark(kinds, dict(zip(GAPS, doubted, strict=True)), STRIPE, wide=True, cancel=cancel)
+        _judge_regions(kinds, doubted, partial(_beyond_the_border, grid.shape))
+        _judge_regions(kinds, GAPS, lambda _, sides: np.where(_opens(sides, [OUTSIDE]), OUTSIDE, -1))
+        # What is left of the outside may still hold clouds that lie across the border.
+        _mark(kinds, {OUTSIDE: POCKET}, MOUTH, wide=False, cancel=cancel)
+        _judge_regions(kinds, [OUTSIDE], _behind_a_neck)
+        _judge_regions(kinds, [POCKET], _clouds_on_the_border)
+    legend = legend.including(hectares.keys() - {nodata})
+    return Survey(kinds, legend, np.array([hectares.get(code, 0.0) for code in legend.codes.tolist()]))
+
+
+def _sort(
+    codes: NDArray, absent: Flags, water: tuple[int, ...], before: xr.DataArray | None, piece: xr.DataArray
+) -> tuple[NDArray[np.uint8], list[int]]:
+    """A tile's kinds, and the classes that the earlier map has under its nodata."""
+    kind = np.isin(codes, water).astype(np.uint8)
+    kind[absent] = WAS_NOTHING
+    if before is None:
+        return kind, []
+    earlier = earlier_like(before, piece)
+    known = ~np.isnan(earlier.values)
+    kind[~absent & ~known] = NEW
+    was = np.array(earlier.codes, np.int64)[earlier.values[absent & known].astype(np.intp)]
+    kind[absent & known] = np.where(np.isin(was, water), WAS_WATER, WAS_LAND)
+    return kind, pd.unique(was).tolist()
+
+
+def _hectares(codes: NDArray, visible: Flags, grid: Grid) -> dict[int, float]:
+    positions, present = pd.factorize(codes[visible])
+    cells = grid.cell_hectares()
+    weights = None if cells.size == 1 else np.broadcast_to(cells, codes.shape)[visible]
+    areas = np.bincount(positions, weights) * (cells.item() if weights is None else 1)
+    return dict(zip(present.tolist(), areas.tolist(), strict=True))
+
+
+def _cut_out_of_both(_pixels: NDArray, sides: NDArray) -> NDArray:
+    """Where clouds of two dates overlap, their edges cross. A lake or a border has the same edge on both."""
+    shared = 3 * (sides[:, LAND] + sides[:, WATER]) > sides.sum(1) - sides[:, FRAME]
+    if (
+        shared.any() and not sides[~shared, NEW].any()
+    ):  # the earlier map has no clouds, so these lie under one
+        shared[:] = True
+    return np.where(shared, np.where(sides[:, FRAME], BEYOND, CUT_OUT), -1)
+
+
+def _beyond_the_border(shape: tuple[int, int], pixels: NDArray, sides: NDArray) -> NDArray:
+    """Wide nodata is a gap if it keeps off the frame, or is only a bite out of a map that fills its frame."""
+    contact, frame, size = sides[:, FRAME], 2 * sum(shape), pixels.sum(1)
+    was_land, unknown = (2 * pixels[:, kind + WIDE] > size for kind in (WAS_LAND, WAS_NOTHING))
+    outside = contact > np.where(was_land, frame, min(shape)) / 2
+    outside |= (contact > 0) & (3 * contact.sum() > 2 * frame)
+    sea = unknown & _ringed_by_water(sides) & ((contact > 4 * STRIPE) | (size > _INLAND_SEA))
+    return np.where(outside, OUTSIDE, np.where(sea, CUT_OUT, -1))
+
+
+def _ringed_by_water(sides: NDArray) -> Flags:
+    return sides[:, WATER] > 4 * (sides[:, LAND] + sides[:, NEW])
+
+
+def _opens(sides: NDArray, onto: list[int]) -> Flags:
+    return sides[:, onto].sum(1) > _WIDEST_MOUTH * sides.sum(1)
+
+
+def _behind_a_neck(pixels: NDArray, sides: NDArray) -> NDArray:
+    return np.where((sides[:, FRAME] == 0) & (pixels.sum(1) < _INLAND_SEA), POCKET, -1)
+
+
+def _clouds_on_the_border(_pixels: NDArray, sides: NDArray) -> NDArray:
+    return np.where(_opens(sides, [OUTSIDE, FRAME]) | _ringed_by_water(sides), OUTSIDE, BITE)
+
+
+def _mark(
+    kinds: PackedTiles, changes: dict[int, int], radius: int, *, wide: bool, cancel: Event | None
+) -> None:
+    """Change kinds where a disc can lie without touching visible land if `wide`, or else where it cannot."""
+    changed = np.arange(KINDS, dtype=np.uint8)
+    changed[[*changes]] = [*changes.values()]
+    for tile in kinds.tiles():
+        stop_if_cancelled(cancel)
+        wider = tile.padded(2 * radius)
+        if (kind := kinds.uniform(tile)) is not None and kind not in changes:
+            continue
+        if kind is not None and kinds.uniform(wider.clipped(kinds.shape)) is not None:
+            kinds.write(tile, changed[kind] if wide else kind)
+            continue
+        around, inner = _framed(kinds, wider), tile.relative_to(wider)
+        reached = _dilated(~_dilated(around <= NEW, radius), radius)[inner]
+        kinds.write(tile, np.where(reached == wide, changed[around[inner]], around[inner]))
+
+
+def _framed(kinds: PackedTiles, window: Window) -> NDArray[np.uint8]:
+    """A window that may reach off the map."""
+    values, on_map = np.full(window.shape, FRAME, np.uint8), window.clipped(kinds.shape)
+    values[on_map.relative_to(window)] = kinds.read(on_map)
+    return values
+
+
+@numba.njit(nogil=True, cache=True)
+def _dilated(flags: Flags, radius: int) -> Flags:
+    """By a disc. Each pixel's nearest flag in its column covers a stretch of its row."""
+    rows, columns = flags.shape
+    steps = np.where(flags, np.int16(0), np.int16(radius + 1))
+    for y in range(1, rows):
+        for x in range(columns):
+            steps[y, x] = min(steps[y, x], steps[y - 1, x] + 1)
+            steps[-1 - y, x] = min(steps[-1 - y, x], steps[-y, x] + 1)
+    spans = np.append(np.sqrt(radius**2 - np.arange(radius + 1) ** 2).astype(np.int64) + 1, 0)
+    covered = np.zeros_like(flags)
+    for y in range(rows):
+        rightwards = leftwards = 0
+        for x in range(columns):
+            rightwards = max(rightwards - 1, spans[steps[y, x]])
+            leftwards = max(leftwards - 1, spans[steps[y, -1 - x]])
+            covered[y, x] |= rightwards > 0
+            covered[y, -1 - x] |= leftwards > 0
+    return covered
+
+
+def _judge_regions(kinds: PackedTiles, members: Sequence[int], verdict: Verdict) -> None:
+    """Give each connected region of these kinds the kind that `verdict` finds, and end any doubt in the rest.
+
+    Each tile's pieces are numbered, and those that meet at the tiles' edges are joined.
+    """
+    is_member = np.isin(np.arange(KINDS), members)
+    tallies, links, count = [], [np.zeros((2, 0), np.int64)], 0
+    bottoms: dict[tuple[int, int], NDArray] = {}
+    rights: dict[tuple[int, int], NDArray] = {}
+    for tile, labels, pieces in _pieces(kinds, is_member):
+        edges = [np.where(line, line + (count - 1), -1) for line in (*labels[[0, -1]], *labels[:, [0, -1]].T)]
+        for earlier, line in ((bottoms, edges[0]), (rights, edges[2])):
+            pairs = np.array([earlier.pop(tile.corner, np.full_like(line, -1)), line])
+            pairs = pairs[:, (pairs >= 0).all(0)]
+            links.append(pairs[:, np.diff(pairs, prepend=-1).any(0)])
+        bottoms[tile.rows.stop, tile.columns.start], rights[tile.rows.start, tile.columns.stop] = edges[1::2]
+        tallies.append(_tally_pieces(kinds, tile, labels, pieces))
+        count += pieces
+    if not count:
+        return
+    ends = np.hstack(links)
+    regions, region = connected_components(coo_array((np.ones(ends.shape[1]), ends), shape=(count, count)))
+    totals = np.zeros((regions, 2, KINDS), np.int64)
+    np.add.at(totals, region, np.concatenate(tallies))
+    decided, count = verdict(totals[:, 0], totals[:, 1])[region], 0
+
+    settled = np.arange(KINDS, dtype=np.uint8)
+    settled[np.add(GAPS, WIDE)] = GAPS
+    for tile, labels, pieces in _pieces(kinds, is_member):
+        own, count = np.r_[-1, decided[count : count + pieces]], count + pieces
+        if (kind := kinds.uniform(tile)) is not None:
+            kinds.write(tile, settled[kind] if own[1] < 0 else own[1])
+        else:
+            kinds.write(
+                tile, np.where(own[labels] < 0, settled[kinds.read(tile)], own[labels]).astype(np.uint8)
+            )
+
+
+def _pieces(kinds: PackedTiles, is_member: Flags) -> Iterator[tuple[Window, NDArray[np.int32], int]]:
+    """Each tile that has any of the kinds, with its pieces of them numbered from 1, and their count."""
+    for tile in kinds.tiles():
+        if (kind := kinds.uniform(tile)) is None:
+            labels, count = ndimage.label(is_member[kinds.read(tile)])
+        else:
+            labels, count = np.broadcast_to(np.int32(1), tile.shape), int(is_member[kind])
+        if count:
+            yield tile, labels, count
+
+
+def _tally_pieces(kinds: PackedTiles, tile: Window, labels: NDArray[np.int32], count: int) -> NDArray:
+    """Shaped (piece, 2, kind): its own pixels, and what lies beyond its sides other than its own kinds."""
+    tallies, wider = np.zeros((count + 1, 2, KINDS), np.int64), tile.padded(1)
+    if wider.clipped(kinds.shape) == wider and (kind := kinds.uniform(wider)) is not None:
+        tallies[1, 0, kind] = tile.size
+    else:
+        _count_sides(np.array(labels), _framed(kinds, wider), tallies)
+    return tallies[1:]
+
+
+@numba.njit(nogil=True, cache=True)
+def _count_sides(labels: NDArray, around: NDArray, tallies: NDArray) -> None:
+    for y in range(labels.shape[0]):
+        for x in range(labels.shape[1]):
+            if labels[y, x]:
+                own = around[y + 1, x + 1]
+                tallies[labels[y, x], 0, own] += 1
+                for beside in (
+                    around[y, x + 1],
+                    around[y + 2, x + 1],
+                    around[y + 1, x],
+                    around[y + 1, x + 2],
+                ):
+                    tallies[labels[y, x], 1, beside] += beside != own
