@@ -72,6 +72,20 @@ def jobs(path, row, column):
     }
 
 
+def fill_clouds(path, row, column):
+    """Cut 100 clouds of 400 pixels out of the county, and fill and write the whole file."""
+    with rasterio.open(path, "r+") as file:
+        for down, right in product(range(100, COUNTY, 200), repeat=2):
+            file.write(np.full((20, 20), 250, np.uint8), 1, window=Window(column + right, row + down, 20, 20))
+    start = time.process_time()
+    filled = lx.fill(path, seed=0)
+    drawn = time.process_time()
+    lx.save_geotiff(filled, path.with_stem("filled"))
+    lx.save_geotiff(lx.uncertainty(filled), path.with_stem("uncertainty"), percent=True)
+    print(f"{path.stem}: {filled.attrs['report']}")
+    print(f"{drawn - start:.0f} CPU s to fill, and {time.process_time() - drawn:.0f} to write", flush=True)
+
+
 def median_seconds(job, clock, repeats):
     job()
     times = []
@@ -91,12 +105,19 @@ def watch_memory(peak):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cpu", action="store_true", help="Measure CPU time, for a busy machine.")
-    clock = time.process_time if parser.parse_args().cpu else time.perf_counter
+    parser.add_argument("--fill", action="store_true", help="Fill clouds instead, which takes minutes.")
+    options = parser.parse_args()
+    clock = time.process_time if options.cpu else time.perf_counter
     peak = [0]
     threading.Thread(target=watch_memory, args=(peak,), daemon=True).start()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
         folder = Path(name)
         build(folder)
+        if options.fill:
+            for file, corner in (("county.tif", (0, 0)), ("national.tif", CORNER)):
+                fill_clouds(folder / file, *corner)
+                print(f"peak memory {peak[0] / 1e9:.2f} GB", flush=True)
+            return
         county, national = jobs(folder / "county.tif", 0, 0), jobs(folder / "national.tif", *CORNER)
         print(f"{'median ms, warm':<36}{'county':>9}{'national':>10}{'ratio':>7}")
         for job in county:

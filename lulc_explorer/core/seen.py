@@ -27,9 +27,9 @@ def not_a_sample(
     """
     flagged = np.zeros(fill.shape, bool)
     if (hole := Window.bounding(fill)).size:
-        box = hole.padded(_KEPT_DEPTH, fill.shape)
+        box, is_solid = hole.padded(_KEPT_DEPTH, fill.shape), fill[hole].all()
         fill, classes = fill[box], classes[box]
-        chosen = _enclosed(fill) & (classes != UNKNOWN)
+        chosen = (fill if is_solid else _enclosed(fill)) & (classes != UNKNOWN)
         if given is not None:
             chosen &= ~given[box]
         if np.count_nonzero(chosen) > _MOST_CHOSEN * np.count_nonzero(fill):

@@ -72,7 +72,7 @@ def test_only_the_gaps_change_and_the_report_counts_them(fill):
         f"Filled {absent.sum():,} pixels ({absent.sum() * 0.09:,.0f} ha)"
     )
     doubt = lx.uncertainty(result).values
-    assert not doubt[~absent].any() and 0.3 < doubt[absent].mean() < doubt.max() < 0.5
+    assert not doubt[~absent].any() and 0.3 < doubt[absent].mean() < doubt.max() < 1
     table = lx.summarize(result, "all").drop("developed_ha")
     assert table[["mean", "written"]].sum().tolist() == pytest.approx([0.09 * absent.sum()] * 2)
     assert lx.summarize(result).at["developed_ha", "observed"] == pytest.approx(
@@ -169,7 +169,7 @@ def test_what_is_a_gap_does_not_depend_on_the_tiles(on_grid, seed, side, has_ear
 
 def test_dilation_is_by_a_true_disc():
     flags = np.random.default_rng(0).random((60, 70)) < 0.003
-    assert (gaps._dilated(flags, 9) == (ndimage.distance_transform_edt(~flags) <= 9)).all()
+    assert (gaps.dilated(flags, 9) == (ndimage.distance_transform_edt(~flags) <= 9)).all()
 
 
 @given(st.integers(0, 10**6))
@@ -190,6 +190,13 @@ def test_tiles_that_disagree_blend_across_their_overlap(fill):
     developed = np.where(result == 22, 1 - doubt, doubt)
     across = np.ma.array(developed, mask=~STRIPES).mean(0)
     np.testing.assert_allclose(across, np.clip((np.arange(340) - 255) / 24, 0, 1), atol=0.006)
+
+
+def test_a_deep_cloud_is_drawn_whole_even_across_tiles_and_stripes(fill):
+    cloud, model = disc(240, 250, 45), Coin()
+    result = fill(LAND, cloud | STRIPES, model=model)
+    assert (filled(result) == cloud | STRIPES).all() and result.attrs["filled_pixels"] == filled(result).sum()
+    assert cloud.sum() <= model.problems[0].fill.sum() < 2 * cloud.sum()
 
 
 def test_a_bias_that_all_tiles_share_is_measured_and_the_interval_holds(fill, monkeypatch):

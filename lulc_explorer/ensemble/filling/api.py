@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from lulc_explorer.core.area import Area
 from lulc_explorer.core.files import StrPath
@@ -70,6 +71,7 @@ _STATUS_OF_KIND[[BEYOND, OUTSIDE, CUT_OUT, SPARED]] = 2, 2, 3, 4
 _STATUS_OF_KIND[[*GAPS, BITE]] = _TOO_FAR  # until it is filled
 
 _BYTES_PER_MEMBER = 8 * SIDE**2
+_NEIGHBOURS = 0.75  # the weight of the votes in the 5 x 5 square, which steady a close vote
 _LEAD = 0.4  # of the members: by so much a class must outvote the earlier map's, or chance would add errors
 
 
@@ -177,8 +179,9 @@ def fill(
             progress(min(round(done), total), total)
 
     canvas = _Canvas(Grid.from_array(cover), len(found.legend), samples)
-    for block, drawn in gappy.blocks(counts, samples, seed, advance):
-        canvas.add(block, drawn)
+    for drawn in gappy.draw_all(counts, samples, seed, advance):
+        for block, inside in canvas.classes.split(drawn.pixels):
+            canvas.add(block, drawn.only(inside))
     errors = practice.practise(gappy, copied, seed, lambda done: advance(to_draw + weight * done))
 
     tallies = np.bincount(_STATUS_OF_KIND, kinds, len(STATUS)).astype(np.int64)
@@ -222,11 +225,9 @@ class _Canvas:
     def add(self, block: Window, drawn: Drawn) -> None:
         count = len(self.written)
         chosen, dissent = _vote(drawn, count)
+        self.classes.put(drawn.pixels, chosen)
+        self.percent.put(drawn.pixels, np.rint(100 * dissent))
         area = Area(drawn.pixels, np.ones(len(chosen))).within(block)
-        for tiles, blank, values in ((self.classes, UNKNOWN, chosen), (self.percent, 0, 100 * dissent + 0.5)):
-            layer = np.full(block.shape, blank, np.uint8)
-            layer[*area.pixels.T] = values
-            tiles.write(block, layer)
         maps = np.vstack([chosen, drawn.earlier, drawn.members])
         hectares = tally(maps, count, area.hectares(self.grid[block].cell_hectares()))
         self.written += hectares[0]
@@ -269,11 +270,14 @@ class _Canvas:
 
 
 def _vote(drawn: Drawn, classes: int) -> tuple[NDArray[np.uint8], NDArray]:
-    """Each pixel's class, and the share of members that differ. A tie goes to the class commoner nearby."""
+    """Each pixel's class, and the share of members that differ."""
     votes, samples = class_votes(drawn.members, classes), len(drawn.members)
-    scores = votes + 0.5 * votes.sum(0) / votes.sum()
-    known = np.flatnonzero(drawn.earlier != UNKNOWN)
-    scores[known, drawn.earlier[known]] += _LEAD * samples
+    places, known = drawn.pixels - drawn.pixels.min(0), drawn.earlier != UNKNOWN
+    around = np.zeros((*places.max(0) + 1, classes), np.float32)
+    around[*places.T] = votes
+    around = ndimage.uniform_filter(around, (5, 5, 1), mode="constant")[*places.T]
+    scores = votes + _NEIGHBOURS * samples * around / around.sum(1, keepdims=True) * ~known[:, None]
+    scores[known, drawn.earlier[known]] += _LEAD * samples + 0.5
     chosen = scores.argmax(1)
     return chosen.astype(np.uint8), 1 - votes[np.arange(len(chosen)), chosen] / samples
 

@@ -212,11 +212,11 @@ def _mark(
         wider = tile.padded(2 * radius)
         if (kind := kinds.uniform(tile)) is not None and kind not in changes:
             continue
-        if kind is not None and kinds.uniform(wider.clipped(kinds.shape)) is not None:
+        if kind is not None and kinds.least(wider.clipped(kinds.shape)) > NEW:
             kinds.write(tile, changed[kind] if wide else kind)
             continue
         around, inner = _framed(kinds, wider), tile.relative_to(wider)
-        reached = _dilated(~_dilated(around <= NEW, radius), radius)[inner]
+        reached = dilated(~dilated(around <= NEW, radius), radius)[inner]
         kinds.write(tile, np.where(reached == wide, changed[around[inner]], around[inner]))
 
 
@@ -228,7 +228,7 @@ def _framed(kinds: PackedTiles, window: Window) -> NDArray[np.uint8]:
 
 
 @numba.njit(nogil=True, cache=True)
-def _dilated(flags: Flags, radius: int) -> Flags:
+def dilated(flags: Flags, radius: int) -> Flags:
     """By a disc. Each pixel's nearest flag in its column covers a stretch of its row."""
     rows, columns = flags.shape
     steps = np.where(flags, np.int16(0), np.int16(radius + 1))

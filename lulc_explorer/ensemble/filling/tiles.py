@@ -2,10 +2,11 @@
 
 Each member passes from one tile to the next along a line of its own, and those lines are spread over the
 overlap. So the votes of two tiles blend without a seam, and every pixel still counts once in every member.
+Deep inside a cloud, though, two tiles would see different rims and disagree widely, so it is drawn whole.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from threading import Event
 from typing import NamedTuple
@@ -19,19 +20,20 @@ from lulc_explorer.core.area import Area
 from lulc_explorer.core.land import BEFORE
 from lulc_explorer.core.runs import derive_seed
 from lulc_explorer.core.window import Flags, Window
-from lulc_explorer.ensemble.filling.gaps import IS_GAP, Survey
+from lulc_explorer.ensemble.filling.gaps import IS_GAP, Survey, dilated
 from lulc_explorer.ensemble.informing import read_land, with_lines
 from lulc_explorer.ensemble.sampler import Sampler
 from lulc_explorer.ensemble.scene import Scene
 from lulc_explorer.legend import UNKNOWN
 from lulc_explorer.models import Inpainter
-from lulc_explorer.store import Grid, LayerSet, windowed
+from lulc_explorer.store import Grid, LayerSet, PackedTiles, windowed
 
 SIDE, OVERLAP = 256, 24
 
 REACH = 512
 """A gap is not filled further than this many pixels from visible land."""
 
+_WIDEST_WHOLE = 1024  # pixels across a cloud
 _LEAST_SEEN = 5_000  # pixels from which to learn the land's texture, and what its covariates mean
 
 
@@ -71,8 +73,8 @@ class GappyMap:
                     counts[block.corner] = int(np.count_nonzero(gaps[block.relative_to(tile)]))
         return {corner: counts[corner] for corner in sorted(counts) if counts[corner]}
 
-    def gaps_at(self, corner: tuple[int, int], side: int = SIDE) -> Area:
-        square = Window.at(corner, (side, side)).clipped(self.cover.shape)
+    def gaps_at(self, corner: tuple[int, int]) -> Area:
+        square = Window.at(corner, (SIDE, SIDE)).clipped(self.cover.shape)
         return Area.from_raster(self.survey.gaps(square), corner)
 
     def scene(self, area: Area) -> tuple[Scene, Window] | None:
@@ -132,22 +134,36 @@ class GappyMap:
                 members[:, telling] = earlier[telling]
         return Drawn(scene.area.shifted(*window.corner).pixels, members, earlier, to_survey[scene.observed])
 
-    def blocks(
-        self, counts: dict[tuple[int, int], int], samples: int, seed: int, advance: Callable[[float], object]
-    ) -> Iterator[tuple[Window, Drawn]]:
-        """Each block of `counts` with all its members. `advance` is told the gap pixels that are done."""
+    def draw_all(
+        self,
+        corners: Collection[tuple[int, int]],
+        samples: int,
+        seed: int,
+        advance: Callable[[float], object],
+    ) -> Iterator[Drawn]:
+        """Every gap pixel of the blocks at `corners`, once. `advance` is told how many are done."""
+        taken, done = PackedTiles(self.survey.kinds.shape, SIDE, 0), 0
+
+        def draw(area: Area, pixels: int, *keys: int) -> Drawn | None:
+            nonlocal done
+            start, done = done, done + pixels
+            return self.draw(
+                area, samples, derive_seed(seed, *keys), lambda share: advance(start + share * pixels)
+            )
+
+        for corner in corners:
+            for cloud in self._deep_clouds(corner, taken):
+                taken.put(cloud.pixels, 1)
+                if drawn := draw(cloud, len(cloud), 4, *cloud.pixels[0].tolist()):
+                    yield drawn
+
         cuts = (2 * np.arange(samples)[:, None] + 1) * OVERLAP // (2 * samples)
         waiting: dict[tuple[int, ...], list[tuple[Flags, Drawn]]] = defaultdict(list)
-        done = 0
-        for corner, count in counts.items():
-
-            def report(share: float, done: int = done, count: int = count) -> None:
-                advance(done + share * count)
-
-            area = self.gaps_at(corner, SIDE + OVERLAP)
-            drawn = self.draw(area, samples, derive_seed(seed, 0, *corner), report)
-            done += count
-            if not drawn:
+        for corner in corners:
+            tile = Window.at(corner, (SIDE + OVERLAP,) * 2).clipped(self.cover.shape)
+            left = self.survey.gaps(tile) & (taken.read(tile) == 0)
+            count = int(np.count_nonzero(left[:SIDE, :SIDE]))
+            if not count or not (drawn := draw(Area.from_raster(left, corner), count, 0, *corner)):
                 continue
             beyond = drawn.pixels - corner >= SIDE
             for step in np.array([(1, 1), (1, 0), (0, 1)]):
@@ -158,5 +174,19 @@ class GappyMap:
                 at = ((own.pixels - corner) @ width).searchsorted((part.pixels - corner) @ width)
                 behind = (part.pixels - corner)[:, axes].max(1) < cuts
                 own.members[:, at] = np.where(behind, part.members, own.members[:, at])
-            if own.pixels.size:
-                yield Window.at(corner, (SIDE, SIDE)).clipped(self.cover.shape), own
+            yield own
+
+    def _deep_clouds(self, corner: tuple[int, int], taken: PackedTiles) -> Iterator[Area]:
+        """The gaps in a block that lie deeper than the overlap, each with its fringe, unless too large."""
+        block = Window.at(corner, (SIDE, SIDE)).clipped(self.cover.shape)
+        for reach in (OVERLAP, _WIDEST_WHOLE + 3 * OVERLAP):  # most blocks have none, so look nearby first
+            window = block.padded(reach, self.cover.shape)
+            gaps, inner = self.survey.gaps(window), block.relative_to(window)
+            deep = gaps & ~dilated(self.survey.visible(window), OVERLAP)
+            if not (seeds := deep[inner] & (taken.read(block) == 0)).any():
+                return
+        labels = ndimage.label(gaps & dilated(deep, 2 * OVERLAP))[0]
+        boxes = ndimage.find_objects(labels)
+        for label in np.unique(labels[inner][seeds]):
+            if max((box := Window(*boxes[label - 1])).shape) <= _WIDEST_WHOLE:
+                yield Area.from_raster(labels[box] == label, box.shifted(*window.corner).corner)

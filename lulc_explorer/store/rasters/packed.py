@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from lulc_explorer.core.window import Window
+from lulc_explorer.core.window import Flags, Window
 from lulc_explorer.store.rasters.windowed import Windowed
 
 
@@ -17,7 +17,7 @@ class PackedTiles(Windowed):
 
     def __init__(self, shape: tuple[int, int], side: int, blank: int) -> None:
         self.shape, self.side = shape, side
-        self._values = np.full([-(-size // side) for size in shape], blank, np.int16)  # -1 where it varies
+        self._least, self._most = np.full((2, *(-(-size // side) for size in shape)), blank, np.uint8)
         self._packed: dict[tuple[int, int], bytes] = {}
 
     def tiles(self) -> Iterator[Window]:
@@ -25,16 +25,34 @@ class PackedTiles(Windowed):
 
     def write(self, tile: Window, values: NDArray[np.uint8] | int) -> None:
         """Replace one of the `tiles`."""
-        key, least = self._covering(tile).corner, int(np.min(values))
+        key = self._covering(tile).corner
         self._packed.pop(key, None)
-        self._values[key] = least if least == np.max(values) else -1
-        if self._values[key] < 0:
+        self._least[key], self._most[key] = np.min(values), np.max(values)
+        if self._least[key] < self._most[key]:
             self._packed[key] = zlib.compress(np.asarray(values, np.uint8).tobytes(), 1)
+
+    def put(self, pixels: NDArray[np.int32], values: NDArray | int) -> None:
+        """Set the pixels, which are rows and columns shaped (pixel, 2)."""
+        for tile, inside in self.split(pixels):
+            layer = self.read(tile)
+            layer[*(pixels[inside] - tile.corner).T] = np.broadcast_to(values, len(pixels))[inside]
+            self.write(tile, layer)
+
+    def split(self, pixels: NDArray[np.int32]) -> Iterator[tuple[Window, Flags]]:
+        """Each tile that holds any of the pixels, and which those are."""
+        across = self._least.shape[1]
+        homes = pixels // self.side @ np.array([across, 1])
+        for home in np.unique(homes).tolist():
+            yield Window.at(divmod(home, across), (1, 1)).scaled(self.side).clipped(self.shape), homes == home
+
+    def least(self, window: Window) -> int:
+        """The lowest value of all the tiles under a window."""
+        return int(self._least[self._covering(window)].min())
 
     def uniform(self, window: Window) -> int | None:
         """The one value of all the tiles under a window, if they have one."""
-        values = self._values[self._covering(window)]
-        return int(values.flat[0]) if 0 <= values.min() == values.max() else None
+        least = self.least(window)
+        return least if least == self._most[self._covering(window)].max() else None
 
     def read(self, window: Window, step: int = 1) -> NDArray:
         if step > 1:
@@ -49,7 +67,7 @@ class PackedTiles(Windowed):
                 whole = np.frombuffer(zlib.decompress(packed), np.uint8).reshape(tile.shape)
                 values[part] = whole[window.relative_to(tile).clipped(tile.shape)]
             else:
-                values[part] = self._values[cell.corner]
+                values[part] = self._least[cell.corner]
         return values
 
     def _covering(self, window: Window) -> Window:
