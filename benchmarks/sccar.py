@@ -11,18 +11,18 @@ import statistics
 import time
 from contextlib import closing, suppress
 
-import xarray as xr
+import shapely
 
 import lulc_explorer as lx
 from lulc_explorer.dashboard import ExplorerState
 from lulc_explorer.models import DEFAULT_MODEL
+from lulc_explorer.store import Grid
 
 
 def hole(cover, pixels):
-    side, mask = round(pixels**0.5), xr.zeros_like(cover, dtype=bool)
+    side = round(pixels**0.5)
     top, left = ((size - side) // 2 for size in cover.shape)
-    mask[top : top + side, left : left + side] = True
-    return mask
+    return shapely.box(*Grid.from_array(cover)[top : top + side, left : left + side].bounds)
 
 
 def time_sccar(cover, mask, seed):

@@ -81,6 +81,7 @@ class Chain:
         self.step_size /= 2  # the lenient step is about twice too long
         for iterations in (20, 30):
             self._adapt_scales(iterations)
+        self.parameters.scale[:] *= 2  # they mix slowest, and are too few to add much to the energy's error
 
     def draw(self) -> Draw:
         """The next state of the chain. The step size goes on adapting, ever more gently."""

@@ -34,8 +34,11 @@ SPACING = 5, 12
 
 _SPACING_PIXELS = 40_000  # the spacing times the window's pixels, within that range
 
-PATIENCE = 6
-"""How many times its least length a run may grow while it waits for the completions to settle."""
+PATIENCE = 5
+"""How many times its least length a run may grow while it waits for the completions to settle.
+
+A small window's may grow further, in step with its spacing.
+"""
 
 _BETWEEN_CHECKS = 50  # draws
 _PREVIEWED = 3  # members from each chain
@@ -85,7 +88,7 @@ class ChainPair:
         """Unsettled batches while the chains travel and mix, and then the members."""
         yield self._unsettled(self._on_each_chain(self._set_out))
         self._on_each_chain(lambda chain, _: chain.tune())
-        most, run = PATIENCE * draws, 0
+        most, run = PATIENCE * draws * self.spacing // min(SPACING), 0
         while run < most:
             self._run_to(run := min(run + _BETWEEN_CHECKS, draws if run < draws else most))
             if run >= draws and self._is_settled(run):

@@ -114,7 +114,7 @@ def test_cancel_stops_within_a_move(small, monkeypatch, moves):
 def test_an_unsettled_fit_runs_on_and_then_warns(small, drawn, monkeypatch):
     monkeypatch.setattr(convergence, "MIN_EFFECTIVE_DRAWS", 10**6)
     _, diagnostics = drawn(SCCAR(draws=20), replace(small, members=2))
-    assert diagnostics["draws"] == fast.CHAINS * fast.PATIENCE * 20
+    assert diagnostics["draws"] == fast.CHAINS * 12 * 20  # the patience of a small window
     assert "has not converged" in diagnostics["warning"]
 
 
