@@ -45,7 +45,7 @@ def visitor(cover, mask, model):
 
 
 def wait_for(state, condition):
-    while state.run.running and not condition(*state.run.runs.values()):
+    while not any(condition(run) or run.status != "running" for run in state.runs.values()):
         with suppress(TimeoutError):
             state.wait(0.005)
 

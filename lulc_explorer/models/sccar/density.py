@@ -256,12 +256,16 @@ def conclude(parameters: NDArray, gradient: NDArray, log_determinants: NDArray, 
         gradient[k, MEAN], gradient[k, LOG_TAU] = d_mean, d_log_tau
 
     for k in range(classes):
-        for i in range(classes + 1):
-            gradient[k, DIRECTIONS + i] = -parameters[k, DIRECTIONS + i]
+        turn, radial = gradient[k, DIRECTIONS:], 0.0
+        for i in range(len(turn)):
+            turn[i] = -parameters[k, DIRECTIONS + i]
         for j in range(classes):
             pull = (item(d_forward, k, j) + item(d_forward, j, k)) / unit[k, classes + 1]
-            for i in range(classes + 1):
-                gradient[k, DIRECTIONS + i] += pull * (unit[j, i] - mixing[k, j] * unit[k, i])
+            radial += pull * mixing[k, j]
+            for i in range(len(turn)):
+                turn[i] += pull * unit[j, i]
+        for i in range(len(turn)):
+            turn[i] -= radial * unit[k, i]
     return total
 
 

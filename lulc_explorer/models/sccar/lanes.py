@@ -4,7 +4,6 @@ The compiler does not vectorise loops as short as a legend. LLVM splits these ve
 the machine has. Kernels take `packed` arrays, whose type holds the length of a row, and check no bounds.
 """
 
-import math
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
@@ -17,13 +16,14 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from numpy.typing import NDArray
 
 LANES = 16
-"""Rows are padded to a multiple of this. Each length is compiled apart, and most maps need only one."""
+"""The shortest row. Each length is compiled apart, and most maps need only this one."""
 
 _FLOAT, _LANE = ir.FloatType(), ir.IntType(32)
 
 
 def padded(classes: int) -> int:
-    return math.ceil(classes / LANES) * LANES
+    """The length of a row: a power of two, since LLVM makes slow code for any other."""
+    return max(LANES, 2 ** (classes - 1).bit_length())
 
 
 def lane_zeros(rows: int, classes: int) -> NDArray[np.float32]:
