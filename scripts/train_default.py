@@ -17,7 +17,7 @@ import lulc_explorer as lx
 from lulc_explorer.analysis.training import training_land
 from lulc_explorer.core.land import ELEVATION, Land
 from lulc_explorer.models.weights import Weights
-from lulc_explorer.store import Grid, find_maps, read_covariate, read_earlier
+from lulc_explorer.store import Grid, earlier_like, find_maps, read_covariate
 from lulc_explorer.training.adviser import AdviserTask
 from lulc_explorer.training.lines import LinesTask
 from lulc_explorer.training.loop import fit
@@ -35,7 +35,7 @@ def places(folder: Path) -> list[Land]:
         if heights.exists():
             layer = read_covariate(ELEVATION, heights, grid)
         else:
-            layer = read_earlier(lx.open_landcover(path.with_name("earlier.tif")), grid)
+            layer = earlier_like(lx.open_landcover(path.with_name("earlier.tif")), cover)
         lands.append(replace(training_land(cover), covariates=(layer,)))
     return lands
 

@@ -23,12 +23,17 @@ def assess(
     ] = None,
     protected_layer: Annotated[str | None, Option(metavar="NAME", help="Which layer of that file.")] = None,
     before: Annotated[
-        str | None, Option(metavar="MAP", help="An earlier map, to estimate the development avoided since.")
+        str | None, Option(metavar="MAP[:BAND]", help="An earlier map, to estimate the change avoided since.")
     ] = None,
     before_year: Annotated[
         int | None, Option(metavar="YEAR", help="Which year of the earlier map, if it holds several.")
     ] = None,
     before_band: Annotated[str | None, Option(metavar="BAND", help="Which band of the earlier map.")] = None,
+    elevation: options.Elevation = None,
+    covariate: options.NamedLayers = None,
+    categorical: options.Categorical = None,
+    roads: options.Roads = None,
+    rivers: options.Rivers = None,
     keep: Annotated[
         list[str] | None,
         Option(
@@ -67,7 +72,8 @@ def assess(
     cover = store.open_landcover(source, **opening)
     earlier = None
     if before is not None:
-        opening.update(band=before_band, year=before_year)
+        before, band = store.file_and_part(before)
+        opening.update(band=before_band or band, year=before_year)
         earlier = store.open_landcover(before, **opening)
     outlines = store.read_outlines(sites, layer=layer, where=where, crs=mask_crs)
     others = None if protected is None else store.read_outlines(protected, layer=protected_layer)
@@ -85,7 +91,11 @@ def assess(
             name_field=name_field,
             group_by=group_by,
             protected=others,
+            elevation=elevation,
             before=earlier,
+            covariates=options.parse_pairs(covariate),
+            categorical=categorical or (),
+            lines={"developed": roads, "water": rivers},
             keep=keep or None,
             classes=classes,
             samples=samples,

@@ -21,7 +21,7 @@ _TITLES = {ELEVATION: "the elevation", BEFORE: "the earlier map"}
 def check_informed(model: Inpainter, layers: LayerSet) -> None:
     """Refuse layers that the model would ignore."""
     if layers and not (isinstance(model, Informed) and model.informed):
-        given = [*map(_title, layers.names), *(f"known {LINE_GROUPS[group]}" for group in layers.lines)]
+        given = [*map(title_of, layers.names), *(f"known {LINE_GROUPS[group]}" for group in layers.lines)]
         raise ModelError(
             f"The model {model.name!r} cannot use {' or '.join(given)}, so leave "
             f"{'that' if len(given) == 1 else 'those'} out or choose the {DEFAULT_MODEL} model."
@@ -36,26 +36,24 @@ def read_land(cover: xr.DataArray, legend: Legend, layers: LayerSet) -> Land:
 
 
 def with_lines(scene: Scene, cover: xr.DataArray, layers: LayerSet) -> Scene:
-    """`scene` with the known lines, but for those of a group of which no class may be drawn."""
-    legend, barred = scene.land.legend, {*scene.keep, *scene.forbid}
+    """`scene` with the known lines that `read_lines` gives."""
+    return replace(scene, lines=read_lines(cover, scene.land.legend, {*scene.keep, *scene.forbid}, layers))
+
+
+def read_lines(cover: xr.DataArray, legend: Legend, barred: set[int], layers: LayerSet) -> dict[str, Flags]:
+    """The known lines on a window, but for those of a group of which no class may be drawn."""
     for group in layers.lines:
         if not legend.groups.get(group):
             raise LegendError(
                 f"Known {LINE_GROUPS[group]} need a legend that says which classes are {group}, "
                 f"so name them with --{group} CODES or open_landcover(..., {group}=CODES)."
             )
-    lines = layers.read_lines(cover)
-    return replace(scene, lines={key: line for key, line in lines.items() if {*legend.groups[key]} - barred})
+    return {key: line for key, line in layers.read_lines(cover).items() if {*legend.groups[key]} - barred}
 
 
 def layer_notes(scene: Scene, layers: LayerSet) -> list[str]:
     """A sentence for each kind of known line that has nothing to do, and for an unchanged earlier map."""
-    notes = []
-    if (earlier := scene.land.covariate(BEFORE)) and _agreement(earlier, scene) == 1:
-        notes.append(
-            "The earlier map equals the map on all the land around the mask, so the members allow for almost "
-            "no change; check that it is of another date."
-        )
+    notes = unchanged_notes(scene)
     for group in layers.lines:
         kind = LINE_GROUPS[group]
         if group not in scene.lines:
@@ -63,6 +61,15 @@ def layer_notes(scene: Scene, layers: LayerSet) -> list[str]:
         elif group not in scene.crossing_lines:
             notes.append(f"None of the known {kind} crosses the mask, so check their CRS if some should.")
     return notes
+
+
+def unchanged_notes(scene: Scene) -> list[str]:
+    if not (earlier := scene.land.covariate(BEFORE)) or _agreement(earlier, scene) != 1:
+        return []
+    return [
+        "The earlier map equals the map on all the land around the mask, so the members allow for almost "
+        "no change; check that it is of another date."
+    ]
 
 
 def check_covariates(scenes: Iterable[Scene], *, may_be_flat: bool = False) -> None:
@@ -93,7 +100,7 @@ def _faults(scene: Scene, may_be_flat: bool) -> dict[str, LulcError]:
 
 
 def _fault(layer: Covariate, scene: Scene, around: Flags, may_be_flat: bool) -> LulcError | None:
-    title, missing = "T" + _title(layer.name)[1:], np.isnan(layer.values)
+    title, missing = "T" + title_of(layer.name)[1:], np.isnan(layer.values)
     if missing[scene.mask].all():
         return MapError(f"{title} has no value under the mask, so check its extent and its CRS.")
     for where, name in ((scene.mask, "the mask"), (around, f"the land within {MARGIN} pixels of the mask")):
@@ -120,5 +127,5 @@ def _agreement(earlier: Covariate, scene: Scene) -> float:
     return float(np.mean(classes == scene.land.classes[shared])) if shared.any() else np.nan
 
 
-def _title(name: str) -> str:
+def title_of(name: str) -> str:
     return _TITLES.get(name, f"the covariate {name}")

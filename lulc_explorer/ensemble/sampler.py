@@ -179,6 +179,7 @@ class Sampler:
             lines={group: line[window] for group, line in self.scene.lines.items()},
             painted=None if paint is None else given & (paint[window] != UNKNOWN),
             previews=previews and not gap.done,
+            prior=self.scene.prior and self.scene.prior.within(window),
         )
 
         stop_if_cancelled(self.cancel)

@@ -14,6 +14,7 @@ from lulc_explorer.core.area import Area
 from lulc_explorer.core.land import Land
 from lulc_explorer.core.window import Flags, Window
 from lulc_explorer.legend import UNKNOWN
+from lulc_explorer.models.regional import RegionalPrior
 
 MARGIN = 20
 """Pixels around the mask's bounding box that an ensemble holds and that its statistics take in."""
@@ -48,6 +49,8 @@ class Scene:
         Where known roads and rivers run, by their group in the legend.
     outline
         The shape that the area was made from, in the map's CRS, for the ensemble to record.
+    prior
+        What the covariates say in a region around the land. Without it, a model learns that for each gap.
     """
 
     land: Land
@@ -60,6 +63,7 @@ class Scene:
     unconditional: bool = False
     lines: Mapping[str, Flags] = field(default_factory=dict)
     outline: shapely.Geometry | None = None
+    prior: RegionalPrior | None = None
 
     @cached_property
     def mask(self) -> Flags:
@@ -142,6 +146,7 @@ class Scene:
             keep_area=None if self.keep_area is None else self.keep_area[part],
             paint=None,
             outline=None,
+            prior=None,
             hide=self.mask[part] if self.hide is None else self.mask[part] | self.hide[part],
             lines={group: line[part] for group, line in self.lines.items()},
         )

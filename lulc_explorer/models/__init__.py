@@ -2,7 +2,14 @@
 
 from lulc_explorer.models.devices import check_device
 from lulc_explorer.models.protocol import Batch, Informed, Inpainter, Problem, Scorer, Trained, batches
-from lulc_explorer.models.registry import DEFAULT_MODEL, ModelChoice, load_model, model_names, register_model
+from lulc_explorer.models.registry import (
+    DEFAULT_MODEL,
+    ModelChoice,
+    is_built_in,
+    load_model,
+    model_names,
+    register_model,
+)
 
 __all__ = [
     "DEFAULT_MODEL",
@@ -15,6 +22,7 @@ __all__ = [
     "Trained",
     "batches",
     "check_device",
+    "is_built_in",
     "load_model",
     "model_names",
     "register_model",

@@ -194,6 +194,8 @@ def fit_prior(problem: Problem, seen: NDArray[np.uint8]) -> Prior | None:
     """Learn from the classes in `seen`, the nearer the more. There is no prior if no covariate is of use."""
     if not problem.covariates:
         return None
+    if problem.prior:
+        return problem.prior(problem)
     if seen.size > REMEMBERED_PIXELS:
         return _fit(problem, seen)
     return _remembered(pickle.dumps((replace(problem, members=0), seen)))
@@ -206,12 +208,21 @@ def _remembered(arguments: bytes) -> Prior | None:
 
 
 def _fit(problem: Problem, seen: NDArray[np.uint8]) -> Prior | None:
-    informed = np.logical_or.reduce([~np.isnan(layer.values) for layer in problem.covariates])
-    rows = np.flatnonzero((seen != UNKNOWN) & informed)
+    rows = informed_pixels(problem, seen)
     distance = ndimage.distance_transform_cdt(~problem.fill).ravel()[rows]
     reach = NEARBY + np.sqrt(problem.fill.sum()) / 10
     lots = np.random.default_rng(0).exponential(size=len(rows)) * np.exp(distance / reach)
     rows = np.sort(rows[np.argpartition(lots, ROWS)[:ROWS]]) if len(rows) > ROWS else rows
+    return fit_to_rows(problem, seen, rows)
+
+
+def informed_pixels(problem: Problem, seen: NDArray[np.uint8]) -> Pixels:
+    informed = np.logical_or.reduce([~np.isnan(layer.values) for layer in problem.covariates])
+    return np.flatnonzero((seen != UNKNOWN) & informed)
+
+
+def fit_to_rows(problem: Problem, seen: NDArray[np.uint8], rows: Pixels) -> Prior | None:
+    """Learn from these flat indices, with only the covariates that prove useful."""
     layers = [
         Predictors(layer, problem.land, rows)
         for layer in problem.covariates

@@ -1,9 +1,9 @@
 """What every inpainting model is given, and what it gives back."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from threading import Event
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,6 +44,8 @@ class Problem:
         Those of the `given` pixels that are painted.
     previews
         Whether batches that are not `Batch.settled` are welcome.
+    prior
+        Gives `fit_prior` a prior that was fitted already, to serve many small holes of one region.
     """
 
     classes: NDArray[np.uint8]
@@ -57,6 +59,7 @@ class Problem:
     lines: Mapping[str, Flags] = field(default_factory=dict)
     painted: Flags | None = None
     previews: bool = False
+    prior: Callable[["Problem"], Any] | None = None
 
     @property
     def land(self) -> Land:

@@ -36,6 +36,11 @@ def model_names() -> list[str]:
     return list(_factories)
 
 
+def is_built_in(choice: ModelChoice) -> bool:
+    """Whether `choice` is a name that means the same model in any process."""
+    return isinstance(choice, str) and isinstance(_factories.get(choice), str)
+
+
 def load_model(choice: ModelChoice = DEFAULT_MODEL, *, device: str = "auto") -> Inpainter:
     """The model that a name or a weights file stands for, or the model that is given.
 

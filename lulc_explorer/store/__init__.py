@@ -32,7 +32,6 @@ from lulc_explorer.store.dates import (
     joint_legend,
     legends_differ,
     misfit_notes,
-    read_earlier,
     year_of,
 )
 from lulc_explorer.store.grid import Bounds, Grid, distance_from, neighbours
@@ -137,7 +136,6 @@ __all__ = [
     "outline_of",
     "polygons_in",
     "read_covariate",
-    "read_earlier",
     "read_outlines",
     "read_overview",
     "read_table",

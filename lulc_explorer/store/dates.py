@@ -35,40 +35,16 @@ def year_of(cover: xr.DataArray) -> int | None:
     return int(years.pop()) if len(years) == 1 else None
 
 
-def check_dates(earlier: xr.DataArray, later: xr.DataArray, *, resample: bool) -> None:
-    """Refuse two checked maps that lie apart, or whose codes mean different things. No pixel is read.
-
-    With `resample` they may be on any grids and in either order, and one may leave its classes unnamed.
-    Without, they will be compared as they are: their pixels must line up, their legends have one name, and
-    any years that they were opened for be in order.
-    """
-    own, grid = Grid.from_array(earlier), Grid.from_array(later)
-    legend, other = legend_of(earlier), legend_of(later)
-    if not own.window_of(grid).size:
-        raise _apart(earlier, later)
-    if legends_differ(legend, other) or (not resample and legend.name != other.name):
+def check_dates(one: xr.DataArray, other: xr.DataArray) -> None:
+    """Refuse two checked maps that lie apart, or whose codes mean different things. No pixel is read."""
+    legends = legend_of(one), legend_of(other)
+    if not Grid.from_array(one).window_of(Grid.from_array(other)).size:
+        raise _apart(one, other)
+    if legends_differ(*legends):
         raise LegendError(
-            f"The maps have different legends: {_pair(earlier, later)} use {legend.name} and {other.name}, "
-            "whose classes cannot be compared, so use maps of one edition."
+            f"The maps have different legends: {_pair(one, other)} use {legends[0].name} and "
+            f"{legends[1].name}, whose classes cannot be compared, so use maps of one edition."
         )
-    if resample:
-        return
-    if own.offset_in(grid) is None:
-        raise MapError(
-            f"The pixels of {name_of(earlier, 'the earlier map')} do not line up with the later map's, and "
-            "resampling would invent change, so export both dates on one grid."
-        )
-    if earlier.attrs.get("year", -np.inf) >= later.attrs.get("year", np.inf):
-        raise MapError(
-            f"The earlier map is of {earlier.attrs['year']} and the later one of {later.attrs['year']}, "
-            "so check their order."
-        )
-
-
-def read_earlier(before: xr.DataArray, grid: Grid) -> Covariate:
-    """A checked earlier map as a covariate on `grid`, by nearest neighbour. Only that window is read."""
-    moved = _on_grid(before, grid)
-    return _as_covariate(legend_of(moved), moved.values)
 
 
 def earlier_like(before: xr.DataArray, cover: xr.DataArray) -> Covariate:
@@ -140,7 +116,7 @@ def aligned(cover: xr.DataArray, like: xr.DataArray, *, mend: bool = True) -> xr
     moved = _on_grid(cover, grid)
     if not (shared := has_data(moved) & has_data(like)).any():
         raise _apart(cover, like)
-    check_dates(moved, like, resample=True)
+    check_dates(moved, like)
     if (same := np.count_nonzero(shared & (moved.values == like.values)) / shared.sum()) < LEAST_AGREEMENT:
         raise LegendError(
             f"The maps seem to have different legends: {_pair(cover, like)} agree on only {same:.0%} "

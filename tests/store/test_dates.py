@@ -1,4 +1,3 @@
-from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -11,9 +10,9 @@ from lulc_explorer.store import (
     aligned,
     check_dates,
     coarsen,
+    earlier_like,
     misfit_notes,
     open_landcover,
-    read_earlier,
     year_of,
 )
 from lulc_explorer.store.landcover import has_data
@@ -52,27 +51,13 @@ def test_misfit_between_grids_is_not_counted_as_change(island, regrid, tolerance
     assert "do not line up" in misfit_notes(before, after)[0]
 
 
-@pytest.mark.parametrize(
-    ("spoil", "message", "can_resample"),
-    [
-        (lambda cover: cover.assign_coords(x=cover.x + 30_000), "do not overlap", False),
-        (
-            lambda cover: open_landcover(cover.where(cover != 90, 91), legend="nlcd-1992"),
-            "one edition",
-            False,
-        ),
-        (lambda cover: open_landcover((cover // 10).drop_attrs(deep=False)), "one edition", True),
-        (lambda cover: cover.assign_coords(x=cover.x + 10), "do not line up", True),
-        (lambda cover: cover.assign_attrs(year=2019), "check their order", True),
-    ],
-)
-def test_dates_that_cannot_be_compared_are_refused(cover, spoil, message, can_resample):
-    later, earlier = cover.assign_attrs(year=2011), spoil(cover)
-    check_dates(cover[5:, :40].assign_attrs(year=2001), later, resample=False)
-    with pytest.raises(LulcError, match=message):
-        check_dates(earlier, later, resample=False)
-    with nullcontext() if can_resample else pytest.raises(LulcError, match=message):
-        check_dates(earlier, later, resample=True)
+def test_dates_that_cannot_be_compared_are_refused(cover):
+    for comparable in (cover[5:, :40], open_landcover((cover // 10).drop_attrs(deep=False))):
+        check_dates(comparable, cover)
+    with pytest.raises(LulcError, match="do not overlap"):
+        check_dates(cover.assign_coords(x=cover.x + 30_000), cover)
+    with pytest.raises(LulcError, match="one edition"):
+        check_dates(open_landcover(cover.where(cover != 90, 91), legend="nlcd-1992"), cover)
 
 
 @pytest.mark.parametrize(
@@ -90,9 +75,8 @@ def test_the_year_of_a_map(cover, attrs, year):
 
 def test_an_earlier_map_is_a_covariate_that_is_absent_beyond_its_edge(write, codes, everything_is_large):
     before = open_landcover(write(codes))
-    grid = Grid.from_array(before)
-    earlier = read_earlier(before[10:], grid[5:25, 7:30])
+    earlier = earlier_like(before[10:], before[5:25, 7:30])
     assert earlier.name == BEFORE and earlier.categories[earlier.codes.index(11)] == "Open Water"
     assert np.isnan(earlier.values[:5]).all()
     assert np.array_equal(np.take(earlier.codes, earlier.values[5:].astype(int)), codes[10:25, 7:30])
-    assert np.isnan(read_earlier(before[10:], grid[:5, :5]).values).all()
+    assert np.isnan(earlier_like(before[10:], before[:5, :5]).values).all()

@@ -4,7 +4,7 @@
 
 Reading      `study` checks the inputs, and `sites` turns outlines into pixels and reads the land around them.
 Running      `run` plans the `jobs`, `placebos` chooses where to move outlines, `workers` do the jobs.
-             A job draws members (with `growth`, given two dates) and measures them.
+             A job draws members and measures them. Placebos and `matching` both compare land by its `traits`.
 Statistics   `estimates` sets the intervals of sites and totals.
 Results      `result` makes the tables, `wording` the sentences, and `export` the files of the `folder`.
 """

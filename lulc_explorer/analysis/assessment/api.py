@@ -1,7 +1,8 @@
-"""How much less developed is a site than its surroundings suggest?"""
+"""How much less developed, or more forested, is a site than its surroundings suggest?"""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from threading import Event
+from typing import Any
 
 import pandas as pd
 import xarray as xr
@@ -17,6 +18,7 @@ from lulc_explorer.core.runs import Progress
 from lulc_explorer.ensemble import Keep, Outline
 from lulc_explorer.legend import Selection
 from lulc_explorer.models import DEFAULT_MODEL, ModelChoice
+from lulc_explorer.store import LayerSet, MapSource
 
 
 def assess(
@@ -26,7 +28,11 @@ def assess(
     name_field: str | None = None,
     group_by: str | None = None,
     protected: Outline | None = None,
-    before: xr.DataArray | None = None,
+    elevation: MapSource | None = None,
+    before: MapSource | None = None,
+    covariates: Mapping[Any, MapSource] | None = None,
+    categorical: str | Iterable[str] = (),
+    lines: Mapping[str, Outline] | None = None,
     keep: Keep | None = None,
     classes: Selection = "developed",
     samples: int = 100,
@@ -55,13 +61,15 @@ def assess(
     protected
         Other protected land. Like the sites, it is no evidence of ordinary land.
     before
-        An earlier map on the same grid. The result is then about development between the two dates.
+        An earlier map. The result is then about the change of the `classes` between the two dates.
+    elevation, covariates, categorical, lines
+        As in `inpaint`. They also guide the choice of placebos, and give a second estimate by matching.
     keep
         What stays as observed. Classes replace water and wetland, and an area is added to them.
     classes
         What the table is about.
     samples
-        Completions of each site.
+        Completions of each site. An interval needs 19 or more.
     placebos
         How many placebos correct each interval. A few more are held out to judge that.
     seed, model, device
@@ -92,7 +100,11 @@ def assess(
         name_field=name_field,
         group_by=group_by,
         protected=protected,
+        elevation=elevation,
         before=before,
+        covariates=covariates,
+        categorical=categorical,
+        lines=lines,
         keep=keep,
         classes=classes,
         samples=samples,
@@ -118,7 +130,11 @@ def run_assessment(
     name_field: str | None = None,
     group_by: str | None = None,
     protected: Outline | None = None,
-    before: xr.DataArray | None = None,
+    elevation: MapSource | None = None,
+    before: MapSource | None = None,
+    covariates: Mapping[Any, MapSource] | None = None,
+    categorical: str | Iterable[str] = (),
+    lines: Mapping[str, Outline] | None = None,
     keep: Keep | None = None,
     classes: Selection = "developed",
     samples: int = 100,
@@ -139,13 +155,16 @@ def run_assessment(
 
     Without `output`, ``totals=False`` saves the time that totals take, and leaves no `sentence` or `notes`.
     """
+    layers = LayerSet(
+        elevation=elevation, before=before, covariates=covariates, categorical=categorical, lines=lines
+    )
     study = Study(
         cover,
         sites,
         name_field=name_field,
         group_by=group_by,
         protected=protected,
-        before=before,
+        layers=layers,
         keep=keep,
         classes=classes,
         samples=samples,
@@ -154,6 +173,7 @@ def run_assessment(
         model=model,
         coarsen=coarsen,
         device=device,
+        remote=scheduler is not None,
     )
     files = output is not None
     with open_folder(output, [*study.paths, *inputs]) as cache:

@@ -12,11 +12,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from lulc_explorer.ensemble import interval
+from lulc_explorer.ensemble import MEMBERS_FOR_90, interval
 
 OWN, POOLED, TOO_FEW, SUMMED, NOT_NEEDED = "own", "pooled", "too few", "summed", "not needed"
+NO_INTERVAL = "no interval"
 
 ENOUGH = 19
 """How many placebos a correction needs."""
@@ -29,11 +31,12 @@ _SIMILAR_SIZE = np.log(10)
 
 @dataclass(frozen=True)
 class Placement:
-    """Shifts in rows and columns, in random order, and the ring share at each and at home."""
+    """Shifts in rows and columns, in random order; the ring share at each and at home; and mean traits."""
 
     shifts: NDArray[np.int32]
     rings: NDArray[np.float64]
     own_ring: float
+    balance: pd.DataFrame
 
 
 @dataclass(eq=False)
@@ -49,9 +52,19 @@ class Estimate:
     placebo_values: NDArray
     placebo_limits: NDArray
     used: int
+    first_hectares: float = np.nan
+    """What was counted at the first date."""
+    matched_hectares: float = np.nan
+    """What matching expects."""
+    well_matched: float = np.nan
+    """The share of the drawn hectares that have a close match."""
+    matched_traits: NDArray | None = None
+    """The means of the matched pixels, for the last rows of the balance table."""
 
     def __post_init__(self) -> None:
         self.correct(self.excesses, OWN if len(self.excesses) >= ENOUGH else TOO_FEW)
+        if len(self.values) <= MEMBERS_FOR_90:
+            self.correction = NO_INTERVAL
         if not self.drawn_hectares:
             self.correction = NOT_NEEDED
 
@@ -126,8 +139,13 @@ def angle(share: ArrayLike) -> NDArray:
 
 
 def model_interval(values: NDArray) -> NDArray:
-    """The members' central 90%, low then high, stretched to their mean where a rare event pulls that out."""
+    """The members' central 90%, low then high, stretched to their mean where a rare event pulls that out.
+
+    It is NaN if they are too few.
+    """
     members = np.moveaxis(values, -3, 0)[1:]
+    if len(members) < MEMBERS_FOR_90:
+        return np.full((2, *members.shape[1:]), np.nan)
     (low, high), mean = interval(members), members.mean(0)
     return np.array([np.minimum(low, mean), np.maximum(high, mean)])
 

@@ -11,14 +11,14 @@ import shapely
 from matplotlib.ticker import MaxNLocator
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from lulc_explorer.analysis.assessment import wording
+from lulc_explorer.analysis.assessment import matching, wording
 from lulc_explorer.analysis.assessment.folder import ENSEMBLES, TABLES
 from lulc_explorer.analysis.assessment.result import Assessment
 from lulc_explorer.analysis.assessment.run import AssessmentRun
 from lulc_explorer.analysis.assessment.sites import RING
 from lulc_explorer.analysis.report import write_csv, write_report
 from lulc_explorer.core.window import Window
-from lulc_explorer.ensemble import MARGIN, new_geotiff
+from lulc_explorer.ensemble import MARGIN, MEMBERS_FOR_90, new_geotiff
 from lulc_explorer.ensemble.measures import CLASS_MEASURES
 from lulc_explorer.figures import PROBABILITY_COLORS
 
@@ -83,6 +83,7 @@ def _write_probability(result: Assessment, run: AssessmentRun, path: Path) -> No
 def _write_report(result: Assessment, run: AssessmentRun, path: Path) -> None:
     study, sites, group = result.study, result.sites, result.groups[0]
     placebos = result.placebos.groupby(["of", "row"])["difference_ha"].agg(list)
+    balance = {key: rows.to_dict("records") for key, rows in result.balance.groupby(["of", "row"])}
     ranked = sites.loc[[at for at, _ in result.assessed]].sort_values("difference_ha", ascending=False)
     pictured = set(ranked["difference_ha"].abs().nlargest(MAX_PICTURED).index)
     measures = len(result.measures) // len(result.assessed)
@@ -91,7 +92,9 @@ def _write_report(result: Assessment, run: AssessmentRun, path: Path) -> None:
     def section(at: Any, row: dict) -> dict[str, Any]:
         return {
             "number": at + 1,
-            "sentence": wording.sentence(row, group, result.two_dates, "It"),
+            "sentence": wording.sentence(row, group, "It"),
+            "matching": wording.matching(row) if pd.notna(row.get("well_matched")) else "",
+            "balance": balance["site", at + 1],
             "check": wording.placebo_check(sites.loc[[at]]),
             "differences": placebos.get(("site", at + 1), []),
             "images": [uri.decode() for uri in run.cache.load(result.parcels[at].key, "images")[0]],
@@ -111,6 +114,11 @@ def _write_report(result: Assessment, run: AssessmentRun, path: Path) -> None:
         rows=rows,
         totals=result.totals.to_dict("records"),
         total_differences=placebos.get(("total", 1), []),
+        balance=balance.get(("total", 1)) or balance["site", result.assessed[0][0] + 1],
+        has_interval=study.samples >= MEMBERS_FOR_90,
+        imbalance=wording.IMBALANCE,
+        neighbours=matching.NEIGHBOURS,
+        close=matching.CLOSE,
         failed=sites.drop(ranked.index).to_dict("records"),
         settings=study.settings,
         classes=study.legend.including(seen).only(seen).classes,

@@ -19,7 +19,7 @@ from lulc_explorer.errors import FormatError, OutputError
 FORMAT_VERSION = 2
 
 MANIFEST, CACHE, ENSEMBLES = "assessment.json", "cache", "ensembles"
-TABLES = ("sites", "totals", "measures", "members", "placebos")
+TABLES = ("sites", "totals", "measures", "members", "placebos", "balance")
 FILES = (*(f"{name}.csv" for name in TABLES), "sites.gpkg", "probability.tif", "report.html")
 # What a GIS leaves beside a file would show the old result over the new one.
 _SIDECARS = ("sites.gpkg-wal", "sites.gpkg-shm", "probability.tif.aux.xml", "probability.tif.ovr")

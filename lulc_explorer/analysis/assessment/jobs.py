@@ -1,8 +1,8 @@
 """The work that is sent to workers. A site and its placebos go through the same code."""
 
 import inspect
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from threading import Event
 
@@ -11,39 +11,50 @@ from dask.base import tokenize
 from numpy.typing import NDArray
 
 from lulc_explorer import __version__
-from lulc_explorer.analysis.assessment.growth import Growth
-from lulc_explorer.analysis.assessment.sites import CONTEXT, Site, Surroundings
+from lulc_explorer.analysis.assessment.matching import expected_by, match
+from lulc_explorer.analysis.assessment.sites import Site, Surroundings
+from lulc_explorer.analysis.assessment.traits import numbers_of, traits_of
+from lulc_explorer.core.area import Area
+from lulc_explorer.core.land import BEFORE
 from lulc_explorer.core.runs import derive_seed, stop_if_cancelled
-from lulc_explorer.core.window import Window
-from lulc_explorer.ensemble import MARGIN, PAPER_STATISTICS, Scene
+from lulc_explorer.core.window import Flags, Window
+from lulc_explorer.ensemble import PAPER_STATISTICS, Scene
 from lulc_explorer.ensemble.dataset import Recorder
+from lulc_explorer.ensemble.informing import unchanged_notes
 from lulc_explorer.ensemble.measures import CLASS_MEASURES, ClassGroup, Measure, measure_group
-from lulc_explorer.ensemble.sampler import ModelDiagnostics, Sampler
+from lulc_explorer.ensemble.sampler import Sampler
 from lulc_explorer.errors import MaskError
 from lulc_explorer.figures import data_uri, site_images
 from lulc_explorer.legend import UNKNOWN
-from lulc_explorer.models import Inpainter, Trained
+from lulc_explorer.models import Inpainter, Trained, load_model
+from lulc_explorer.models.regional import RegionalPrior
 from lulc_explorer.store import cf, to_cover
 
 Arrays = dict[str, NDArray]
+
+# Placebos of up to this many pixels, in a window of up to that many, share one fit of the covariates.
+_SMALL_SITE, _SMALL_REGION = 2500, 1_500_000
 
 
 @dataclass(frozen=True)
 class StudyRules:
     """How every estimate of a study is made. The first of `groups` is the one that it is about.
 
-    It carries the `statistics` of the ensembles, since a worker's own registry lacks the user's.
+    It carries the `statistics` of the ensembles, since a worker's own registry lacks the user's. A built-in
+    `model` goes by its name, and each worker puts its own copy on the `device`.
     """
 
-    model: Inpainter | None
+    model: Inpainter | str
+    device: str
+    context: int
     keep: tuple[int, ...]
     groups: dict[str, tuple[int, ...]]
     statistics: dict[str, Measure]
     attrs: dict[str, str]
 
     @property
-    def context(self) -> int:
-        return CONTEXT if self.model is None else max(self.model.context, MARGIN)
+    def counted(self) -> tuple[int, ...]:
+        return next(iter(self.groups.values()))
 
     @property
     def registered(self) -> list[str]:
@@ -52,9 +63,9 @@ class StudyRules:
 
     def digest(self) -> str:
         """`attrs` hold the hash of any weights. A model without them is known by its state and its code."""
-        model = None if self.model is None or isinstance(self.model, Trained) else _state_and_code(self.model)
+        model = None if isinstance(self.model, str | Trained) else _state_and_code(self.model)
         code = [_source(self.statistics[name].function) for name in self.registered]
-        return tokenize(__version__, list(CLASS_MEASURES), replace(self, model=None), model, code)
+        return tokenize(__version__, list(CLASS_MEASURES), replace(self, model=""), model, code)
 
 
 def _state_and_code(model: Inpainter) -> tuple:
@@ -79,37 +90,70 @@ def complete(
     -------
     ``values`` (map, group, measure), where the observed map comes before the members; their ``limits``
     (2, group, measure); ``flags`` (group, map, pixel), packed into bits along the maps; which pixels were
-    ``drawn``; the model's ``warning``; the registered ``statistics`` (map, statistic), if there are any; and
-    with `files`, the ``ensemble`` as NetCDF and the report's ``images`` and the ``codes`` in them.
+    ``drawn``, and which were counted at the ``first`` date; what `_matched` gives; the model's ``warning``;
+    the registered ``statistics`` (map, statistic), if there are any; and with `files`, the ``ensemble`` as
+    NetCDF and the report's ``images`` and the ``codes`` in them.
     """
     trial = _Trials(near, site, rules, cancel)
-    scene, window, hectares = trial.scene(np.zeros(2, np.int32))
-    drawn, diagnostics = trial.draw(scene, window, samples, site.seed)
+    scene, hectares = trial.scene(np.zeros(2, np.int32))
+    sampler = trial.draw(scene, samples, site.seed)
+    drawn, free = sampler.drawn, scene.given == UNKNOWN
     values, bounds, flags = trial.measure(scene, drawn, hectares)
+    first = near.first.among(rules.counted)[*site.area.within(near.window).pixels.T]
+    warnings = [str(sampler.diagnostics.get("warning", "")), *unchanged_notes(scene)]
+    if sampler.gains.get(BEFORE) == 0 and len(np.unique(first[free])) > 1:
+        warnings.append("The earlier map tells nothing of the land around, so the members do not follow it.")
     result = {
         "values": values,
         "limits": bounds,
         "flags": np.packbits(flags, 1),
-        "drawn": scene.given == UNKNOWN,
-        "warning": np.array(diagnostics.get("warning", "") if drawn.size else ""),
+        "drawn": free,
+        "first": np.where(free, first, flags[0, 0]),
+        **_matched(near, site, rules, free, flags[0, 0]),
+        "warning": np.array(" ".join(warnings).strip() if drawn.size else ""),
     }
     if not files and not rules.registered:
         return result
     attrs = {**rules.attrs, "seed": site.seed, "temperature": 1.0, "package_version": __version__}
-    cover = to_cover(scene.land, near.grid[window], nodata=near.nodata, source=rules.attrs["source"])
+    cover = to_cover(
+        scene.land, near.grid[trial.window(site.area)], nodata=near.nodata, source=rules.attrs["source"]
+    )
     outlined = replace(scene, outline=site.outline)
     recorder = Recorder(outlined, cover, samples=samples, attrs=attrs, statistics=rules.statistics)
-    ensemble = recorder.record(drawn, diagnostics)
+    ensemble = recorder.record(drawn, sampler.diagnostics, sampler.gains)
     result["statistics"] = np.transpose(
         [np.append(ensemble[f"observed_{name}"], ensemble[name]) for name in rules.registered]
     )
     if files:
         result["ensemble"] = np.frombuffer(cf.to_bytes(ensemble), np.uint8)
-        images = site_images(ensemble, next(iter(rules.groups.values())))
+        images = site_images(ensemble, rules.counted)
         result["images"] = np.array([data_uri(image.quantize()).encode() for image in images])
         shown = np.union1d(ensemble["observed"], ensemble["landcover"][:10])
         result["codes"] = shown[shown != near.nodata]
     return result
+
+
+def _matched(near: Surroundings, site: Site, rules: StudyRules, free: Flags, observed: Flags) -> Arrays:
+    """Per pixel, the chance that matching gives it (``matched``) and whether its match is ``close``; and the
+    ``traits`` of the matches. They are NaN where there is nothing to match on."""
+    chances, close = np.full((2, len(free)), np.nan)
+    treated = np.ravel_multi_index(tuple(site.area.within(near.window).pixels[free].T), near.land.shape)
+    later = near.land.among(rules.counted)
+    first = near.first.among(rules.counted) if near.land.covariate(BEFORE) else np.zeros_like(later)
+    traits, numbers = traits_of(near, rules.counted), np.zeros(0)
+    pool = near.ordinary & ~near.kept(rules.keep)
+    if traits and (matches := match(traits, treated, pool, first, site.seed)):
+        chances, close[:] = observed.astype(float), matches.close.mean()
+        chances[free] = expected_by(matches, treated, first, later)
+        close[np.flatnonzero(free)[matches.sampled]] = matches.close
+        weights = site.hectares[free][matches.sampled]
+        rasters = numbers_of(traits, site.area.within(near.window))
+        numbers = np.array(
+            [np.average(each.ravel()[matches.controls].mean(1), weights=weights) for each in rasters.values()]
+        )
+    elif traits and not free.any():
+        chances, close[:] = observed.astype(float), 1
+    return {"matched": chances, "close": close, "traits": numbers}
 
 
 def move(
@@ -118,26 +162,44 @@ def move(
     """Estimate the site's outline at each shift: ``values`` and ``limits``, with NaN where it cannot be."""
     trial, shape = _Trials(near, site, rules, cancel), (len(rules.groups), len(CLASS_MEASURES))
     values, bounds = (np.full((len(shifts), maps, *shape), np.nan) for maps in (samples + 1, 2))
+    is_small = len(site.area) <= _SMALL_SITE and near.window.size <= _SMALL_REGION
+    shared = len(shifts) and is_small and near.land.covariates
+    prior = _regional_prior(_Region(near.digest, rules.keep, near)) if shared else None
     for index, shift in enumerate(shifts):
         try:
-            scene, window, hectares = trial.scene(shift)
-            drawn, _ = trial.draw(scene, window, samples, derive_seed(site.seed, *(shift % 2**16).tolist()))
+            scene, hectares = trial.scene(shift, prior)
+            sampler = trial.draw(scene, samples, derive_seed(site.seed, *(shift % 2**16).tolist()))
         except MaskError:
             continue
-        values[index], bounds[index], _ = trial.measure(scene, drawn, hectares)
+        values[index], bounds[index], _ = trial.measure(scene, sampler.drawn, hectares)
     return {"values": values, "limits": bounds}
+
+
+@dataclass(frozen=True)
+class _Region:
+    digest: str
+    keep: tuple[int, ...]
+    near: Surroundings = field(compare=False)
+
+
+@lru_cache(maxsize=3)
+def _regional_prior(region: _Region) -> RegionalPrior:
+    """Neighbouring sites often have the same region."""
+    near, legend = region.near, region.near.land.legend
+    return RegionalPrior.fit(near.land.erased(~near.ordinary), ~np.isin(legend.codes, region.keep))
 
 
 class _Trials:
     def __init__(self, near: Surroundings, site: Site, rules: StudyRules, cancel: Event | None) -> None:
         self.near, self.site, self.rules, self.cancel = near, site, rules, cancel
+        self.model, self.fixed = load_model(rules.model, device=rules.device), near.fixed(rules.keep)
 
-    @cached_property
-    def growth(self) -> Growth:
-        return Growth(self.near, self.rules.keep)
+    def window(self, area: Area) -> Window:
+        """What the model reads of the land, for an area in the rows and columns of the whole map."""
+        return area.window.relative_to(self.near.window).padded(self.rules.context, self.near.land.shape)
 
-    def scene(self, shift: NDArray) -> tuple[Scene, Window, NDArray]:
-        """The moved outline's scene, its window of the land, and the hectares of each pixel of its area."""
+    def scene(self, shift: NDArray, prior: RegionalPrior | None = None) -> tuple[Scene, NDArray]:
+        """The moved outline's scene, and the hectares of each pixel of its area."""
         near, offset = self.near, shift - self.near.window.corner
         area = self.site.area.shifted(*offset)
         usable = area.lies_on(near.land.shape)
@@ -145,27 +207,24 @@ class _Trials:
             usable[usable] = near.ordinary[*area.pixels[usable].T]
         if not (area := area.only(usable)):
             raise MaskError("None of it lies on ordinary land.")
-        window = area.window.padded(self.rules.context, near.land.shape)
-        hide = ~near.ordinary[window] | self.site.neighbours.shifted(*offset).within(window).mask(
-            window.shape
+        window = self.window(area.shifted(*near.window.corner))
+        neighbours = self.site.neighbours.shifted(*offset).within(window).mask(window.shape)
+        scene = Scene(
+            near.land[window],
+            area.within(window),
+            self.rules.keep,
+            keep_area=None if self.fixed is None else self.fixed[window],
+            hide=~near.ordinary[window] | neighbours,
+            lines={group: line[window] for group, line in near.lines.items()},
+            prior=prior and prior.within(window),
         )
-        keep, keep_area = self.rules.keep, None if near.keep_area is None else near.keep_area[window]
-        if self.rules.model is None:  # the first date decides what stays
-            keep, keep_area = (), ~self.growth.open[window]
-        scene = Scene(near.land[window], area.within(window), keep, keep_area=keep_area, hide=hide)
-        return scene, window, self.site.hectares[usable]
+        return scene, self.site.hectares[usable]
 
-    def draw(
-        self, scene: Scene, window: Window, samples: int, seed: int
-    ) -> tuple[NDArray[np.uint8], ModelDiagnostics]:
+    def draw(self, scene: Scene, samples: int, seed: int) -> Sampler:
         stop_if_cancelled(self.cancel)
-        if self.rules.model is None:
-            return self.growth.sample(scene, window, samples=samples, seed=seed), {}
-        sampler = Sampler(
-            scene, self.rules.model, samples=samples, seed=seed, temperature=1.0, cancel=self.cancel
-        )
+        sampler = Sampler(scene, self.model, samples=samples, seed=seed, temperature=1.0, cancel=self.cancel)
         sampler.finish()
-        return sampler.drawn, sampler.diagnostics
+        return sampler
 
     def measure(self, scene: Scene, drawn: NDArray[np.uint8], hectares: NDArray) -> tuple[NDArray, ...]:
         land, fill = scene.land, scene.given == UNKNOWN

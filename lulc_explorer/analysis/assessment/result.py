@@ -11,16 +11,26 @@ import shapely
 from numpy.typing import NDArray
 
 from lulc_explorer.analysis.assessment import wording
-from lulc_explorer.analysis.assessment.estimates import TOO_FEW, Estimate, excess, model_interval
+from lulc_explorer.analysis.assessment.estimates import (
+    NO_INTERVAL,
+    POOLED,
+    TOO_FEW,
+    Estimate,
+    excess,
+    model_interval,
+)
 from lulc_explorer.analysis.assessment.run import Parcel, Total
 from lulc_explorer.analysis.assessment.sites import Site, hectares_on
 from lulc_explorer.analysis.assessment.study import BUILT_UP, Study
+from lulc_explorer.core.land import BEFORE
+from lulc_explorer.ensemble.informing import title_of
 from lulc_explorer.ensemble.measures import CLASS_MEASURES
 from lulc_explorer.store import Grid, open_area
 
 WINDOW = "window"
 """In the table of measures, the group of a registered statistic, which takes in all classes."""
 
+_CHECKED_PIXELS = 11_112  # the hectares that were checked, at 30 m
 _DIGITS = 6  # of a hectare: enough to turn rounding errors into ties
 _FRAGMENTATION = ("class_patch_count", "edge_density", "largest_patch_ha")
 _COUNTS = ("placebos", "placebos_held", "placebo_rank", "held_out", "held_out_held")
@@ -35,6 +45,8 @@ class Assessment:
         A row for each feature, and for each total. The first total is of all sites.
     measures
         A row for each site, class group and measure, and for each site and registered statistic.
+    balance
+        For each site and total, how it compares with its placebos, its matched pixels and the land nearby.
     members, placebos
         The hectares of every member, and the result of every placebo.
     sentence, notes, caveats, assumptions
@@ -48,7 +60,7 @@ class Assessment:
     def __init__(self, study: Study, parcels: list[Parcel], totals: list[Total]) -> None:
         self.study, self.parcels, self._totals = study, parcels, totals
         self.groups = list(study.rules.groups)
-        self.two_dates = study.reader.before is not None
+        self.two_dates = study.two_dates
         self.assessed = [(at, parcel.estimate) for at, parcel in enumerate(parcels) if parcel.estimate]
         self.sites = self._site_table()
 
@@ -67,16 +79,20 @@ class Assessment:
     def sentence(self) -> str:
         total = self.totals.iloc[0]
         subject = self.study.names[self.assessed[0][0]] if total["sites"] == 1 else None
-        return wording.sentence(total, self.groups[0], self.two_dates, subject)
+        text = wording.sentence(total, self.groups[0], subject)
+        if subject and wording.UNCHECKED in (status := self.sites["status"][self.assessed[0][0]]):
+            text += f" It is {next(part for part in status.split('; ') if wording.UNCHECKED in part)}."
+        return text if self.study.has_terrain else f"{text} {wording.NO_TERRAIN}"
 
     @property
     def notes(self) -> list[str]:
-        built = set(self.study.rules.groups[self.groups[0]]) <= set(self.study.legend.groups["developed"])
+        built = set(self.study.rules.counted) <= set(self.study.legend.groups.get("developed", ()))
         return wording.notes(self.totals.iloc[0], self.groups[0], self.study.settings, built=built)
 
     @property
     def caveats(self) -> list[str]:
-        return wording.caveats(self.sites, warned=sum(bool(parcel.warning) for parcel in self.parcels))
+        lines = wording.caveats(self.sites, warned=sum(bool(parcel.warning) for parcel in self.parcels))
+        return lines + [wording.MISFIT] * self.study.misfit
 
     @property
     def total_check(self) -> list[str]:
@@ -84,7 +100,8 @@ class Assessment:
 
     @property
     def assumptions(self) -> str:
-        return f"{wording.ASSUMPTION} {wording.TWO_DATES if self.two_dates else wording.ONE_DATE}"
+        seen = [title_of(name) for name in self.study.reader.layers.names if name != BEFORE]
+        return wording.assumptions(seen, terrain=self.study.has_terrain, two_dates=self.two_dates)
 
     @property
     def placebo_check(self) -> list[str]:
@@ -135,20 +152,28 @@ class Assessment:
     @cached_property
     def placebos(self) -> pd.DataFrame:
         """Those of the sites, and then those of totals, which are moved whole. `row` counts from 1."""
-        owners = [("site", at, self.study.names[at], estimate) for at, estimate in self.assessed]
-        owners += [
-            ("total", at, total.label, total.estimate)
-            for at, total in enumerate(self._totals)
-            if len(total.parts) > 1
-        ]
         transform, tables = self.study.reader.grid.transform, []
-        for kind, at, name, estimate in owners:
+        for kind, at, name, estimate in self._owners():
             shifts = estimate.placement.shifts
             place = {"shift_x": shifts[:, 1] * transform.a, "shift_y": shifts[:, 0] * transform.e}
             tables.append(
                 pd.DataFrame({"of": kind, "row": at + 1, "name": name, **place, **_placebos(estimate)})
             )
         return pd.concat(tables, ignore_index=True)
+
+    @cached_property
+    def balance(self) -> pd.DataFrame:
+        tables = [
+            pd.DataFrame({"of": kind, "row": at + 1, "name": name, **_balance(estimate)})
+            for kind, at, name, estimate in self._owners()
+        ]
+        return pd.concat(tables, ignore_index=True).round(_DIGITS)
+
+    def _owners(self) -> list[tuple[str, int, str, Estimate]]:
+        """What has placebos of its own: each site, and each total of several."""
+        owners = [("site", at, self.study.names[at], estimate) for at, estimate in self.assessed]
+        totals = ((at, total) for at, total in enumerate(self._totals) if len(total.parts) > 1)
+        return owners + [("total", at, total.label, total.estimate) for at, total in totals]
 
     def ensemble_name(self, at: int) -> str:
         return f"{at + 1:04d}_{slug(self.study.names[at])[:40]}".rstrip("_") + ".nc"
@@ -190,7 +215,13 @@ class Assessment:
         row = {"kept_ha": area - estimate.drawn_hectares}
         if self.two_dates:
             row["observed_kept_ha"] = estimate.limits[0, 0, 0]
+            row["before_ha"] = estimate.first_hectares
         row |= {f"{name}_ha": value for name, value in _compared(estimate, 0, 0).items()}
+        row["difference_median_ha"] = np.median(estimate.values[1:, 0, 0]) - row["observed_ha"]
+        if self.study.reader.layers:
+            row["matching_expected_ha"] = estimate.matched_hectares
+            row["matching_difference_ha"] = estimate.matched_hectares - row["observed_ha"]
+            row["well_matched"] = estimate.well_matched
         if self.groups[:2] == ["developed", BUILT_UP]:
             row |= _differences(estimate, 1, 0, "_22_24_ha")
         return row
@@ -199,11 +230,20 @@ class Assessment:
         grid, shape = self.study.reader.grid, self.study.shapes[at]
         pixels = shape.area / abs(grid.transform.determinant)
         missing = 1 - site.hectares.sum() / pixels / grid[grid.window(shape.bounds)].cell_hectares().mean()
+        checked = min(
+            wording.CHECKED_HECTARES, _CHECKED_PIXELS * site.hectares.sum() / site.area.shares.sum()
+        )
+        is_unchecked = estimate.correction in (TOO_FEW, POOLED) and site.hectares.sum() > checked
+        balance = _balance(estimate)
+        unlike = balance["trait"][balance["placebo_imbalance"].abs() > wording.IMBALANCE]
         remarks = {
             "smaller than a pixel": pixels < 1,
             f"{missing:.0%} {wording.UNMAPPED}": missing > 0.005,
             "all kept, so nothing to estimate": not estimate.drawn_hectares,
+            "too few completions for an interval": estimate.correction == NO_INTERVAL,
             "too few placebos, so the interval may be too narrow": estimate.correction == TOO_FEW,
+            wording.unchecked(checked, len(estimate.placebo_values)): is_unchecked,
+            f"{wording.UNLIKE} {', '.join(unlike)}": len(unlike) and self.study.reader.layers,
             "outline repaired": self.study.attributes.index[at] in self.study.repaired,
             self.parcels[at].warning.strip(" ."): self.parcels[at].warning,
         }
@@ -211,7 +251,7 @@ class Assessment:
 
     def _native(self, shapes: list) -> float:
         """Observed hectares at the map's own pixel size."""
-        cover, codes = self.study.native, self.study.rules.groups[self.groups[0]]
+        cover, codes = self.study.native, self.study.rules.counted
         grid, hectares = Grid.from_array(cover), 0.0
         for part in shapely.get_parts(shapely.union_all(shapes)):
             if grid.window(part.bounds).size and (area := open_area(part, grid)):
@@ -277,11 +317,23 @@ def _placebos(estimate: Estimate) -> dict[str, NDArray]:
     }
 
 
+def _balance(estimate: Estimate) -> dict[Any, pd.Series]:
+    """An imbalance is the site's mean less the other's, in standard deviations of the pixels nearby."""
+    table = estimate.placement.balance.assign(matched=np.nan)
+    if (matched := estimate.matched_traits) is not None:
+        table.loc[len(table) - len(matched) :, "matched"] = matched
+    spread = table["standard_deviation"].where(table["standard_deviation"] > 1e-6)
+    for name, column in (("placebo", "placebos"), ("matched", "matched"), ("nearby", "nearby")):
+        table[f"{name}_imbalance"] = (table["site"] - table[column]) / spread
+    return dict(table.items())
+
+
 def _evidence(estimate: Estimate) -> dict[str, Any]:
     placebos, observed = _placebos(estimate), estimate.values[0, 0, 0]
     low, high = model_interval(estimate.values)[:, 0, 0] - observed
     differences, held_out = placebos["difference_ha"], placebos["held_out"]
-    as_large = differences >= round(estimate.expected[0, 0] - observed, _DIGITS)
+    real = round(estimate.expected[0, 0] - observed, _DIGITS)
+    as_large = differences * np.sign(real) >= abs(real)
     return {
         "uncorrected_low_ha": low,
         "uncorrected_high_ha": high,

@@ -23,17 +23,19 @@ from lulc_explorer.analysis.assessment.estimates import (
 )
 from lulc_explorer.analysis.assessment.folder import JobCache
 from lulc_explorer.analysis.assessment.placebos import place
-from lulc_explorer.analysis.assessment.sites import Site, locate
+from lulc_explorer.analysis.assessment.sites import CONTEXT, Site, Surroundings, locate
 from lulc_explorer.analysis.assessment.study import Study
 from lulc_explorer.analysis.assessment.workers import KeyedJob, Workers
 from lulc_explorer.core.memory import check_memory
 from lulc_explorer.core.runs import Progress, derive_seed, stop_if_cancelled
 from lulc_explorer.ensemble import MARGIN, MEMBERS_FOR_90
 from lulc_explorer.ensemble.measures import CLASS_MEASURES
-from lulc_explorer.errors import LulcError, MapError, MaskError
+from lulc_explorer.errors import LegendError, LulcError, MapError, MaskError
+from lulc_explorer.store import LEAST_AGREEMENT
 
 _HELD_OUT, _HELD_OUT_PER_TOTAL = 20, 5
 _FEWEST_MEMBERS = 4
+_REGION_STEP = 128  # placebos read a window of whole steps, so that neighbouring sites share its prior
 
 
 @dataclass(eq=False)
@@ -100,6 +102,7 @@ class AssessmentRun:
                 if failure := self._failures.get(parcel.placebo_key):
                     parcel.warning += f" Its placebos were lost. {failure}"
                 estimate = self._estimate(values, limits, parcel.placement, self._moved(parcel.placebo_key))
+                self._add_comparisons(estimate, [(parcel, parcel.site)])
                 parcel.estimate = estimates.setdefault((parcel.site.seed, parcel.key), estimate)
         if not estimates:
             raise MaskError(f"No site can be assessed. {self.study.names[0]}: {self.parcels[0].problem}")
@@ -132,10 +135,10 @@ class AssessmentRun:
             except LulcError as error:
                 parcel.problem = str(error)
                 continue
-            if number < 20 and study.reader.before is not None:
-                self._check_order(site)
+            if number < 20 and study.two_dates:
+                self._check_dates(site)
             parcel.placement = self._place([site], study.placebos + held_out, len(site.area))
-            parcel.key, job = self._job(jobs.complete, site, 0, study.samples, self.files)
+            parcel.key, job = self._job(jobs.complete, self._near(site, 0), site, study.samples, self.files)
             yield parcel.key, job
             parcel.placebo_key, job = self._move(site, parcel.placement, self.members)
             yield parcel.placebo_key, job
@@ -186,7 +189,23 @@ class AssessmentRun:
         estimate = self._estimate(*sums, total.placement, placebos)
         if estimate.correction == TOO_FEW:
             sum_intervals(estimate, shares)
+        self._add_comparisons(estimate, total.parts)
         return estimate
+
+    def _add_comparisons(self, estimate: Estimate, parts: list[tuple[Parcel, Site]]) -> None:
+        """Sum up the first date and the matched pixels."""
+        sums, traits, weights = np.zeros(3), [], []
+        for parcel, site in parts:
+            first, matched, close, drawn, means = self.cache.load(
+                parcel.key, "first", "matched", "close", "drawn", "traits"
+            )
+            sums += np.array([first, matched, close * drawn]) @ site.hectares
+            if len(means):
+                traits.append(means)
+                weights.append(site.hectares.sum())
+        estimate.first_hectares, estimate.matched_hectares, matched_closely = sums
+        estimate.well_matched = matched_closely / (estimate.drawn_hectares or np.nan)
+        estimate.matched_traits = np.average(traits, 0, weights) if traits else None
 
     def flags(self, parcel: Parcel) -> NDArray[np.bool_]:
         """Which of a site's pixels are in each group, shaped (group, map, pixel)."""
@@ -206,19 +225,28 @@ class AssessmentRun:
         return None if key in self._failures else self.cache.load(key, "values", "limits")
 
     def _place(self, sites: list[Site], count: int, pixels: float) -> Placement:
-        seed, keep = derive_seed(*sorted(site.seed for site in sites)), self.study.rules.keep
-        return place(sites, self.study.reader, keep, count=count, side=math.sqrt(pixels), seed=seed)
+        seed, rules = derive_seed(*sorted(site.seed for site in sites)), self.study.rules
+        side = math.sqrt(pixels)
+        return place(sites, self.study.reader, rules.keep, rules.counted, count=count, side=side, seed=seed)
 
     def _move(self, site: Site, placement: Placement, members: int) -> KeyedJob:
-        reach = int(np.abs(placement.shifts).max(initial=0))
-        return self._job(jobs.move, site, reach, members, placement.shifts)
+        near = self._near(site, int(np.abs(placement.shifts).max(initial=0)))
+        return self._job(jobs.move, near, site, members, placement.shifts)
 
-    def _job(self, function: Callable[..., jobs.Arrays], site: Site, reach: int, *arguments: Any) -> KeyedJob:
+    def _near(self, site: Site, reach: int) -> Surroundings:
+        reader, context = self.study.reader, self.study.rules.context
+        if not reader.layers:
+            return reader.around(site.area.window, reach + context)
+        return reader.around(
+            site.area.window, reach + max(context, CONTEXT), step=_REGION_STEP if reach else 1
+        )
+
+    def _job(
+        self, function: Callable[..., jobs.Arrays], near: Surroundings, site: Site, *arguments: Any
+    ) -> KeyedJob:
         """A job's key is a digest of all that it reads, so a stored result is never that of other inputs."""
-        rules = self.study.rules
-        near = self.study.reader.around(site.area.window, reach + rules.context)
-        key = tokenize(self._digest, function.__name__, near.digest(), site, arguments)
-        return key, partial(function, near, site, rules, *arguments, self.workers.cancel)
+        key = tokenize(self._digest, function.__name__, near.digest, site, arguments)
+        return key, partial(function, near, site, self.study.rules, *arguments, self.workers.cancel)
 
     def _work(self, wanted: Iterable[KeyedJob]) -> None:
         def unfinished() -> Iterator[KeyedJob]:
@@ -248,12 +276,17 @@ class AssessmentRun:
         )
         check_memory(needed, f"{self.study.samples:,} members of it", "ask for fewer samples")
 
-    def _check_order(self, site: Site) -> None:
+    def _check_dates(self, site: Site) -> None:
         near = self.study.reader.around(site.area.window, 400)
-        later = near.land.among(near.land.legend.groups["developed"])
-        lost, gained = (
-            np.count_nonzero(near.ordinary & (later != near.developed) & f) for f in (~later, later)
+        if (same := np.mean((near.first.classes == near.land.classes)[near.land.known])) < LEAST_AGREEMENT:
+            raise LegendError(
+                f"The earlier map seems to have another legend, for it agrees with only {same:.0%} of the "
+                "land nearby, so give both maps the same codes."
+            )
+        first, later = (
+            land.among(land.legend.groups.get("developed", ())) for land in (near.first, near.land)
         )
+        lost, gained = (np.count_nonzero(near.ordinary & (later != first) & f) for f in (first, later))
         if lost > 3 * gained + 50:
             raise MapError(
                 f"From the earlier map to the later, {lost:,} pixels nearby cease to be developed "

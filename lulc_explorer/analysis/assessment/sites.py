@@ -15,11 +15,13 @@ from scipy import ndimage
 
 from lulc_explorer.core.area import Area
 from lulc_explorer.core.land import BEFORE, Land
+from lulc_explorer.core.memory import check_memory
 from lulc_explorer.core.runs import derive_seed
 from lulc_explorer.core.window import Flags, Window
+from lulc_explorer.ensemble.informing import read_land, read_lines, title_of
 from lulc_explorer.errors import MaskError, TooLargeError
 from lulc_explorer.legend import UNKNOWN
-from lulc_explorer.store import Grid, as_landcover, burn, legend_of, open_area, polygons_in, read_earlier
+from lulc_explorer.store import Grid, LayerSet, as_landcover, burn, legend_of, open_area, polygons_in
 
 MAX_SITE_PIXELS = 1_000_000
 MAX_SPAN_PIXELS = 16_000_000
@@ -41,13 +43,15 @@ class Surroundings:
     Attributes
     ----------
     land
-        With any earlier map as a covariate. Its classes are unknown wherever either date has no data.
+        With its covariates. Its classes are unknown wherever either date has no data.
     window
         Where it lies on the whole map.
     protected
         Pixels that a listed site or other protected land touches.
     keep_area
         Where observed pixels stay, whatever their class.
+    lines
+        Where known roads and rivers run.
     """
 
     land: Land
@@ -56,6 +60,7 @@ class Surroundings:
     nodata: int
     protected: Flags
     keep_area: Flags | None
+    lines: dict[str, Flags]
 
     def __getitem__(self, part: Window) -> Self:
         grid = self.grid[part]
@@ -66,6 +71,7 @@ class Surroundings:
             window=part.shifted(*self.window.corner),
             protected=self.protected[part],
             keep_area=None if self.keep_area is None else self.keep_area[part],
+            lines={group: line[part] for group, line in self.lines.items()},
         )
 
     @cached_property
@@ -82,26 +88,25 @@ class Surroundings:
         indices[: len(before.codes)] = self.land.legend.index(before.codes)
         return replace(self.land, classes=indices[np.fmin(before.values, UNKNOWN).astype(np.uint8)])
 
-    @cached_property
-    def developed(self) -> Flags:
-        """Developed land at the first date."""
-        return self.first.among(self.land.legend.groups["developed"])
+    def fixed(self, classes: tuple[int, ...]) -> Flags | None:
+        """Where pixels stay whatever they are: the kept area, and what was kept or built at a first date."""
+        if not self.land.covariate(BEFORE):
+            return self.keep_area
+        stood = self.first.among([*classes, *self.land.legend.groups.get("developed", ())])
+        return stood if self.keep_area is None else stood | self.keep_area
 
     def kept(self, classes: tuple[int, ...]) -> Flags:
         """Pixels that would stay as observed if a site lay on them."""
-        kept = self.first.among(classes)
-        if self.land.covariate(BEFORE):
-            kept |= self.developed
-        return kept if self.keep_area is None else kept | self.keep_area
+        fixed = self.fixed(classes)
+        return self.land.among(classes) if fixed is None else self.land.among(classes) | fixed
 
+    @cached_property
     def digest(self) -> str:
         grid, land = (self.grid.crs and self.grid.crs.wkt, self.grid.transform[:6], self.window), self.land
-        layers = land.classes, self.protected, self.keep_area, *(layer.values for layer in land.covariates)
-        meanings = (
-            land.legend.to_json(),
-            self.nodata,
-            [(layer.name, layer.codes) for layer in land.covariates],
-        )
+        layers: list = [land.classes, self.protected, self.keep_area, *self.lines.values()]
+        layers += [layer.values for layer in land.covariates]
+        named = [(layer.name, layer.codes, layer.categories, layer.units) for layer in land.covariates]
+        meanings = land.legend.to_json(), self.nodata, named, list(self.lines)
         return tokenize(grid, meanings, [np.array(layer, order="C") for layer in layers])
 
 
@@ -111,33 +116,38 @@ class MapReader:
     def __init__(
         self,
         cover: xr.DataArray,
-        before: xr.DataArray | None,
+        layers: LayerSet,
         protected: list[shapely.Geometry],
+        keep: tuple[int, ...],
         keep_areas: list[xr.DataArray],
     ) -> None:
-        self.cover, self.before, self.keep_areas = cover, before, keep_areas
+        self.cover, self.layers, self.keep, self.keep_areas = cover, layers, keep, keep_areas
         self.grid, self._protected = Grid.from_array(cover), shapely.STRtree(protected)
-        self._read_blocks = lru_cache(maxsize=6)(self._read)
+        self._read_blocks = lru_cache(maxsize=6 if len(layers.names) < 5 else 2)(self._read)
 
-    def around(self, window: Window, pixels: int) -> Surroundings:
-        """A window of the map with a margin."""
-        window = window.padded(pixels, self.grid.shape)
-        blocks = self._read_blocks(*((part.start // _BLOCK, -(-part.stop // _BLOCK)) for part in window))
-        return blocks[window.relative_to(blocks.window)]
+    def around(self, window: Window, pixels: int, *, step: int = 1) -> Surroundings:
+        """A window of the map with a margin, grown to multiples of `step`."""
+        window = _snapped(window.padded(pixels, self.grid.shape), step).clipped(self.grid.shape)
+        blocks = _snapped(window, _BLOCK).clipped(self.grid.shape)
+        return self._read_blocks(blocks.corner, blocks.shape)[window.relative_to(blocks)]
 
-    def _read(self, rows: tuple[int, int], columns: tuple[int, int]) -> Surroundings:
-        window = Window(slice(*rows), slice(*columns)).scaled(_BLOCK).clipped(self.grid.shape)
+    def _read(self, corner: tuple[int, int], shape: tuple[int, int]) -> Surroundings:
+        window, size = Window.at(corner, shape), f"{shape[0]:,} x {shape[1]:,} pixels"
+        check_memory(window.size * (12 + 2 * self.layers.bytes_per_pixel), size, "coarsen the map")
         cover, grid = as_landcover(self.cover[window]), self.grid[window]
-        legend, earlier = legend_of(cover), () if self.before is None else (read_earlier(self.before, grid),)
-        legend = legend.including(code for layer in earlier for code in layer.codes)
-        land = Land(legend.index(cover.values), legend, grid.pixel_size, earlier)
-        for layer in earlier:
-            land = land.erased(np.isnan(layer.values))
+        land = read_land(cover, legend_of(cover), self.layers)
+        if before := land.covariate(BEFORE):
+            land = land.erased(np.isnan(before.values))
+        lines = read_lines(cover, land.legend, set(self.keep), self.layers)
         shapes = self._protected.geometries[self._protected.query(shapely.box(*grid.bounds))]
         protected = burn(polygons_in(shapes), grid).load()
         areas = [area[window].values for area in self.keep_areas]
         keep_area = np.any(areas, 0) if areas else None
-        return Surroundings(land, grid, window, int(cover.attrs["_FillValue"]), protected, keep_area)
+        return Surroundings(land, grid, window, int(cover.attrs["_FillValue"]), protected, keep_area, lines)
+
+
+def _snapped(window: Window, step: int) -> Window:
+    return Window(*(slice(part.start // step, -(-part.stop // step)) for part in window)).scaled(step)
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,7 +197,14 @@ def locate(shape: shapely.Geometry, reader: MapReader, seed: int) -> Site:
     near = reader.around(box, CONTEXT)
     area = area.only(near.land.known[*area.within(near.window).pixels.T])
     if not area:
-        raise MaskError("The map has no data there.")
+        raise MaskError(
+            f"The map{' or the earlier map' * (BEFORE in reader.layers.names)} has no data there."
+        )
+    for layer in near.land.covariates:
+        if (share := np.isnan(layer.values[*area.within(near.window).pixels.T]).mean()) > 0.5:
+            raise MaskError(
+                f"Over {share:.0%} of it {title_of(layer.name)} has no value, so check that layer's extent."
+            )
     mapped = area.shares.sum() > size * (1 - 1e-6)
     outside = ~area.within(near.window).mask(near.land.shape)
     distance, ordinary = ndimage.distance_transform_edt(outside), near.ordinary & outside

@@ -1,5 +1,6 @@
 """A study's inputs, read and checked before any work is done."""
 
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,18 +14,19 @@ import xarray as xr
 from lulc_explorer import store
 from lulc_explorer.analysis.assessment.jobs import StudyRules
 from lulc_explorer.analysis.assessment.sites import MapReader
+from lulc_explorer.core.land import ELEVATION
 from lulc_explorer.core.runs import check_count, check_seed
-from lulc_explorer.ensemble import describe_model
+from lulc_explorer.ensemble import MARGIN, MEMBERS_FOR_90, check_informed, describe_model
 from lulc_explorer.ensemble.measures import CLASS_MEASURES, STATISTICS, Measure
 from lulc_explorer.ensemble.reading import Keep, Outline, classes_and_areas
 from lulc_explorer.errors import LegendError, MapError, MaskError, SettingError, TooLargeError
 from lulc_explorer.legend import Legend, Selection
-from lulc_explorer.models import DEFAULT_MODEL, ModelChoice, check_device, load_model
+from lulc_explorer.models import ModelChoice, is_built_in, load_model
 from lulc_explorer.store import (
     Grid,
+    LayerSet,
     OutlineQuestion,
     as_landcover,
-    check_dates,
     find_column,
     first_column,
     legend_of,
@@ -43,7 +45,10 @@ _NAME_FIELDS = ("name", "site_name", "unit_nm", "unit_name")
 
 
 class Study:
-    """Sites on a map, and the rules for assessing them. It takes the options of `assess`."""
+    """Sites on a map, and the rules for assessing them. It takes the options of `assess`.
+
+    When the workers are `remote`, only they need have the device.
+    """
 
     def __init__(
         self,
@@ -53,7 +58,7 @@ class Study:
         name_field: str | None,
         group_by: str | None,
         protected: Outline | None,
-        before: xr.DataArray | None,
+        layers: LayerSet,
         keep: Keep | None,
         classes: Selection,
         samples: int,
@@ -62,9 +67,11 @@ class Study:
         model: ModelChoice,
         coarsen: int,
         device: str,
+        remote: bool,
     ) -> None:
         self.samples = _at_most(check_count(samples, "sample count", least=2), MAX_SAMPLES, "samples")
         self.placebos = _at_most(check_count(placebos, "placebo count", least=0), MAX_PLACEBOS, "placebos")
+        self.placebos *= self.samples >= MEMBERS_FOR_90  # there would be no interval to correct
         self.seed, self.coarsen = check_seed(seed), coarsen
         given, self.native = cover, as_landcover(cover)
         cover, self.legend = store.coarsen(self.native, coarsen), legend_of(self.native)
@@ -73,11 +80,8 @@ class Study:
             raise MapError(
                 f"Hectares need a coordinate system and {source} has none, so give one with --crs."
             )
-        if before is not None:
-            check_dates(before := as_landcover(before), self.native, resample=False)
-            before = _coarsened_like(before, self.native, coarsen)
-            if model != DEFAULT_MODEL:
-                raise SettingError("With an earlier map the estimate uses no model, so leave the model out.")
+        self.two_dates, self.has_terrain = layers.before is not None, ELEVATION in layers.names
+        self.misfit = layers.before is not None and _misfit(layers.before, self.native)
 
         features = outlines_on(sites, grid)
         _at_most(len(features), MAX_SITES, "sites")
@@ -92,20 +96,30 @@ class Study:
 
         kept, areas = _kept(keep, self.legend)
         self.paths = [str(part) for part in (sites, protected, model, *areas) if _is_path(part)]
+        self.paths += layers.files
         masks = [open_mask(area, like=given if coarsen == 1 else cover) for area in areas]
-        self.reader = MapReader(cover, before, [shape for shape in hidden if shape], masks)
-        check_device(device)
-        inpainter = load_model(model, device=device) if before is None else None
-        attrs = describe_model(model, inpainter) if inpainter else {"model": "matched growth rates"}
-        groups = _groups(classes, self.legend, kept)
-        self.rules = StudyRules(inpainter, kept, groups, _statistics(), {**attrs, "source": source})
+        self.reader = MapReader(cover, layers, [shape for shape in hidden if shape], kept, masks)
+        inpainter = load_model(model)
+        check_informed(inpainter, layers)
+        if not remote:
+            load_model(inpainter, device=device)
+        attrs, groups = describe_model(model, inpainter), _groups(classes, self.legend, kept)
+        sent, context = str(model) if is_built_in(model) else inpainter, max(inpainter.context, MARGIN)
+        self.rules = StudyRules(
+            sent, device, context, kept, groups, _statistics(), {**attrs, "source": source}
+        )
         self.settings: dict[str, Any] = {
             "map": source,
-            **({} if before is None else {"earlier_map": str(before.attrs.get("source", "array"))}),
+            **(
+                {}
+                if layers.before is None
+                else {"earlier_map": str(layers.before.attrs.get("source", "array"))}
+            ),
+            **layers.sources,
             "sites": features.attrs["source"],
             "other_protected_land": "none" if others is None else others.attrs["source"],
             "pixel_size": f"{grid.pixel_size:.4g} m" + f", coarsened by {coarsen}" * (coarsen > 1),
-            "classes": self.describe(next(iter(groups.values()))),
+            "classes": self.describe(self.rules.counted),
             "kept_classes": self.describe(kept),
             "kept_areas": ", ".join(Path(area).name if _is_path(area) else "drawn" for area in areas)
             or "none",
@@ -157,9 +171,14 @@ def _attributes(features: gpd.GeoDataFrame) -> pd.DataFrame:
     return table.set_axis(table.index.map(str)) if table.index.nlevels > 1 else table
 
 
-def _coarsened_like(before: xr.DataArray, cover: xr.DataArray, factor: int) -> xr.DataArray:
-    top, left = Grid.from_array(cover).offset_in(Grid.from_array(before)) or (0, 0)
-    return store.coarsen(before[top % factor :, left % factor :], factor)
+def _misfit(before: xr.DataArray, cover: xr.DataArray) -> bool:
+    """Whether the pixels of the two dates fail to line up. It refuses dates that are in the wrong order."""
+    if before.attrs.get("year", -math.inf) >= cover.attrs.get("year", math.inf):
+        raise MapError(
+            f"The earlier map is of {before.attrs['year']} and the later one of {cover.attrs['year']}, "
+            "so check their order."
+        )
+    return Grid.from_array(before).offset_in(Grid.from_array(cover)) is None
 
 
 def _at_most(count: int, limit: int, what: str) -> int:
@@ -202,12 +221,12 @@ def _kept(keep: Keep | None, legend: Legend) -> tuple[tuple[int, ...], list[Outl
 
 def _groups(classes: Selection, legend: Legend, kept: tuple[int, ...]) -> dict[str, tuple[int, ...]]:
     """The chosen classes, and then the legend's groups that can differ from what is observed."""
-    if not legend.groups.get("developed"):
+    if str(classes).strip().casefold() == "developed" and not legend.groups.get("developed"):
         raise LegendError(
             f"The legend ({legend.name}) names no developed classes, so name them with --developed."
         )
     chosen, known = legend.select(classes), dict(legend.groups)
-    if legend.is_nlcd and known["developed"] == (21, 22, 23, 24):
+    if legend.is_nlcd and known.get("developed") == (21, 22, 23, 24):
         known = {"developed": known["developed"], BUILT_UP: (22, 23, 24), **known}
     if not set(chosen) - set(kept):
         raise SettingError(f"The classes {classes!r} are all kept or empty, so there is nothing to estimate.")

@@ -4,58 +4,119 @@ from typing import Any
 
 import pandas as pd
 
-from lulc_explorer.analysis.assessment.estimates import ENOUGH, NOT_NEEDED, POOLED, SUMMED, TOO_FEW
+from lulc_explorer.analysis.assessment.estimates import (
+    ENOUGH,
+    NO_INTERVAL,
+    NOT_NEEDED,
+    POOLED,
+    SUMMED,
+    TOO_FEW,
+)
+from lulc_explorer.ensemble import MEMBERS_FOR_90
 
-ASSUMPTION = (
-    "The method sees only the surrounding pattern. A site that was protected because it is steep, or is "
-    "unfit to build on in any way that the map does not show, will look more effective than it was. "
-    "Placebos cannot reveal that."
+CHECKED_HECTARES = 1000
+"""The largest sites on which the intervals have been measured."""
+
+IMBALANCE = 0.5
+"""A site is unlike its placebos beyond this many standard deviations of a trait."""
+
+NO_TERRAIN = "Terrain was not considered."
+UNCHECKED, UNLIKE = "the interval is unchecked", "unlike its placebos in:"
+MISFIT = (
+    "The pixels of the two dates do not line up, so some of the change on both sides of the comparison is "
+    "misfit. Export both on one grid for a narrower interval."
 )
 ONE_DATE = (
-    "One map shows all the development in history, most of it older than any protection, so the figure is "
+    "One map shows all the change in history, most of it older than any protection, so the figure is "
     "not what protection achieved. That takes a second, earlier map."
 )
 TWO_DATES = (
-    "Development that moved next door is not subtracted, and a site that was protected after the first "
-    "date is counted for the whole period."
+    "Building or clearing that moved next door is not subtracted, and a site that was protected after the "
+    "first date is counted for the whole period."
 )
 UNMAPPED = "is off the map or has no data and is left out"
+
+_SKEWED = 0.08  # of the members' central 90%, between their mean and their median
+_AVOIDED = {("developed", True): "development", ("forest", False): "deforestation"}
 
 
 def digits(row: Any) -> int:
     """How many decimals a row's hectares deserve."""
-    size = max(abs(row["difference_low_ha"]), abs(row["difference_high_ha"]))
+    size = pd.Series([row[f"difference{end}_ha"] for end in ("", "_low", "_high")]).abs().max()
     return 0 if size >= 20 else 1 if size >= 2 else 2
 
 
-def sentence(row: Any, group: str, two_dates: bool, name: str | None) -> str:
+def assumptions(covariates: list[str], *, terrain: bool, two_dates: bool) -> str:
+    seen = f"the surrounding pattern{''.join(f' and {title}' for title in covariates)}"
+    unfit = "is remote, or" if terrain else "is steep, or"
+    return (
+        f"The method sees only {seen}. A site that was protected because it {unfit} is unfit for use in any "
+        "way that these do not show, will look more effective than it was. Placebos cannot reveal that. "
+        + (TWO_DATES if two_dates else ONE_DATE)
+    )
+
+
+def unchecked(hectares: float, placebos: int) -> str:
+    found = f"only {placebos} placebo{'s' * (placebos > 1)}" if placebos else "no placebo"
+    return (
+        f"beyond the {hectares:,.0f} ha up to which the method was checked, and has {found}, so {UNCHECKED}"
+    )
+
+
+def sentence(row: Any, group: str, name: str | None) -> str:
     """The finding for a row of sites or totals. With no `name`, it is about the row's sites together."""
-    places = digits(row)
-    difference, low, high = (row[f"difference{end}_ha"] for end in ("", "_low", "_high"))
+    places, two_dates = digits(row), "before_ha" in row
+    difference, low, high, median = (row[f"difference{end}_ha"] for end in ("", "_low", "_high", "_median"))
     subject = name or f"Together, the {row['sites']:,} sites"
-    be, have, its = ("is", "has", "its") if name else ("are", "have", "their")
+    be, have, its, show = ("is", "has", "its", "shows") if name else ("are", "have", "their", "show")
     if row["correction"] == NOT_NEEDED:
         return f"{subject} {be} all kept land, such as water or wetland, so there is nothing to estimate."
-
-    def amount(value: float) -> str:
-        # A bound that is merely small must not pass for zero.
-        shown = next((at for at in range(places, 7) if round(value, at)), 0)
-        return f"{abs(value):,.{shown}f} ha" + (" less" if value > 0 else " more" if value < 0 else "")
-
-    finding = amount(difference) if difference else "no less"
-    if two_dates and group == "developed":
-        claim = f"{subject} gained {finding} development between the two dates than like land nearby suggests"
-    elif group == "developed":
-        claim = f"{subject} {be} {finding} developed than {its} surroundings suggest"
-    else:
-        basis = "the growth of like land nearby suggests" if two_dates else f"{its} surroundings suggest"
-        claim = f"{subject} {have} {finding} {group} than {basis}"
-    text = f"{claim} (90% interval: {amount(low)} to {amount(high)})."
-    if two_dates and group == "developed" and difference > 0:
-        text += " That is the estimate of development avoided."
+    if row["correction"] == NO_INTERVAL:
+        return (
+            f"{subject} {have} too few completions to tell a difference from chance: "
+            f"an interval needs {MEMBERS_FOR_90} or more."
+        )
+    basis = "the change on like land nearby suggests" if two_dates else f"{its} surroundings suggest"
+    span = _span(low, high, places)
     if low <= 0 <= high:
-        text += " The interval includes zero, so ordinary land could differ as much."
+        what = "developed land" if group == "developed" else group
+        return (
+            f"{subject} {show} no detectable difference in {what} from what {basis} "
+            f"(90% interval: {span}, which includes zero)."
+        )
+    finding = _amount(difference, places)
+    if group != "developed":
+        claim = f"{have} {finding} {group} than {basis}"
+    elif two_dates:
+        claim = f"gained {finding} development between the two dates than like land nearby suggests"
+    else:
+        claim = f"{be} {finding} developed than {basis}"
+    text = f"{subject} {claim} (90% interval: {span})."
+    if two_dates and (trend := row["expected_ha"] - row["before_ha"]) * difference > 0:
+        change = _AVOIDED.get((group, trend > 0), f"the {'gain' if trend > 0 else 'loss'} of {group}")
+        text += f" That is the estimate of {change} avoided."
+    lean = abs(median - difference) / max(row["uncorrected_high_ha"] - row["uncorrected_low_ha"], 1e-9)
+    if lean > _SKEWED and _amount(median, places) != finding:
+        text += f" The completions are skewed: their median gives {_amount(median, places)}."
     return text
+
+
+def _figure(value: float, places: int) -> str:
+    shown = next((at for at in range(places, 7) if round(value, at)), 0)  # small must not pass for zero
+    return f"{abs(value):,.{shown}f}"
+
+
+def _amount(value: float, places: int) -> str:
+    """A difference is expected minus observed, so the site has less where it is positive."""
+    return f"{_figure(value, places)} ha" + (" less" if value > 0 else " more" if value < 0 else "")
+
+
+def _span(low: float, high: float, places: int) -> str:
+    """As one would quote it: ``5 to 145 ha more``, or ``3 ha less to 8 ha more``."""
+    if low < 0 < high:
+        return f"{_amount(high, places)} to {_amount(low, places)}"
+    nearer, further = sorted((low, high), key=abs)
+    return f"{_figure(nearer, places)} to {_amount(further, places)}"
 
 
 def notes(total: Any, group: str, settings: dict[str, Any], *, built: bool) -> list[str]:
@@ -64,11 +125,16 @@ def notes(total: Any, group: str, settings: dict[str, Any], *, built: bool) -> l
     def ha(column: str) -> str:
         return f"{total[column]:z,.{digits(total)}f}"
 
+    def change(name: str) -> str:
+        return f"{total[f'{name}_ha'] - total['before_ha']:+z,.{digits(total)}f}"
+
     lines = [
         f"Of {ha('area_ha')} ha, {ha('observed_ha')} ha are {group} on {settings['map']}, where "
         f"{ha('expected_ha')} ha were expected. The estimate leaves {ha('kept_ha')} ha of kept land as it is "
         f"(by default water and wetland{', and earlier development' * ('earlier_map' in settings)})."
     ]
+    if pd.notna(total.get("matching_difference_ha")) and total["correction"] != NOT_NEEDED:
+        lines.append(matching(total))
     if "earlier_map" in settings and built:
         new, expected = (total[f"{name}_ha"] - total["observed_kept_ha"] for name in ("observed", "expected"))
         lines.append(
@@ -78,14 +144,16 @@ def notes(total: Any, group: str, settings: dict[str, Any], *, built: bool) -> l
         )
     elif "earlier_map" in settings:
         lines.append(
-            f"The difference is due to new development alone: any other gain or loss of {group} between the "
-            "dates, as by logging or farming, is in both figures."
+            f"On {settings['earlier_map']} there were {ha('before_ha')} ha, so the net change is "
+            f"{change('observed')} ha, where {change('expected')} ha were expected."
         )
     if "difference_22_24_ha" in total:
+        has_interval = pd.notna(total["difference_low_22_24_ha"])
         lines.append(
             "Developed means NLCD classes 21 to 24. Class 21 is mostly lawns and rural roads; for 22 to 24 "
-            f"alone, expected minus observed is {ha('difference_22_24_ha')} ha "
-            f"({ha('difference_low_22_24_ha')} to {ha('difference_high_22_24_ha')} ha)."
+            f"alone, expected minus observed is {ha('difference_22_24_ha')} ha"
+            + f" ({ha('difference_low_22_24_ha')} to {ha('difference_high_22_24_ha')} ha)" * has_interval
+            + "."
         )
     else:
         lines.append(f"The classes counted are {settings['classes']}.")
@@ -97,6 +165,19 @@ def notes(total: Any, group: str, settings: dict[str, Any], *, built: bool) -> l
     return lines
 
 
+def matching(row: Any) -> str:
+    """The second estimate, and how it stands to the first."""
+    difference, places = row["matching_difference_ha"], digits(row)
+    text = (
+        f"Matching pixels on the same covariates expects {row['matching_expected_ha']:z,.{places}f} ha, "
+        f"so it finds {_amount(difference, places) if round(difference, places) else 'no difference'}"
+    )
+    if pd.notna(row["difference_low_ha"]):
+        inside = row["difference_low_ha"] <= difference <= row["difference_high_ha"]
+        text += f". That lies {'inside' if inside else 'outside'} the interval"
+    return f"{text}, and {row['well_matched']:.0%} of the land has a close match."
+
+
 def caveats(sites: pd.DataFrame, *, warned: int) -> list[str]:
     """What a total leaves out, from the table of sites. Of these, `warned` came with a warning."""
     status = sites["status"][sites["correction"].notna()]
@@ -104,7 +185,17 @@ def caveats(sites: pd.DataFrame, *, warned: int) -> list[str]:
     lines = [f"{failed:,} of the {len(sites):,} sites could not be assessed, and no total includes them."]
     lines *= bool(failed)
     if len(status) == 1:
-        return lines + [f"{text[0].upper()}{text[1:]}." for text in status if text != "ok"]
+        remarks = [part for part in status.iloc[0].split("; ") if part != "ok" and UNCHECKED not in part]
+        return lines + [f"{text[0].upper()}{text[1:]}." for text in ["; ".join(remarks)] if text]
+    if large := status.str.contains(UNCHECKED).sum():
+        lines.append(
+            f"For {large:,} of the sites {UNCHECKED}: they are beyond the sizes on which the method was "
+            "checked, and have few placebos or none."
+        )
+    if unlike := status.str.contains(UNLIKE).sum():
+        lines.append(
+            f"For {unlike:,} of the sites, the placebos are unlike the site in a way that its status names."
+        )
     if partial:
         lines.append(f"For {partial:,} of the sites, a part {UNMAPPED}.")
     if warned:
@@ -114,7 +205,7 @@ def caveats(sites: pd.DataFrame, *, warned: int) -> list[str]:
 
 def placebo_check(rows: pd.DataFrame) -> list[str]:
     """How the placebos of these rows of sites or totals fared."""
-    rows = rows[rows["correction"] != NOT_NEEDED]
+    rows = rows[~rows["correction"].isin([NOT_NEEDED, NO_INTERVAL])]
     count, held, spare, spare_held = rows[["placebos", "placebos_held", "held_out", "held_out_held"]].sum()
     lines = []
     if count:
@@ -133,10 +224,11 @@ def placebo_check(rows: pd.DataFrame) -> list[str]:
             f"The corrected interval held zero for {spare_held:,} of the {spare:,} placebos that the "
             f"correction did not use ({spare_held / spare:.0%})."
         )
-    if count and len(rows) == 1:
+    if count and len(rows) == 1 and rows["difference_ha"].iloc[0]:
         row = rows.iloc[0]
         lines.append(
-            f"The real difference exceeds {count + 1 - row['placebo_rank']} of the {count} placebo "
+            f"The real difference lies {'below' if row['difference_ha'] < 0 else 'above'} "
+            f"{count + 1 - row['placebo_rank']} of the {count} placebo "
             f"differences, which average {row['placebo_mean_ha']:+z,.{digits(row)}f} ha."
         )
     remarks = {

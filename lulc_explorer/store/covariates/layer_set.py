@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -57,10 +58,13 @@ class LayerSet:
         self.lines = _by_name(lines, "lines", "{'developed': roads, 'water': rivers}")
         for group in self.lines.keys() - LINE_GROUPS.keys():
             raise SettingError(f"Known lines are 'developed' or 'water', not {group!r}.")
-        self._before = open_earlier(before, legend)
+        self.before = open_earlier(before, legend)
         self._readers = {} if elevation is None else {ELEVATION: _open_elevation(elevation)}
         sources = _by_name(covariates, "covariates", "{'soil': 'soil.tif'}")
         categorical = {categorical} if isinstance(categorical, str) else set(categorical or ())
+        self._given = {ELEVATION: elevation, BEFORE: before}
+        self._given |= {f"covariate {name}": source for name, source in sources.items()}
+        self._given |= {f"known {LINE_GROUPS[group]}": source for group, source in self.lines.items()}
         for name, source in sources.items():
             if (reserved := name.casefold()) in (ELEVATION, BEFORE):
                 raise SettingError(
@@ -82,7 +86,22 @@ class LayerSet:
     @property
     def names(self) -> list[str]:
         """Those of the covariates, in the order of `read`."""
-        return [*self._readers, *([] if self._before is None else [BEFORE])]
+        return [*self._readers, *([] if self.before is None else [BEFORE])]
+
+    @property
+    def files(self) -> list[str]:
+        """Those that the layers come from."""
+        paths = (source for source in self._given.values() if isinstance(source, str | os.PathLike))
+        return [file_and_part(os.fspath(path))[0] for path in paths]
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """For a record of settings, what each layer but the earlier map came from."""
+        return {
+            name: Path(source).name if isinstance(source, str | os.PathLike) else "given in Python"
+            for name, source in self._given.items()
+            if source is not None and name != BEFORE
+        }
 
     @property
     def bytes_per_pixel(self) -> int:
@@ -92,7 +111,7 @@ class LayerSet:
         """The covariates on a window of checked land cover, whose own pixels are not read."""
         grid = Grid.from_array(cover)
         layers = tuple(reader(grid) for reader in self._readers.values())
-        return layers if self._before is None else (*layers, earlier_like(self._before, cover))
+        return layers if self.before is None else (*layers, earlier_like(self.before, cover))
 
     def read_lines(self, cover: xr.DataArray) -> dict[str, Flags]:
         grid = Grid.from_array(cover)
