@@ -12,9 +12,9 @@ timed     All the --sites with the defaults, to a report. With --cluster, again 
 
     python benchmarks/assessment.py MAPS [CHECK ...] [--quick] [--scale 1] [--save DIR]
 
-MAPS are maps or folders of them, such as places/*/cover.tif. The file that a layer's option names is looked for beside
-each map first. The first three checks, which are the default, take about ten minutes of CPU time for four
-maps. --scale 0.1 gives a first look.
+MAPS are maps or folders of them, such as places/*/cover.tif. The file that a layer's option names is looked
+for beside each map first. The first three checks, which are the default, take about ten minutes of CPU time
+for four maps. --scale 0.1 gives a first look.
 """
 
 import argparse

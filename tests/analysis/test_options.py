@@ -21,6 +21,7 @@ def test_calls_that_are_documented_together_take_the_same_options():
     }
     assert options(lx.what_if) == options(lx.inpaint)
     assert layers.items() <= options(lx.evaluate).items()
+    assert layers.items() <= options(lx.assess).items()
     assert options(lx.run_assessment) == options(lx.assess) | {
         "totals": (inspect.Parameter.KEYWORD_ONLY, True)
     }

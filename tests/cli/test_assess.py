@@ -2,12 +2,14 @@ import json
 from pathlib import Path
 
 import geopandas as gpd
+import numpy as np
 import pandas as pd
 import pytest
 import shapely
 import xarray as xr
 
 import lulc_explorer as lx
+from lulc_explorer.store import Grid
 
 
 def test_the_command_writes_the_table_that_python_returns(lulc, raleigh, tmp_path):
@@ -20,7 +22,7 @@ def test_the_command_writes_the_table_that_python_returns(lulc, raleigh, tmp_pat
         "assess", "map.tif", "--sites", "parks.geojson", "--name-field", "title", "--samples", 19, "-o", "out"
     )
     assert ran.code == 0
-    assert ran.out.startswith("[red]Park is ") and "surroundings suggest" in ran.out and "placebos" in ran.out
+    assert ran.out.startswith("[red]Park ") and "surroundings suggest" in ran.out and "placebos" in ran.out
     assert "1 of the 2 sites could not be assessed" in ran.out
     table = lx.assess(lx.open_landcover("map.tif"), "parks.geojson", name_field="title", samples=19)
     pd.testing.assert_frame_equal(pd.read_csv("out/sites.csv"), table, check_dtype=False)
@@ -57,6 +59,21 @@ def test_both_dates_may_come_from_one_stack(lulc):
     )
     assert row["observed_ha"] / row["area_ha"] == pytest.approx(last.mean(), abs=1e-3)
     assert row["kept_ha"] / row["area_ha"] == pytest.approx(first.mean(), abs=1e-3) != last.mean()
+
+
+def test_layers_reach_the_estimate_and_the_report(lulc, raleigh):
+    rows, columns = np.indices(raleigh.shape, np.float32)
+    for name, values in {"dem": 9 * np.sin(rows / 9) + columns, "soil": rows // 40}.items():
+        Grid.from_array(raleigh).wrap(values).rio.to_raster(f"{name}.tif")
+    site = shapely.box(*raleigh.rio.bounds()).centroid.buffer(90)
+    gpd.GeoSeries([site], crs=raleigh.rio.crs).to_file("site.gpkg")
+    layers = "--elevation", "dem.tif", "--covariate", "soil=soil.tif", "--categorical", "soil"
+    ran = lulc(
+        "assess", "map.tif", "--sites", "site.gpkg", *layers, "--samples", 19, "--placebos", 0, "-o", "out"
+    )
+    assert ran.code == 0 and "Matching pixels" in ran.out and "Terrain was not" not in ran.out
+    report = Path("out/report.html").read_text("utf-8")
+    assert all(text in report for text in ("Slope (degrees)", "soil: in the site", "dem.tif", "By matching"))
 
 
 def test_a_year_of_the_earlier_map_needs_that_map(lulc):

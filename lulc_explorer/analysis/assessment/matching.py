@@ -51,7 +51,7 @@ def match(
     ).astype(float)
     lacking = np.isnan(numbers).any(1)
     scores = np.nan_to_num((numbers - numbers[is_control].mean(0)) / (numbers[is_control].std(0) + 1e-9))
-    scores[:, np.ptp(numbers[is_control], axis=0) == 0] = 0
+    scores = scores.clip(-1e3, 1e3)  # where the pool is all alike in a trait
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(scores[is_control].T)))
     # The jitter spreads ties over all the tied controls, where the tree would take the same few each time.
     points = scores @ axes / np.sqrt(variances + 0.01) + rng.normal(0, 1e-4, scores.shape)

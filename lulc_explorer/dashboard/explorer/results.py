@@ -104,7 +104,7 @@ class Hectares(View):
         ask = '<p>{} <button data-pick="{}">{}</button></p>'
         if self.state.map.cover.rio.crs is None:
             return text(ask, "Hectares need a coordinate system, and this map has none.", "crs", "Give one")
-        if "developed" not in self.state.map.legend.groups:
+        if not self.state.map.legend.groups.get("developed"):
             return text(ask, "The legend does not say which classes are developed.", "classes", "Choose them")
         return ""
 

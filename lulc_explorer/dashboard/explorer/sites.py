@@ -35,6 +35,7 @@ class SiteState(param.Parameterized):
     def __init__(self, run: RunState) -> None:
         super().__init__()
         self.page, self.map, self.area, self.run = run.page, run.map, run.area, run
+        self._file = ""
         self.pen = Pen(self.area, self.draw)
         watch(lambda: self.pick(*self.map.tapped), self.map.param.tapped)
         watch(self.clear, self.map.param.replaced)
@@ -64,6 +65,7 @@ class SiteState(param.Parameterized):
             if as_protected:
                 self.protected = [*self.protected, *shapes]
             else:
+                self._file = path.name
                 self.outlines, self.pen.drawing, self.area.tool = outlines, False, "Pan"
                 self.map.look_at(tuple(shapely.total_bounds(shapes).tolist()), margin=0.05)
 
@@ -73,7 +75,7 @@ class SiteState(param.Parameterized):
         """Make the smallest outline at this point the area."""
         found = [shape for _, shape in self.outlines if shapely.intersects_xy(shape, x, y)]
         if found and not self.area.pen:
-            self.area.select(min(found, key=shapely.area))
+            self.area.select(min(found, key=shapely.area), source=self._file)
 
     def draw(self, shape: shapely.Geometry) -> None:
         if shape.intersects(shapely.box(*self.map.grid.bounds)):
@@ -118,7 +120,7 @@ class SiteState(param.Parameterized):
             raise MaskError("No area is drawn, so draw one or click an outline.")
         shape = shapely.union_all(self.area.shapes)
         area = gpd.GeoDataFrame({"name": [self.site_name]}, geometry=[shape], crs=self.map.grid.crs)
-        area.attrs["source"] = "outlined on the map"
+        area.attrs["source"] = self.area.source or "outlined on the map"
         return area
 
     def _hidden(self) -> gpd.GeoDataFrame | None:
@@ -178,7 +180,7 @@ class SitePanel(View):
         about = "The interval is checked by moving the outline to ordinary land."
         return card(
             row(html(heading("Is it less developed than its surroundings suggest?", about)), start),
-            html(self._finding, tool.param.assessment),
+            html(self._finding, tool.param.assessment, tool.run.param.options),
             shown_if(report, lambda: tool.assessment is not None, tool.param.assessment),
         )
 
@@ -186,14 +188,18 @@ class SitePanel(View):
         result = self.tool.assessment
         if result is None:
             return ""
+        options = self.tool.run.options
+        ignored = ["This leaves out what is painted or forbidden under What if."] * bool(
+            options.keys() & {"paint", "forbid"}
+        )
         return text(
             '<p id="finding"><b>{}</b></p>{}<p style="margin-block:6px">{}</p><p><b>Placebo check.</b> {}</p>'
             '<p class="warning">{}</p>'
             '<p class="hint">{model} · {samples:,} samples · seed {seed} · {pixel_size}</p>',
             result.sentence,
-            cautions(*result.caveats),
+            cautions(*result.caveats, *ignored),
             " ".join(result.notes),
-            " ".join(result.placebo_check) or "There is nothing to check.",
+            " ".join(result.placebo_check) or "None was made.",
             result.assumptions,
             **result.study.settings,
         )

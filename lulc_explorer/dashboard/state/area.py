@@ -34,6 +34,7 @@ class AreaState(param.Parameterized):
     def __init__(self, map: MapState) -> None:
         super().__init__()
         self.page, self.map = map.page, map
+        self._files: dict[shapely.Geometry, str] = {}
         self._example: list[shapely.Geometry] | None = None
         watch(self._start_afresh, map.param.replaced)
         watch(self._rasterize, map.param.cover, map.param.resampling)
@@ -41,6 +42,11 @@ class AreaState(param.Parameterized):
     @property
     def shapes(self) -> list[shapely.Geometry]:
         return self.history[-1]
+
+    @property
+    def source(self) -> str:
+        """The file that the area came from, while it is just that file's shape."""
+        return self._files.get(self.shapes[0], "") if len(self.shapes) == 1 else ""
 
     def draw(self, shape: shapely.Geometry) -> None:
         """Add a shape in map coordinates, as the mouse does."""
@@ -57,15 +63,16 @@ class AreaState(param.Parameterized):
         else:
             self.page.fail(MaskError("That shape lies off the map, so draw it on the land cover."))
 
-    def select(self, shape: shapely.Geometry, *, example: bool = False) -> None:
+    def select(self, shape: shapely.Geometry, *, example: bool = False, source: str = "") -> None:
         """Make a shape the whole area, and look at it. An `example` gives way to the first that is drawn."""
         self.tool = "Pan"
         self.map.look_at(shape.bounds, margin=1.5)
+        self._files[shape] = source
         self._edit([shape])
         if example:
             self._example = self.shapes
 
-    def open(self, read: Callable[..., xr.DataArray]) -> None:
+    def open(self, read: Callable[..., xr.DataArray], source: str = "") -> None:
         """Take the area from `read`, which is given the map as ``like`` and returns a mask of it."""
         native = self.map.native
 
@@ -76,14 +83,14 @@ class AreaState(param.Parameterized):
 
         def done(traced: tuple[shapely.Geometry, str]) -> None:
             self.page.tell(traced[1])
-            self.select(traced[0])
+            self.select(traced[0], source=source)
 
         self.map.uploads.open(
             "outline", trace, done, label="Reading the outline", ask_about_map=self.map.ask_crs
         )
 
     def upload(self, path: Path) -> None:
-        self.open(partial(open_upload, path, kind="outline"))
+        self.open(partial(open_upload, path, kind="outline"), path.name)
 
     def undo(self) -> None:
         if len(self.history) > 1:

@@ -1,4 +1,5 @@
 import errno
+import re
 
 import numpy as np
 import pandas as pd
@@ -62,7 +63,40 @@ def test_a_planted_effect_is_found_and_changes_nothing_but_the_observed(cover, a
     assert 0 < cleared["difference_low_ha"] <= removed <= cleared["difference_high_ha"]
     assert cleared["placebo_rank"] == 1
     assert "ha less developed than its surroundings suggest" in results[1].sentence
-    assert "includes zero" in results[0].sentence
+    assert "no detectable difference" in results[0].sentence
+    assert all(result.sentence.endswith("Terrain was not considered.") for result in results)
+
+
+def test_a_rank_follows_the_direction_of_the_difference(cover, as_map, box, model):
+    codes = cover.values.copy()
+    codes[100:120, 100:120] = 23
+    result = lx.run_assessment(as_map(codes), [box(100, 100, 20)], model=model, samples=19)
+    assert result.sites["difference_high_ha"][0] < 0 and result.sites["placebo_rank"][0] == 1
+    assert "lies below 39 of the 39 placebo" in str(result)
+
+
+def test_under_19_members_give_no_interval(cover, box, model, tmp_path):
+    sites = [box(100, 100, 20), box(30, 30, 9)]
+    result = lx.run_assessment(cover, sites, model=model, samples=18, output=tmp_path)
+    for table in (result.sites, result.totals, result.measures):
+        assert table.filter(regex="_(low|high)").isna().all(axis=None)
+    assert result.sites["expected_ha"].all() and not len(result.placebos)
+    report = re.sub(
+        "<style.*?</style>|<img.*?>|<svg.*?</svg>",
+        "",
+        (tmp_path / "report.html").read_text("utf-8"),
+        flags=re.S,
+    )
+    assert "90%" not in str(result) + report and "nan" not in (str(result) + report).split()
+
+
+def test_a_site_beyond_the_checked_sizes_says_so(cover, box, model):
+    alone, among = (
+        lx.run_assessment(cover, sites, model=model, samples=19, placebos=3)
+        for sites in ([box(40, 40, 180)], [box(40, 40, 180), box(5, 5, 5)])
+    )
+    assert "beyond the 1,000 ha up to which the method was checked, and has no placebo" in alone.sentence
+    assert "For 1 of the sites the interval is unchecked" in str(among)
 
 
 def test_placebos_mend_a_model_whose_intervals_are_too_narrow(cover, box, model):
@@ -219,7 +253,10 @@ def test_a_coarsened_result_shows_the_native_hectares(cover, box, model):
 def test_another_group_can_be_the_subject(cover, box, model):
     result = lx.run_assessment(cover, [box(100, 100, 30)], classes="forest", model=model, **BRIEF)
     assert result.sites["observed_ha"][0] == pytest.approx(0.09 * int((cover[100:130, 100:130] == 41).sum()))
-    assert "forest than its surroundings suggest" in result.sentence
+    assert "forest" in result.sentence and "developed" not in result.sentence
+    assert result.sites["ring_share"][0] == pytest.approx(
+        float((cover[90:140, 90:140] == 41).mean()), abs=0.1
+    )
 
 
 def test_a_class_is_not_mistaken_for_the_group_of_its_name(cover, box, model):

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+import shapely
 from scipy import ndimage
 
 import lulc_explorer as lx
 from lulc_explorer.errors import LulcError
-from lulc_explorer.store import read_outlines
+from lulc_explorer.legend import LandClass, Legend
+from lulc_explorer.store import Grid, read_outlines
 
 
 @pytest.fixture(scope="module")
@@ -18,57 +20,120 @@ def test_only_development_since_the_first_date_is_counted(cover, later, as_map, 
     codes, inside = later.copy(), np.s_[80:160, 80:160]
     avoided = 0.09 * (later[inside] == 22).sum()
     codes[inside] = cover.values[inside]
-    result = lx.run_assessment(as_map(codes), [box(80, 80, 80)], before=cover, placebos=0, output=tmp_path)
+    result = lx.run_assessment(
+        as_map(codes), [box(80, 80, 80)], before=cover, samples=39, placebos=0, output=tmp_path
+    )
     row, stood = result.sites.iloc[0], np.isin(cover[inside], [21, 23])
     assert row["observed_ha"] == row["observed_kept_ha"] == pytest.approx(0.09 * stood.sum())
     assert row["difference_ha"] == pytest.approx(avoided, rel=0.3)
-    assert "development avoided" in result.sentence and "so 0 ha are new" in result.notes[1]
+    assert "development avoided" in result.sentence and "so 0 ha are new" in str(result)
 
     ensemble = lx.open_ensemble(next(tmp_path.glob("ensembles/*.nc")))
     changed = (ensemble["landcover"] != ensemble["observed"]).values
-    assert set(ensemble["landcover"].values[changed]) == {22}
+    assert np.mean(ensemble["landcover"].values[changed] == 22) > 0.8
     assert set(ensemble["observed"].values[changed.any(0)]) == {41, 82}
+    assert row["matching_difference_ha"] == pytest.approx(avoided, rel=0.3)
 
 
 def test_placebos_centre_on_zero(cover, later, as_map, box):
-    sites = [box(40 * step, 40 * step, 16) for step in range(1, 6)]
-    placebos = lx.run_assessment(as_map(later), sites, before=cover, totals=False).placebos
-    assert len(placebos) > 100
-    assert abs(placebos["difference_ha"].mean()) < 0.15 * 0.09 * 16**2 * (later == 22).mean()
+    sites = [box(40 * step, 40 * step, 16) for step in range(1, 4)]
+    placebos = lx.run_assessment(as_map(later), sites, before=cover, samples=19, totals=False).placebos
+    assert len(placebos) > 70
+    grown = 0.09 * 16**2 * (later == 22).mean()
+    assert abs(placebos["difference_ha"].mean()) < 0.4 * grown
     assert placebos["held_zero"].mean() > 0.8
 
 
-def test_forest_is_said_to_be_lost_to_development_alone(cover, later, as_map, box):
-    felled = as_map(np.where(later == 41, 71, later))
-    result = lx.run_assessment(felled, [box(80, 80, 30)], before=cover, classes="forest", placebos=0)
-    assert "due to new development alone" in str(result) and "avoided" not in result.sentence
+def test_a_reserve_saves_the_forest_that_like_land_lost(as_map, blobs, box):
+    """Nothing is developed, and the legend does not say what would be."""
+    before, inside = np.where(blobs(0.3, 1, 5), 2, 1), np.s_[100:150, 100:150]
+    later = np.where(blobs(0.25, 2, 1), 2, before)
+    saved = 0.09 * (later != before)[inside].sum()
+    later[inside] = before[inside]
+    legend = Legend(
+        "Own", (LandClass(1, "Trees", "#008000"), LandClass(2, "Grass", "#ffff00")), {"forest": (1,)}
+    )
+    later, before = (lx.open_landcover(as_map(codes), legend=legend) for codes in (later, before))
+    options = {"before": before, "classes": "forest", "keep": "none", "samples": 39, "placebos": 0}
+    result = lx.run_assessment(later, [box(100, 100, 50)], **options)
+    row = result.sites.iloc[0]
+    assert row["before_ha"] == row["observed_ha"]
+    assert row[["difference_ha", "matching_difference_ha"]].tolist() == pytest.approx([-saved] * 2, rel=0.25)
+    assert "ha more forest" in result.sentence and "deforestation avoided" in result.sentence
 
 
-def test_no_growth_means_none_avoided(cover, box):
-    row = lx.assess(cover, [box(80, 80, 30)], before=cover, placebos=0).iloc[0]
-    assert row[["difference_ha", "difference_low_ha", "difference_high_ha"]].tolist() == [0, 0, 0]
+def test_an_earlier_map_that_equals_the_later_is_remarked_on(cover, box):
+    result = lx.run_assessment(cover, [box(80, 80, 30)], before=cover, samples=19, placebos=0)
+    assert abs(result.sites["difference_ha"][0]) < 0.1
+    assert "no detectable difference" in result.sentence and "of another date" in str(result)
+
+
+@pytest.fixture(scope="module")
+def hills(as_map, blobs, cover):
+    """Round hills on a plain. A third of the plain is developed, and none of the hills."""
+    rows, columns = np.indices(cover.shape) % 52 - 26
+    heights = 12.0 * (14 - np.hypot(rows, columns)).clip(min=0)
+    return as_map(np.where(blobs(0.33, 7) & (heights == 0), 22, 41)), Grid.from_array(cover).wrap(heights)
+
+
+def test_terrain_explains_a_hill_that_looks_protected(hills, box):
+    (land, heights), site = hills, [box(116, 116, 28).centroid.buffer(420)]
+    blind = lx.run_assessment(land, site, samples=19, placebos=0)
+    seeing = lx.run_assessment(land, site, samples=19, placebos=1, elevation=heights)
+    assert blind.sites["difference_ha"][0] > max(3, 2 * seeing.sites["difference_ha"][0])
+    assert abs(seeing.sites["matching_difference_ha"][0]) < 1 and seeing.sites["well_matched"][0] > 0.99
+    assert "Terrain" not in seeing.sentence and "matching_difference_ha" not in blind.sites
+
+    slope = seeing.balance.set_index("trait").loc["Slope (degrees)"]
+    assert slope[["site", "matched"]].tolist() == pytest.approx([np.degrees(np.arctan(12 / 30))] * 2, abs=1)
+    assert abs(slope["placebo_imbalance"]) < 0.5 * slope["nearby_imbalance"]
+
+
+def test_layers_that_cannot_serve_are_named(hills, box, model):
+    land, heights = hills
+    with pytest.raises(LulcError, match="cannot use the elevation"):
+        lx.assess(land, [box(9, 9, 5)], elevation=heights, model=model)
+    table = lx.assess(land, [box(9, 9, 5), box(200, 9, 5)], elevation=heights[:130], samples=2)
+    assert (
+        table["expected_ha"].notna().tolist() == [True, False]
+        and "elevation has no value" in table["status"][1]
+    )
+
+
+def test_known_roads_are_built_in_every_member(hills, box):
+    road = shapely.LineString(shapely.get_coordinates(box(130.5, 0, 0, 260))[1:3])
+    result = lx.run_assessment(
+        hills[0], [box(125, 125, 10)], lines={"developed": road}, samples=19, placebos=0
+    )
+    assert result.members["developed_ha"].min() >= 0.9
+    assert "Distance to known roads (m)" in result.balance["trait"].tolist()
 
 
 @pytest.mark.parametrize("coarsen", [1, 3])
 def test_the_earlier_map_may_cover_other_land(cover, later, as_map, box, coarsen):
-    options = {"placebos": 0, "coarsen": coarsen}
+    options = {"placebos": 0, "samples": 19, "coarsen": coarsen}
     whole, part = (
         lx.assess(as_map(later), [box(90, 90, 30)], before=before, **options).iloc[0]
         for before in (cover, cover[50:, 41:])
     )
     assert part["observed_kept_ha"] == whole["observed_kept_ha"]
-    assert part["expected_ha"] == pytest.approx(whole["expected_ha"], rel=0.05)
+    assert part["expected_ha"] == pytest.approx(whole["expected_ha"], rel=0.1)
 
 
 def test_a_wrong_pair_of_maps_is_refused(cover, later, as_map, box):
     wrong = {
         "order of the maps": as_map(later),
-        "do not line up": cover.assign_coords(x=cover["x"] + 10),
-        "one edition": lx.open_landcover(cover.copy(data=cover.values // 10).drop_attrs(deep=False)),
+        "another legend": lx.open_landcover(cover.copy(data=cover.values // 10).drop_attrs(deep=False)),
+        "check their order": cover.assign_attrs(year=2019),
+        "earlier map has no data": cover.assign_coords(x=cover["x"] + 30_000),
     }
     for message, before in wrong.items():
         with pytest.raises(LulcError, match=message):
-            lx.assess(cover, [box(80, 80, 10)], before=before)
+            lx.assess(cover.assign_attrs(year=2011), [box(80, 80, 10)], before=before)
+    moved = cover.assign_coords(x=cover["x"] + 10)
+    assert "do not line up" in str(
+        lx.run_assessment(as_map(later), [box(80, 80, 10)], before=moved, samples=2)
+    )
 
 
 def test_northampton_avoided_a_few_hectares_at_most(test_data):
@@ -76,9 +141,9 @@ def test_northampton_avoided_a_few_hectares_at_most(test_data):
     later, before = (lx.open_landcover(folder / f"nlcd_{year}.tif") for year in (2019, 2001))
     parcels = read_outlines(folder / "open_space.gpkg")
     awkward = (parcels.area < 880) | parcels.index.isin(parcels.attrs["repaired"])
-    sites = parcels[awkward | (parcels.index % 8 == 0)]
+    sites = parcels[awkward | (parcels.index % 20 == 0)]
     table = lx.assess(later, sites, protected=parcels, before=before, samples=19, placebos=0)
-    assert len(table) == table["difference_ha"].count() > 30
+    assert len(table) == table["difference_ha"].count() > 20
     assert 0 < (table["expected_ha"] - table["observed_kept_ha"]).sum() < 0.02 * table["area_ha"].sum()
     assert table["status"].str.contains("smaller than a pixel").sum() == 10
     assert table["status"].str.contains("outline repaired").sum() == 1

@@ -10,7 +10,8 @@ import pytest
 from distributed import LocalCluster
 
 import lulc_explorer as lx
-from lulc_explorer.analysis.assessment import workers
+from lulc_explorer.analysis.assessment import jobs, workers
+from lulc_explorer.store import Grid
 
 OPTIONS = {"samples": 19, "placebos": 3, "totals": False}
 
@@ -67,9 +68,12 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_table(cover, box, cluster
             lost.append(busy[0])
             cluster.sync(cluster.scheduler.remove_worker, busy[0], stimulus_id="lost")
 
-    address = cluster.scheduler_address
-    remote = lx.run_assessment(cover, sites, scheduler=address, progress=drop_a_busy_worker, **OPTIONS)
-    local = lx.run_assessment(cover, sites, **OPTIONS)
+    address, zones = cluster.scheduler_address, Grid.from_array(cover).wrap(cover.values // 20)
+    options = {"covariates": {"zone": zones}, "categorical": "zone", **OPTIONS}
+    remote = lx.run_assessment(cover, sites, scheduler=address, progress=drop_a_busy_worker, **options)
+    jobs._regional_prior.cache_clear()
+    local = lx.run_assessment(cover, sites, **options)
+    assert (local.study.rules.model, local.study.rules.device) == ("neighborhood", "auto")
     assert lost and remote.sites["expected_ha"].count() == (remote.measures["measure"] == "crops").sum() == 3
     pd.testing.assert_frame_equal(remote.sites, local.sites, check_exact=True)
     pd.testing.assert_frame_equal(remote.measures, local.measures, check_exact=True)

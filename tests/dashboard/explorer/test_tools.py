@@ -76,6 +76,8 @@ def test_one_outline_has_one_answer_on_every_tab_and_after_an_export(state, tmp_
         assert site["kept_ha"] == pytest.approx(stays * ensemble["observed_class_area"].sel({"class": 6}))
         assert (state.keep_water, ensemble.attrs["keep"]) == (stays, "6" * stays)
         lx.save_ensemble(ensemble, tmp_path / "pond.nc")
+        assert "90%" not in tool.assessment.sentence
+        assert tool.assessment.study.settings["sites"] == "pond.gpkg"
         state.keep_water = not stays
         state.upload_map(tmp_path / "pond.nc")
 
@@ -117,11 +119,13 @@ def test_assessing_and_painting_with_the_mouse(serve, page, drag, add_model, par
     expect(page.get_by_text("Outlines: 2.")).to_be_visible()
     page.locator(".map").first.click()
     click("Assess")
-    expect(page.locator("#finding")).to_contain_text(f"{HOSTILE} is ")
+    expect(page.locator("#finding")).to_contain_text(f"{HOSTILE} ")
     expect(page.get_by_text("Placebo check.")).to_be_visible()
     with page.expect_download() as download:
         page.get_by_text("Download the report").click()
-    assert page.locator("#finding").inner_text().split(" is ")[1] in download.value.path().read_text("utf-8")
+    assert page.locator("#finding").inner_text().removeprefix(HOSTILE) in download.value.path().read_text(
+        "utf-8"
+    )
 
     click("What if")
     click("Paint")
