@@ -1,5 +1,7 @@
 """The `lulc` command. Each subcommand imports its libraries when it runs, so that help is instant."""
 
+import atexit
+import gc
 import runpy
 import sys
 import warnings
@@ -61,6 +63,10 @@ def run_plugins(
 
 
 def main() -> None:
+    # Imports and the compiler make millions of objects that stay. Searching them for garbage again and again,
+    # and once more at the end, would take a fifth of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     warnings.showwarning = show_warning
     try:
         with running_out():

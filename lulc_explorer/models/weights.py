@@ -3,22 +3,26 @@
 import hashlib
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar, get_args, get_origin
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, get_args, get_origin
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.numpy import save
 
 from lulc_explorer.core.files import StrPath, check_version, replacing
 from lulc_explorer.errors import FormatError, LegendError
 from lulc_explorer.legend import Legend
 
+if TYPE_CHECKING:  # it takes seconds to import, and the default model samples without it
+    import torch
+
 FORMAT_VERSION = 2
 
-Module = TypeVar("Module", bound=torch.nn.Module)
+Module = TypeVar("Module", bound="torch.nn.Module")
 
 
 @dataclass(frozen=True)
@@ -27,23 +31,27 @@ class Weights:
 
     model: str
     config: dict[str, Any]
-    tensors: dict[str, torch.Tensor]
+    arrays: dict[str, NDArray]
     version: int = FORMAT_VERSION
+
+    @classmethod
+    def of(cls, model: str, config: dict[str, Any], tensors: Mapping[str, "torch.Tensor"]) -> Self:
+        return cls(model, config, {name: tensor.numpy(force=True) for name, tensor in tensors.items()})
 
     @classmethod
     def read(cls, path: StrPath) -> Self:
         try:
-            with safe_open(Path(path), "pt") as file:
+            with safe_open(Path(path), "numpy") as file:
                 header = file.metadata() or {}
                 stated = header.get("format_version")
                 version = check_version(stated, FORMAT_VERSION, path=path, kind="weights file")
-                tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            weights = cls(header["model"], {**json.loads(header["config"])}, tensors, version)
+                names = file.keys()
+                plain = (name for name in names if file.get_slice(name).get_dtype() in ("F32", "I64"))
+                arrays = {name: file.get_tensor(name).copy() for name in plain}
+            weights = cls(header["model"], {**json.loads(header["config"])}, arrays, version)
         except (SafetensorError, OSError, KeyError, TypeError, json.JSONDecodeError) as error:
             raise FormatError(f"{path} is damaged, or is not a safetensors weights file.") from error
-        if not all(
-            each.dtype in (torch.float32, torch.int64) and each.isfinite().all() for each in tensors.values()
-        ):
+        if len(arrays) < len(names) or not all(np.isfinite(each).all() for each in arrays.values()):
             raise FormatError(f"{path} holds weights that are not finite 32-bit numbers.")
         if "hash" in header and header["hash"] != weights.hash:
             raise FormatError(f"{path} is damaged: it does not match its own checksum.")
@@ -56,19 +64,31 @@ class Weights:
             "config": json.dumps(self.config),
             "hash": self.hash,
         }
-        tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in self.tensors.items()}
+        arrays = {name: np.asarray(array, order="C") for name, array in self.arrays.items()}
         with replacing(path) as scratch:
-            scratch.write_bytes(save(tensors, header))
+            scratch.write_bytes(save(arrays, header))
+
+    @property
+    def tensors(self) -> dict[str, "torch.Tensor"]:
+        """Views of the arrays."""
+        import torch
+
+        return {name: torch.from_numpy(array) for name, array in self.arrays.items()}
+
+    def check_shapes(self, wanted: Mapping[str, tuple[int, ...]]) -> None:
+        if wanted != {name: array.shape for name, array in self.arrays.items()}:
+            raise FormatError(f"These {self.model} weights do not fit the network that they describe.")
 
     def restore(self, build: Callable[[], Module]) -> Module:
         """Build a network and fill it, once sure that the tensors are the ones it needs."""
+        import torch
+
         try:
             with torch.device("meta"):  # a false config must not be able to ask for all the memory
                 wanted = {name: tensor.shape for name, tensor in build().state_dict().items()}
         except (TypeError, RuntimeError) as error:
             raise FormatError(f"The settings stored with these {self.model} weights are damaged.") from error
-        if wanted != {name: tensor.shape for name, tensor in self.tensors.items()}:
-            raise FormatError(f"These {self.model} weights do not fit the network that they describe.")
+        self.check_shapes(wanted)
         network = build()
         network.load_state_dict(self.tensors)
         return network.eval()
@@ -77,9 +97,8 @@ class Weights:
     def hash(self) -> str:
         """The first 16 hexadecimal digits of a SHA-256 over the config and the tensors."""
         digest = hashlib.sha256(json.dumps(self.config, sort_keys=True).encode())
-        for name in sorted(self.tensors):
-            values = self.tensors[name].detach().cpu().contiguous().flatten()
-            digest.update(name.encode() + values.view(torch.uint8).numpy().tobytes())
+        for name in sorted(self.arrays):
+            digest.update(name.encode() + self.arrays[name].tobytes())
         return digest.hexdigest()[:16]
 
 
@@ -105,12 +124,12 @@ class ModelConfig:
                 f"The settings stored with these {cls.model} weights are damaged: {cause}."
             ) from error
 
-    def weights(self, network: torch.nn.Module) -> Weights:
+    def weights(self, network: "torch.nn.Module") -> Weights:
         stored = {
             name: value.to_json() if isinstance(value, Legend) else value
             for name, value in vars(self).items()
         }
-        return Weights(self.model, stored, network.state_dict())
+        return Weights.of(self.model, stored, network.state_dict())
 
     @staticmethod
     def require(holds: bool, rule: str) -> None:

@@ -138,7 +138,7 @@ class Checkpoint:
         for number, optimizer in enumerate(self.optimizers):
             for index, state in optimizer.state_dict()["state"].items():
                 tensors |= {f"{number}/{index}/{name}": tensor for name, tensor in state.items()}
-        Weights("checkpoint", {"run": self.run, "step": step}, tensors).write(self.path)
+        Weights.of("checkpoint", {"run": self.run, "step": step}, tensors).write(self.path)
 
     def resume(self) -> int:
         """Restore the network and the optimisers, and return how many steps they have taken."""

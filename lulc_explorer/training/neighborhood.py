@@ -13,8 +13,9 @@ from lulc_explorer.models.neighborhood.config import NeighborhoodConfig
 from lulc_explorer.models.neighborhood.layout import ANONYMOUS, TRAITS, class_keys, identify, lay_out
 from lulc_explorer.models.neighborhood.lines.ports import find_ports
 from lulc_explorer.models.neighborhood.network import PixelNetwork
-from lulc_explorer.models.neighborhood.parts import SHIPPED_WEIGHTS, Parts
+from lulc_explorer.models.neighborhood.parts import Parts
 from lulc_explorer.models.neighborhood.stencil import ROW
+from lulc_explorer.models.neighborhood.stored import SHIPPED_WEIGHTS
 from lulc_explorer.models.neighborhood.walk import CLOSENESS, ON_LINE, permitted, replay
 from lulc_explorer.models.weights import Weights
 from lulc_explorer.training.corpus import Corpus

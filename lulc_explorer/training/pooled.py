@@ -11,7 +11,6 @@ from torch import Tensor
 from lulc_explorer.core.files import StrPath
 from lulc_explorer.legend import Legend
 from lulc_explorer.models.neighborhood import Neighborhood
-from lulc_explorer.models.neighborhood.parts import Parts
 from lulc_explorer.models.weights import Weights
 from lulc_explorer.training.corpus import Corpus
 from lulc_explorer.training.muon import muon_and_adam
@@ -30,7 +29,8 @@ class PooledTask(ABC):
     """Per table, the rows in a batch."""
 
     def __init__(self, start: StrPath, holes: int) -> None:
-        self.model, self.parts, self._holes = Neighborhood(start), Parts.of(Weights.read(start)), holes
+        self.model, self._holes = Neighborhood(start), holes
+        self.parts = self.model.parts.requires_grad_()
         self._pools: dict[bool, list[Table]] = {}
 
     @abstractmethod

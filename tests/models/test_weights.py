@@ -1,10 +1,12 @@
+import json
+
 import pytest
 import torch
 from safetensors.torch import save_file
 
 from lulc_explorer.errors import FormatError, SettingError
 from lulc_explorer.models import load_model
-from lulc_explorer.models.neighborhood.parts import SHIPPED_WEIGHTS
+from lulc_explorer.models.neighborhood.stored import SHIPPED_WEIGHTS
 from lulc_explorer.models.weights import Weights
 
 
@@ -52,8 +54,10 @@ def test_foreign_weights_are_refused_by_cause(tmp_path, header, cause):
 
 @pytest.mark.parametrize("spoil", [lambda tensor: tensor * torch.nan, torch.Tensor.bfloat16])
 def test_weights_that_are_not_plain_numbers_are_refused(shipped, tmp_path, spoil):
-    shipped.tensors["pixels.score.weight"] = spoil(shipped.tensors["pixels.score.weight"])
-    shipped.write(tmp_path / "weights")
+    tensors = shipped.tensors
+    tensors["pixels.score.weight"] = spoil(tensors["pixels.score.weight"])
+    header = {"format_version": "2", "model": shipped.model, "config": json.dumps(shipped.config)}
+    save_file(tensors, tmp_path / "weights", header)
     with pytest.raises(FormatError, match="finite"):
         load_model(tmp_path / "weights")
 
@@ -83,7 +87,7 @@ def test_an_edited_constant_fails_the_checksum(tmp_path):
         ("neighborhood", {"depth": 10**9}, "depth must be"),
         ("neighborhood", {"depth": 2}, "do not fit"),
         ("neighborhood", {"width": 10**6}, "do not fit"),
-        ("neighborhood", {"width": 10**30}, "damaged"),
+        ("neighborhood", {"width": 10**30}, "do not fit"),
         ("neighborhood", {"width": 64.0}, "width cannot be 64.0"),
         ("neighborhood", {"novelty": float("nan")}, "novelty cannot be nan"),
         ("neighborhood", {"novelty": 10**400}, "damaged"),

@@ -15,7 +15,7 @@ from scipy import ndimage
 from lulc_explorer.legend import UNKNOWN
 from lulc_explorer.models.neighborhood import landscape
 from lulc_explorer.models.neighborhood.kernels import (
-    kernel,
+    allocating_kernel,
     lane_kernel,
     lane_max,
     lane_sum,
@@ -99,7 +99,7 @@ def appeal_to_lines(advice: Advice, layout: Layout) -> Floats:
     return np.ascontiguousarray(np.pad(odds, ((0, 1), (0, 0)))[advice.row].T).reshape(2, *layout.ground.shape)
 
 
-@kernel
+@allocating_kernel
 def make_notes(classes: int) -> Notes:
     return Notes(
         np.zeros((classes, ADVICE_FACTS), np.float32),

@@ -1,14 +1,21 @@
 """The pixel network for one pixel, as compiled code."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from lulc_explorer.errors import ModelError
-from lulc_explorer.models.neighborhood.kernels import kernel, lane_kernel, lane_sum, meet, mine
-from lulc_explorer.models.neighborhood.network import PixelNetwork
-from lulc_explorer.models.neighborhood.perceptron import aligned
+from lulc_explorer.models.neighborhood.config import NeighborhoodConfig
+from lulc_explorer.models.neighborhood.kernels import (
+    allocating_kernel,
+    lane_kernel,
+    lane_sum,
+    meet,
+    mine,
+)
+from lulc_explorer.models.neighborhood.layout import TRAITS
+from lulc_explorer.models.neighborhood.perceptron import aligned, linear_shapes
 from lulc_explorer.models.neighborhood.simd import active_dot, add_layer, set_sum
 from lulc_explorer.models.neighborhood.stencil import NEAR, ROW, SHARED
 from lulc_explorer.models.neighborhood.walk import Sight
@@ -18,7 +25,8 @@ from lulc_explorer.models.predictors import Floats
 WIDTH, LIGHT = 64, 16
 KEY_GAIN = WIDTH**-0.5
 FAR = ROW - NEAR
-REPORT, REFLECT, REPLY, REFINE = range(4)
+BLOCK = "report", "reflect", "reply", "refine"
+REPORT, REFLECT, REPLY, REFINE = range(len(BLOCK))
 KEY, LIGHT_START, BIAS = WIDTH, 2 * WIDTH, 2 * WIDTH + LIGHT
 
 
@@ -43,32 +51,54 @@ class Scratch(NamedTuple):
     logits: Floats
 
 
-@torch.no_grad()
-def flatten(network: PixelNetwork) -> FlatWeights:
-    config = network.config
+def shapes(config: NeighborhoodConfig) -> dict[str, tuple[int, ...]]:
+    """Those of a `PixelNetwork`'s arrays."""
+    width, light = config.width, config.light
+    biased = {"traits": (width, TRAITS), "mix": (width, width), "shared": (width, SHARED)}
+    biased["character"] = 2 * width + light + 1, width
+    unbiased = {"own": (width, ROW), "score": (1, width), "light_score": (1, light)}
+    unbiased |= {"light_own": (light, FAR), "light_state": (light, width)}
+    for block in range(config.depth):
+        for index, name in enumerate(BLOCK):
+            (biased if index in (REFLECT, REPLY) else unbiased)[f"blocks.{block}.{name}"] = width, width
+    return linear_shapes(biased, unbiased) | {"identity": (config.identities, width)}
+
+
+def characterize(weights: Mapping[str, Any], traits: Any, identities: Any) -> Any:
+    """Per class, once per hole: its token's start, its key, its light layer's start and its bias.
+
+    Sampling gives it arrays, and training tensors.
+    """
+
+    def linear(name: str, inputs: Any) -> Any:
+        return inputs @ weights[f"{name}.weight"].T + weights[f"{name}.bias"]
+
+    hidden = linear("traits", 2 * traits - 0.5) + weights["identity"][identities]
+    return linear("character", hidden + linear("mix", hidden.clip(min=0)).clip(min=0))
+
+
+def flatten(arrays: Mapping[str, Floats], config: NeighborhoodConfig) -> FlatWeights:
     if (config.width, config.light) != (WIDTH, LIGHT):
         raise ModelError(
             f"These neighborhood weights have layers {config.width} and {config.light} wide and the sampler "
             f"is compiled for {WIDTH} and {LIGHT}, so train weights of those sizes."
         )
-    blocks: list[tuple] = [
-        (block.report, block.reflect, block.reply, block.refine) for block in network.blocks
-    ]
-    tensors = (
-        network.own.weight.T,
-        network.shared.weight.T,
-        network.shared.bias,
-        torch.stack([torch.stack([layer.weight.T for layer in block]) for block in blocks]),
-        torch.stack([torch.stack([block[REFLECT].bias, block[REPLY].bias]) for block in blocks]),
-        network.score.weight[0],
-        network.light_own.weight.T,
-        network.light_state.weight.T,
-        network.light_score.weight[0],
+    blocks = [[f"blocks.{block}.{name}" for name in BLOCK] for block in range(config.depth)]
+    parts = (
+        arrays["own.weight"].T,
+        arrays["shared.weight"].T,
+        arrays["shared.bias"],
+        np.array([[arrays[f"{layer}.weight"].T for layer in block] for block in blocks]),
+        np.array([[arrays[f"{block[layer]}.bias"] for layer in (REFLECT, REPLY)] for block in blocks]),
+        arrays["score.weight"][0],
+        arrays["light_own.weight"].T,
+        arrays["light_state.weight"].T,
+        arrays["light_score.weight"][0],
     )
-    return FlatWeights._make([*map(aligned, tensors), np.float32(config.pooling)])
+    return FlatWeights._make([*map(aligned, parts), np.float32(config.pooling)])
 
 
-@kernel
+@allocating_kernel
 def make_scratch(classes: int) -> Scratch:
     return Scratch(
         np.zeros((classes, WIDTH), np.float32),

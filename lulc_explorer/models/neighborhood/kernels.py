@@ -2,10 +2,12 @@
 
 On a GPU the 32 lanes of a warp share each member's work. So the functions that draw a pixel loop over
 `mine`, and `meet` before one lane reads what another wrote. Here are those operations for the CPU, which is
-a warp of one lane. `gpu` has the others.
+a warp of one lane. `warp` has the others.
 """
 
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 import numba
@@ -13,12 +15,18 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from lulc_explorer.models.compiling import InnerCompiler, cached
+
 Function = TypeVar("Function", bound=Callable)
 Number = TypeVar("Number")
 
-kernel = numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
-# Only compiled code calls it, so it compiles sooner. It allocates nothing, and so skips reference counts.
-inner_kernel = register_jitable(fastmath=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
+_OPTIONS = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_inner = partial(register_jitable, pipeline_class=InnerCompiler, **_OPTIONS)
+
+kernel = cached(numba.njit(nogil=True, cache=True, **_OPTIONS), Path(__file__).parent)
+# Only compiled code calls these, so they compile sooner. One that allocates nothing skips reference counts.
+allocating_kernel = _inner(_nrt=True)
+inner_kernel = _inner(_nrt=False)
 
 LANE_KERNELS: set[Callable] = set()
 
@@ -26,8 +34,7 @@ LANE_KERNELS: set[Callable] = set()
 def lane_kernel(function: Function) -> Function:
     """An inner kernel that a GPU runs too. It is inlined, since its arguments are hundreds of words."""
     LANE_KERNELS.add(function)
-    options = {"fastmath": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-    return register_jitable(forceinline=True, **options)(function)
+    return _inner(_nrt=False, forceinline=True)(function)
 
 
 @lane_kernel

@@ -1,11 +1,11 @@
 """What the visible land says about each class. It is measured once and shared by all members."""
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
 from lulc_explorer.legend import UNKNOWN
+from lulc_explorer.models.neighborhood.kernels import inner_kernel, kernel
 from lulc_explorer.models.neighborhood.stencil import DEVELOPED, WIDE_SCALES
 
 CELL = 8
@@ -20,7 +20,9 @@ PRIOR_PIXELS = 4
 
 def texture(classes: NDArray[np.uint8], count: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Per class, how common and how clumped it is; and per pair, how often the second borders the first."""
-    pixels, alike, lagged, borders = _census(classes, count)
+    pixels, alike = np.zeros(count, np.int64), np.zeros((count, 9), np.int64)
+    lagged, borders = np.zeros((count, len(LAGS), 2), np.int64), np.zeros((count, count), np.int64)
+    _census(classes, pixels, alike, lagged, borders)
 
     def rates(table: NDArray) -> NDArray:
         overall = (table.sum(0) + 1) / (table.sum(0) + 1).sum(-1, keepdims=True)
@@ -28,7 +30,7 @@ def texture(classes: NDArray[np.uint8], count: int) -> tuple[NDArray[np.float32]
 
     share = pixels / max(pixels.sum(), 1)
     columns = (np.log1p(pixels.clip(max=50_000)) / 8, share**0.5, rates(alike) ** 0.5, rates(lagged)[..., 1])
-    borders = (borders + PRIOR_PIXELS * share) * (1 - np.eye(count))
+    borders = (borders + borders.T + PRIOR_PIXELS * share) * (1 - np.eye(count))
     affinity = borders / np.maximum(borders.sum(1, keepdims=True), 1)
     return np.column_stack(columns).astype(np.float32), affinity.astype(np.float32)
 
@@ -56,31 +58,36 @@ def wide_view(classes: NDArray[np.uint8], count: int) -> NDArray[np.float32]:
 
     Weights fall off exponentially, so the middle of even a huge hole takes after the nearest visible land.
     """
-    return spread_out(_count_cells(classes, count))
+    cells = np.zeros((*(-(-size // CELL) for size in classes.shape), count))
+    _count_cells(classes, cells)
+    return spread_out(cells)
 
 
 def spread_out(cells: NDArray[np.float64]) -> NDArray[np.float32]:
     """The wide view of any amounts per cell and class."""
     views = np.empty((*cells.shape, len(WIDE_SCALES)), np.float32)
     for index, scale in enumerate(WIDE_SCALES):
-        _spread(np.ascontiguousarray(cells), np.exp(-CELL / scale), views, index)
+        near = np.array(cells, order="C")
+        _spread(near, near.reshape(len(near), -1), np.exp(-CELL / scale), views, index)
     return np.sqrt(views, out=views)
 
 
-@numba.njit(nogil=True, cache=True)
-def _spread(cells: NDArray[np.float64], decay: float, views: NDArray[np.float32], index: int) -> None:
-    """Put in `views` the shares after a two-sided exponential blur along both axes."""
-    near = cells.copy()
-    _blur(near.reshape(len(near), -1), decay)
+@kernel
+def _spread(near: NDArray[np.float64], rows: NDArray, decay: float, views: NDArray, index: int) -> None:
+    """Put in `views` the shares after a two-sided exponential blur of `near`, of which `rows` is a view."""
+    _blur(rows, decay)
     for y in range(near.shape[0]):
         _blur(near[y], decay)
         for x in range(near.shape[1]):
-            scale = 1 / max(near[y, x].sum(), 1e-300)
+            total = 0.0
+            for row in range(near.shape[2]):
+                total += near[y, x, row]
+            scale = 1 / max(total, 1e-300)
             for row in range(near.shape[2]):
                 views[y, x, row, index] = near[y, x, row] * scale
 
 
-@numba.njit(nogil=True, cache=True)
+@inner_kernel
 def _blur(lines: NDArray[np.float64], decay: float) -> None:
     """Convolve along the first axis, in place, with one pass each way."""
     for line in range(1, len(lines)):
@@ -88,25 +95,23 @@ def _blur(lines: NDArray[np.float64], decay: float) -> None:
             lines[line, at] += decay * lines[line - 1, at]
     for line in range(len(lines) - 2, -1, -1):
         for at in range(lines.shape[1]):
-            lines[line, at] = decay * lines[line + 1, at] + (1 - decay**2) * lines[line, at]
+            lines[line, at] = decay * lines[line + 1, at] + (1 - decay * decay) * lines[line, at]
 
 
-@numba.njit(nogil=True, cache=True)
-def _count_cells(classes: NDArray[np.uint8], count: int) -> NDArray[np.float64]:
+@kernel
+def _count_cells(classes: NDArray[np.uint8], cells: NDArray[np.float64]) -> None:
     rows, columns = classes.shape
-    cells = np.zeros((-(-rows // CELL), -(-columns // CELL), count))
     for y in range(rows):
         for x in range(columns):
             if classes[y, x] != UNKNOWN:
                 cells[y // CELL, x // CELL, classes[y, x]] += 1
-    return cells
 
 
-@numba.njit(nogil=True, cache=True)
-def _census(classes: NDArray[np.uint8], count: int) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+@kernel
+def _census(
+    classes: NDArray[np.uint8], pixels: NDArray, alike: NDArray, lagged: NDArray, borders: NDArray
+) -> None:
     """Count pixels, how many of their 8 neighbours are alike, agreement at each lag, and shared edges."""
-    pixels, alike = np.zeros(count, np.int64), np.zeros((count, 9), np.int64)
-    lagged, borders = np.zeros((count, len(LAGS), 2), np.int64), np.zeros((count, count), np.int64)
     rows, columns = classes.shape
     for y in range(rows):
         for x in range(columns):
@@ -131,4 +136,3 @@ def _census(classes: NDArray[np.uint8], count: int) -> tuple[NDArray, NDArray, N
                         same += classes[v, u] == own
                         unknown += classes[v, u] == UNKNOWN
                 alike[own, same] += unknown == 0
-    return pixels, alike, lagged, borders + borders.T

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numba
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from lulc_explorer.core.files import StrPath
@@ -20,7 +19,7 @@ from lulc_explorer.core.land import BEFORE, ELEVATION, Covariate
 from lulc_explorer.core.window import Flags
 from lulc_explorer.legend import NLCD, UNKNOWN, Legend
 from lulc_explorer.models.devices import Gpus
-from lulc_explorer.models.neighborhood import compiled, drawing
+from lulc_explorer.models.neighborhood import compiled, drawing, perceptron
 from lulc_explorer.models.neighborhood.adviser import Advice, appeal_to_lines, lay_out_prior
 from lulc_explorer.models.neighborhood.anchor import set_anchor
 from lulc_explorer.models.neighborhood.config import NeighborhoodConfig
@@ -29,7 +28,7 @@ from lulc_explorer.models.neighborhood.layout import Layout, identify, lay_out
 from lulc_explorer.models.neighborhood.lines.courses import Planner, draw_lines
 from lulc_explorer.models.neighborhood.lines.known import paint_streams
 from lulc_explorer.models.neighborhood.lines.ports import Ports, find_ports
-from lulc_explorer.models.neighborhood.parts import SHIPPED_WEIGHTS, Parts
+from lulc_explorer.models.neighborhood.stored import SHIPPED_WEIGHTS, completed, part_of
 from lulc_explorer.models.neighborhood.variation import Variation, vary
 from lulc_explorer.models.neighborhood.walk import Lines, no_lines
 from lulc_explorer.models.prior import fit_prior
@@ -38,6 +37,7 @@ from lulc_explorer.models.weights import Weights
 
 if TYPE_CHECKING:
     from lulc_explorer.models.neighborhood.gpu import WarpSampler
+    from lulc_explorer.models.neighborhood.parts import Parts
 
 # A batch is a few hundredths of a second of work for one core.
 BATCH_PIXELS, BATCH_BYTES = 4_000, 2**23
@@ -73,13 +73,23 @@ class Neighborhood:
     device = "auto"
 
     def __init__(self, weights: StrPath = SHIPPED_WEIGHTS) -> None:
-        stored = Weights.read(weights)
-        self.weights_hash = stored.hash
-        self.parts = parts = Parts.of(stored).requires_grad_(False)
-        self.config = parts.config
-        self.layers, self.adviser = compiled.flatten(parts.pixels), parts.adviser.flatten()
-        self.planner = Planner(parts.links.flatten(), parts.steps.flatten(), self.config.link_leanings)
+        self._stored = Weights.read(weights)
+        self.weights_hash, self.config = self._stored.hash, NeighborhoodConfig.of(self._stored)
+        part = partial(part_of, completed(self._stored, self.config))
+        self._pixels = part("pixels")
+        self.layers = compiled.flatten(self._pixels, self.config)
+        links, steps, self.adviser = (
+            perceptron.flatten(part(name)) for name in ("links", "steps", "adviser")
+        )
+        self.planner = Planner(links, steps, self.config.link_leanings)
         self._gpus = Gpus(partial(_start_gpu, self))
+
+    @property
+    def parts(self) -> "Parts":
+        """A copy of the networks in torch, which sampling does without."""
+        from lulc_explorer.models.neighborhood.parts import Parts  # slow to import
+
+        return Parts.of(self._stored).requires_grad_(False)
 
     def on_device(self, device: str) -> Self:
         moved = copy(self)
@@ -92,8 +102,7 @@ class Neighborhood:
     def _lay_out(self, problem: Problem) -> tuple[Layout, NDArray[np.float32]]:
         names = identify(problem.legend, self.config.classes)
         layout = lay_out(problem, names=names)
-        character = self.parts.pixels.characterize(torch.from_numpy(layout.traits), torch.from_numpy(names))
-        return layout, character.numpy()
+        return layout, compiled.characterize(self._pixels, layout.traits, names)
 
     def prepare(self, problem: Problem) -> Hole:
         layout, character = self._lay_out(problem)

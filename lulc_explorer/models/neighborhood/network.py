@@ -1,12 +1,25 @@
-"""The network that scores each class for one pixel. All classes share its weights, so any legend fits."""
+"""The networks in torch. All classes share the weights of the one that scores them, so any legend fits."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import relu
 
+from lulc_explorer.models.neighborhood.compiled import characterize
 from lulc_explorer.models.neighborhood.config import NeighborhoodConfig
 from lulc_explorer.models.neighborhood.layout import TRAITS
+from lulc_explorer.models.neighborhood.perceptron import FIRST, LIFT, SECOND
 from lulc_explorer.models.neighborhood.stencil import NEAR, ROW, SHARED
+
+
+class Perceptron(nn.Module):
+    def __init__(self, facts: int) -> None:
+        super().__init__()
+        self.first, self.second = nn.Linear(facts, FIRST), nn.Linear(FIRST, SECOND)
+        self.score, self.direct = nn.Linear(SECOND, 1), nn.Linear(facts, 1, bias=False)
+
+    def forward(self, facts: Tensor) -> Tensor:
+        hidden = self.second(self.first(facts.clamp(min=-LIFT)).relu()).relu()
+        return (self.score(hidden) + self.direct(facts))[..., 0]
 
 
 class ExchangeBlock(nn.Module):
@@ -44,13 +57,8 @@ class PixelNetwork(nn.Module):
         self.light_state = nn.Linear(width, light, bias=False)
         self.light_score = nn.Linear(light, 1, bias=False)
 
-    def characterize(self, traits: Tensor, identities: Tensor) -> Tensor:
-        """Per class, once per hole: its token's start, its key, its light layer's start and its bias."""
-        hidden = self.traits(2 * traits - 0.5) + self.identity[identities]
-        return self.character(hidden + self.mix(relu(hidden)).relu())
-
     def forward(self, own: Tensor, shared: Tensor, traits: Tensor, identities: Tensor) -> Tensor:
-        return self.logits(own, shared, self.characterize(traits, identities))
+        return self.logits(own, shared, characterize(dict(self.named_parameters()), traits, identities))
 
     def logits(self, own: Tensor, shared: Tensor, character: Tensor) -> Tensor:
         """Scores shaped (hole, pixel, class), from the rows of `stencil` and each hole's `character`."""

@@ -1,10 +1,10 @@
-"""The small networks beside the pixel network: one score from a few dozen facts, in torch and compiled."""
+"""The small networks beside the pixel network: one score from a few dozen facts, as compiled code."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+from numpy.typing import NDArray
 
 from lulc_explorer.models.neighborhood.kernels import lane_kernel, lane_sum, mine
 from lulc_explorer.models.neighborhood.simd import active_dot, add_layer
@@ -25,31 +25,36 @@ class FlatPerceptron(NamedTuple):
     bias: np.float32
 
 
-class Perceptron(nn.Module):
-    def __init__(self, facts: int) -> None:
-        super().__init__()
-        self.first, self.second = nn.Linear(facts, FIRST), nn.Linear(FIRST, SECOND)
-        self.score, self.direct = nn.Linear(SECOND, 1), nn.Linear(facts, 1, bias=False)
-
-    def forward(self, facts: Tensor) -> Tensor:
-        hidden = self.second(self.first(facts.clamp(min=-LIFT)).relu()).relu()
-        return (self.score(hidden) + self.direct(facts))[..., 0]
-
-    @torch.no_grad()
-    def flatten(self) -> FlatPerceptron:
-        first, spare = self.first.weight, MOST_FACTS - self.first.in_features
-        tensors = (
-            nn.functional.pad(first, (0, spare)).T,
-            self.second.weight.T,
-            torch.cat([self.first.bias - LIFT * first.sum(1), self.second.bias]),
-            torch.cat([nn.functional.pad(self.direct.weight[0], (0, spare)), self.score.weight[0]]),
-        )
-        return FlatPerceptron._make([*map(aligned, tensors), np.float32(self.score.bias.item())])
+def shapes(facts: int) -> dict[str, tuple[int, ...]]:
+    """Those of a `Perceptron`'s arrays."""
+    biased = {"first": (FIRST, facts), "second": (SECOND, FIRST), "score": (1, SECOND)}
+    return linear_shapes(biased, {"direct": (1, facts)})
 
 
-def aligned(tensor: Tensor) -> Floats:
-    """torch allocates on cache lines, which the vector loads like."""
-    return tensor.clone(memory_format=torch.contiguous_format).cpu().numpy()
+def linear_shapes(biased: Mapping[str, tuple], unbiased: Mapping[str, tuple]) -> dict[str, tuple[int, ...]]:
+    """The names and shapes of the arrays of linear layers, from each layer's outputs and inputs."""
+    weights = {f"{name}.weight": shape for name, shape in {**biased, **unbiased}.items()}
+    return weights | {f"{name}.bias": shape[:1] for name, shape in biased.items()}
+
+
+def flatten(arrays: Mapping[str, Floats]) -> FlatPerceptron:
+    first = arrays["first.weight"]
+    spare = (0, MOST_FACTS - first.shape[1])
+    parts = (
+        np.pad(first.T, (spare, (0, 0))),
+        arrays["second.weight"].T,
+        np.r_[arrays["first.bias"] - LIFT * first.sum(1), arrays["second.bias"]],
+        np.r_[np.pad(arrays["direct.weight"][0], spare), arrays["score.weight"][0]],
+    )
+    return FlatPerceptron._make([*map(aligned, parts), np.float32(arrays["score.bias"][0])])
+
+
+def aligned(array: NDArray) -> Floats:
+    """A contiguous copy that starts on a cache line, which the vector loads like."""
+    room = np.empty(array.size + 16, np.float32)
+    copy = room[-room.ctypes.data % 64 // 4 :][: array.size].reshape(array.shape)
+    copy[...] = array
+    return copy
 
 
 @lane_kernel

@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 
 from lulc_explorer.legend import UNKNOWN
 from lulc_explorer.models.neighborhood import stencil
-from lulc_explorer.models.neighborhood.kernels import count_one, kernel, lane_kernel, leads, meet, mine
+from lulc_explorer.models.neighborhood.kernels import (
+    allocating_kernel,
+    count_one,
+    kernel,
+    lane_kernel,
+    leads,
+    meet,
+    mine,
+)
 from lulc_explorer.models.neighborhood.layout import DEEPEST, Layout
 from lulc_explorer.models.neighborhood.stencil import BINS, KNOWN, NEAR, PLAIN, ROW, SLOT, SLOT_SIZE, VOID
 from lulc_explorer.models.predictors import Floats
@@ -77,7 +85,7 @@ class Sight(NamedTuple):
     """Per row of `own`, whether it is in the 7 x 7 square."""
 
 
-@kernel
+@allocating_kernel
 def begin(layout: Layout) -> tuple[Walk, Sight]:
     pixels, count = len(layout.position), len(layout.kinds)
     claimed, queue, status = np.zeros(pixels, np.bool_), np.empty(pixels, np.int32), np.zeros(7, np.int32)
@@ -97,7 +105,7 @@ def advance(walk: Walk) -> int:
         status[TRACING] = status[QUEUED] > 0
         if status[TRACING]:
             status[QUEUED] -= 1
-            status[PIXEL] = _pop(walk.queue, status[QUEUED])
+            status[PIXEL] = pop(walk.queue, status[QUEUED])
         else:
             status[UNTETHERED] = 1
             while walk.claimed[status[CURSOR]]:
@@ -129,25 +137,25 @@ def settle(layout: Layout, walk: Walk, pixel: int, chosen: int) -> None:
             neighbour = layout.number[position + layout.probes[probe]]
             if neighbour >= 0 and not walk.claimed[neighbour]:
                 walk.claimed[neighbour] = True
-                _push(walk.queue, walk.status[QUEUED], neighbour)
+                push(walk.queue, walk.status[QUEUED], neighbour)
                 walk.status[QUEUED] += 1
 
 
-# A GPU has no `heapq`.
+# A GPU has no `heapq`, which is also slow to compile.
 @lane_kernel
-def _push(heap: NDArray[np.int32], at: int, value: int) -> None:
+def push(heap: NDArray, at: int, value: int) -> None:
     while at > 0 and heap[(at - 1) >> 1] > value:
         heap[at], at = heap[(at - 1) >> 1], (at - 1) >> 1
     heap[at] = value
 
 
 @lane_kernel
-def _pop(heap: NDArray[np.int32], last: int) -> int:
+def pop(heap: NDArray, last: int) -> int:
     least, at = heap[0], 0
     while 2 * at + 1 < last:
         child = 2 * at + 1 + (heap[2 * at + 2] < heap[2 * at + 1])
         heap[at], at = heap[child], child
-    _push(heap, at, heap[last])
+    push(heap, at, heap[last])
     return least
 
 

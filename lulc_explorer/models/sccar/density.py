@@ -8,6 +8,7 @@ of A. One evaluation is `prepare`, then `prior_row` and `likelihood_row` for eac
 import math
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numba
@@ -15,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lulc_explorer.legend import UNKNOWN
+from lulc_explorer.models.compiling import cached
 from lulc_explorer.models.sccar.lanes import (
     any_above,
     item,
@@ -40,7 +42,7 @@ from lulc_explorer.models.sccar.prior import (
 # No kernel allocates or counts references, and only the outermost can be called from Python: both shorten the
 # first compilation. A diverging trajectory must come out as NaN, so numbers may not be assumed finite.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}, "_nrt": False}
-kernel = numba.njit(nogil=True, cache=True, no_cfunc_wrapper=True, **_OPTIONS)
+kernel = cached(numba.njit(nogil=True, cache=True, no_cfunc_wrapper=True, **_OPTIONS), Path(__file__).parent)
 inner = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 
 MEAN, LOG_TAU, LOGIT_RHO, DIRECTIONS = range(4)

@@ -10,8 +10,9 @@ import torch
 from lulc_explorer.legend import UNKNOWN, Legend
 from lulc_explorer.models.neighborhood import drawing
 from lulc_explorer.models.neighborhood.lines.courses import draw_lines
-from lulc_explorer.models.neighborhood.perceptron import WORK, perceive
+from lulc_explorer.models.neighborhood.perceptron import WORK, flatten, perceive
 from lulc_explorer.models.neighborhood.walk import Lines, replay
+from lulc_explorer.models.weights import Weights
 
 
 @pytest.mark.parametrize("changes", [{}, {"pooling": 2.0}])
@@ -53,7 +54,7 @@ def perceived(network, facts):
 def test_a_compiled_perceptron_scores_as_torch_does(model, name):
     network = getattr(model.parts, name)
     facts = 4 * np.random.default_rng(0).standard_normal((20, network.first.in_features), np.float32)
-    found = [perceived(network.flatten(), row) for row in facts]
+    found = [perceived(flatten(Weights.of(name, {}, network.state_dict()).arrays), row) for row in facts]
     np.testing.assert_allclose(found, network(torch.from_numpy(facts)), rtol=1e-4, atol=5e-3)
 
 

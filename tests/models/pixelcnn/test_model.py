@@ -33,7 +33,7 @@ def test_it_loads_by_name():
 
 
 def test_weights_of_another_model_are_refused(tmp_path):
-    Weights("neighborhood", {}, {"a": torch.ones(1)}).write(tmp_path / "other")
+    Weights.of("neighborhood", {}, {"a": torch.ones(1)}).write(tmp_path / "other")
     with pytest.raises(FormatError, match="neighborhood"):
         PixelCNN(tmp_path / "other")
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lulc_explorer.models.neighborhood.kernels import inner_kernel, kernel
+from lulc_explorer.models.neighborhood.kernels import allocating_kernel, inner_kernel, kernel
 from lulc_explorer.models.neighborhood.layout import OPEN
 from lulc_explorer.models.neighborhood.lines.plan import (
     LINK_FACTS,
@@ -66,7 +66,7 @@ def draw_lines(ports: Ports, planner: Planner, planned: NDArray[np.bool_], seeds
     return Lines(hints, permits, planned)
 
 
-@kernel
+@allocating_kernel
 def _plan_lines(ports: Ports, planner: Planner, pixels: int, seed: int) -> Plan:
     plan, asked = begin_plan(ports, pixels), {np.int64(-1)}
     facts, work = np.empty(LINK_FACTS, np.float32), np.empty(WORK, np.float32)
@@ -83,7 +83,7 @@ def _plan_lines(ports: Ports, planner: Planner, pixels: int, seed: int) -> Plan:
     return plan
 
 
-@kernel
+@allocating_kernel
 def set_out(ports: Ports, plan: Plan, question: LinkQuestion) -> Journey:
     _, first, second, start, goal = question
     sort, ahead, gap = ports.sort[first], unit(goal - start), abs(goal - start)
@@ -180,7 +180,7 @@ def _back(journey: Journey, course: NDArray[np.complex128], steps: int) -> compl
     )
 
 
-@kernel
+@inner_kernel
 def _loosened(plan: Plan, question: LinkQuestion) -> LinkQuestion:
     """Two lines tend to join where they are close, but not always just where they are closest."""
     stage, first, second, start, goal = question
@@ -194,7 +194,7 @@ def _loosened(plan: Plan, question: LinkQuestion) -> LinkQuestion:
     return LinkQuestion(stage, first, second, start, goal)
 
 
-@kernel
+@allocating_kernel
 def _walk(
     ports: Ports, plan: Plan, question: LinkQuestion, network: FlatPerceptron, work: NDArray
 ) -> NDArray:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lulc_explorer.models.neighborhood.kernels import inner_kernel, kernel
+from lulc_explorer.models.neighborhood.kernels import allocating_kernel, inner_kernel
 from lulc_explorer.models.neighborhood.layout import OPEN
 from lulc_explorer.models.neighborhood.lines.ports import (
     JOIN,
@@ -68,15 +68,20 @@ class LinkQuestion(NamedTuple):
     """Both are the ports' spots, or in the second round the nearest points of their lines."""
 
 
-@kernel
+@allocating_kernel
 def begin_plan(ports: Ports, pixels: int) -> Plan:
     count, known = len(ports.spot), len(ports.known)
     points = np.empty((known + 2 * pixels, 4), np.float32)
-    points[:known] = ports.known
-    tally = np.array([known, 0, 0, 0, 0])
-    ones, none = np.ones(count, np.int64), np.zeros(count, np.int64)
+    for row in range(known):
+        for column in range(4):
+            points[row, column] = ports.known[row, column]
+    tally = np.zeros(5, np.int64)
+    tally[0] = known
+    parent, size, refusals = np.empty(count, np.int64), np.empty(count, np.int64), np.zeros(count, np.int64)
+    for port in range(count):
+        parent[port], size[port] = port, 1
     owner = np.full((2, pixels), -1, np.int32)
-    plan = Plan(np.arange(count), ones, none, ports.known_line.copy(), owner, points, tally)
+    plan = Plan(parent, size, refusals, ports.known_line.copy(), owner, points, tally)
     for port in range(count):
         _unite(plan, port, ports.stretch[port])
         if has_line(plan, port):
@@ -145,7 +150,7 @@ def arrives(ports: Ports, plan: Plan, question: LinkQuestion, point: complex) ->
     return owner >= 0 and root(plan, owner) == root(plan, question.second)
 
 
-@kernel
+@allocating_kernel
 def ask(ports: Ports, plan: Plan, turn: int, asked: set[int], facts: NDArray[np.float32]) -> LinkQuestion:
     """The question of this turn, with its facts. Its round is -1 if earlier answers have settled it."""
     stage, first, second, rank = ports.turns[turn]
@@ -171,7 +176,7 @@ def ask(ports: Ports, plan: Plan, turn: int, asked: set[int], facts: NDArray[np.
     return question
 
 
-@kernel
+@inner_kernel
 def answer(ports: Ports, plan: Plan, question: LinkQuestion, course: NDArray[np.complex128]) -> None:
     """Lay a line along `course`, which is empty for no. It links all the trees that it touches."""
     first, second, used = question.first, question.second, plan.tally[0]
@@ -201,7 +206,7 @@ def answer(ports: Ports, plan: Plan, question: LinkQuestion, course: NDArray[np.
             plan.line[port, 0], plan.line[port, 1] = used, used + len(course)
 
 
-@kernel
+@inner_kernel
 def finish_plan(ports: Ports, plan: Plan, lines: Lines) -> None:
     """Fill blank `lines` with what the pixel network is told. Pixels not planned hear of known ones alone."""
     hints, permits, planned = lines
@@ -231,7 +236,7 @@ def finish_plan(ports: Ports, plan: Plan, lines: Lines) -> None:
             permits[pixel] = 1 << WATER | bridged << DEVELOPED
 
 
-@kernel
+@inner_kernel
 def box_around(ports: Ports, first: complex, second: complex, margin: float) -> tuple[int, int, int, int]:
     """Top, bottom, left and right."""
     height, width = ports.ground.shape

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from lulc_explorer.models.neighborhood.kernels import inner_kernel, kernel
+from lulc_explorer.core.window import Flags
+from lulc_explorer.models.neighborhood.kernels import allocating_kernel, inner_kernel, kernel
 from lulc_explorer.models.neighborhood.layout import GIVEN, OPEN, Layout
 from lulc_explorer.models.neighborhood.lines.known import EIGHT, follow_known
 from lulc_explorer.models.neighborhood.stencil import DEVELOPED, PLAIN, REACH, WATER
@@ -23,6 +24,7 @@ PORT_FACTS, SETTING = 10, 9
 WIDEST = (12, 90)
 SMALLEST_HOLE = 40
 ARM, LONGEST_RUN, HEADINGS, FLANK = 20, 40, 96, 4
+COMPASS = np.exp(2j * np.pi * np.arange(HEADINGS) / HEADINGS)
 NEIGHBOURS, BEST_FITS, NEAREST = 96, 4, 4
 
 
@@ -64,14 +66,16 @@ def find_ports(layout: Layout, longest: int, appeal: NDArray[np.float32] | None 
     known = [(fixed == DEVELOPED) | told, fixed == WATER]
     crossable = (ground == OPEN) | known[ROAD] | known[RIVER]
     parts, setting = np.zeros(ground.shape, np.int32), np.zeros((2, SETTING), np.float32)
+    lands = np.stack([ground == DEVELOPED, ground == WATER])
     rims, sizes = np.zeros((2, *ground.shape), bool), np.zeros((2, *ground.shape), np.uint8)
     if np.count_nonzero(crossable) >= SMALLEST_HOLE:  # a smaller gap has no port, and there may be thousands
         labels, _ = ndimage.label(crossable[inner], EIGHT)
         parts[inner] = _dilated(labels * (np.bincount(labels.ravel()) >= SMALLEST_HOLE)[labels])
-        for each, kind in enumerate((DEVELOPED, WATER)):
-            rims[each], sizes[each] = (ground == kind) & (parts > 0), _patch_sizes(ground == kind)
+        for each, land in enumerate(lands):
+            rims[each], sizes[each] = land & (parts > 0), _patch_sizes(land)
             setting[each] = _setting(layout, rims[each], sizes[each], parts, each)
-    owner, sort, spot, heading, inward, width, stretch, facts = _survey(ground, rims, sizes)
+    owner, sort, vectors, width, stretch, facts = _survey(ground, lands, rims, sizes, np.count_nonzero(rims))
+    spot, heading, inward = vectors.T.copy()
     part = parts[spot.imag.astype(int), spot.real.astype(int)]
     return Ports(
         ground,
@@ -99,7 +103,7 @@ def at(raster: NDArray, point: complex) -> int:
 
 @inner_kernel
 def unit(vector: complex) -> complex:
-    return vector * (1 / np.sqrt(vector.real**2 + vector.imag**2 + 1e-12))
+    return vector * (1 / np.sqrt(dot(vector, vector) + 1e-12))
 
 
 @inner_kernel
@@ -170,7 +174,7 @@ def _brokenness(ground: NDArray[np.uint8], sizes: NDArray[np.uint8], sort: int) 
     return np.log(ends / verge) + 3, np.log(scraps / verge) + 3.5, size / verge - 4
 
 
-@kernel
+@allocating_kernel
 def _flood(land: NDArray, marks: NDArray, mark: int, queue: list[tuple], steps: int) -> None:
     """Extend `queue`, whose entries are (y, x, steps taken), over `land`, the nearest pixels first."""
     for y, x, _ in queue:
@@ -187,15 +191,15 @@ def _flood(land: NDArray, marks: NDArray, mark: int, queue: list[tuple], steps: 
 
 
 @kernel
-def _survey(ground: NDArray[np.uint8], rims: NDArray[np.bool_], sizes: NDArray[np.uint8]) -> tuple:
-    """The rasters and columns of `Ports` from `owner` and `sort` to `facts`."""
-    most = rims.sum()
+def _survey(
+    ground: NDArray[np.uint8], lands: Flags, rims: Flags, sizes: NDArray[np.uint8], most: int
+) -> tuple:
+    """The rasters and columns of `Ports` from `owner` and `sort` to `facts`, for at `most` so many ports."""
     owner, marks = np.full(rims.shape, -1, np.int32), np.zeros(ground.shape, np.int32)
     sorts, stretches, widths = np.empty(most, np.int64), np.empty(most, np.int64), np.empty(most)
-    vectors, facts = np.empty((3, most), np.complex128), np.empty((most, PORT_FACTS), np.float32)
+    vectors, facts = np.empty((most, 3), np.complex128), np.empty((most, PORT_FACTS), np.float32)
     count, mark = 0, 0
     for sort in range(2):
-        land = ground == sort + 1
         for y in range(ground.shape[0]):
             for x in range(ground.shape[1]):
                 if not rims[sort, y, x] or owner[sort, y, x] >= 0:
@@ -212,22 +216,19 @@ def _survey(ground: NDArray[np.uint8], rims: NDArray[np.bool_], sizes: NDArray[n
                     for v, u, _ in own:
                         owner[sort, v, u] = count
                     mark += 1
-                    _flood(land, marks, mark, arm, ARM)
+                    _flood(lands[sort], marks, mark, arm, ARM)
                     v, u, _ = own[len(own) // 2]
-                    widths[count] = _describe(
-                        ground, sort, complex(u, v), arm, vectors[:, count], facts[count]
-                    )
+                    widths[count] = _describe(ground, sort, complex(u, v), arm, vectors[count], facts[count])
                     facts[count, -2], facts[count, -1] = (
                         np.log(sizes[sort, v, u]) / 2,
                         np.log(len(stretch)) / 2,
                     )
                     sorts[count], stretches[count] = sort, first
                     count += 1
-    spot, heading, inward = vectors[0, :count].copy(), vectors[1, :count].copy(), vectors[2, :count].copy()
-    return owner, sorts[:count], spot, heading, inward, widths[:count], stretches[:count], facts[:count]
+    return owner, sorts[:count], vectors[:count], widths[:count], stretches[:count], facts[:count]
 
 
-@kernel
+@allocating_kernel
 def _describe(
     ground: NDArray[np.uint8], sort: int, spot: complex, arm: list[tuple], vectors: NDArray, facts: NDArray
 ) -> float:
@@ -250,15 +251,15 @@ def _describe(
     near = unit(middle - (sums[1] + sums[2]) / (counts[1] + counts[2])) if counts[1] else inward
     far = unit(middle - sums[3] / counts[3]) if counts[3] else near
 
-    headings = np.exp(2j * np.pi * np.arange(HEADINGS) / HEADINGS)
-    runs = np.empty(HEADINGS)
-    for index, heading in enumerate(headings):
-        runs[index] = run_behind(ground, spot, heading, sort) + 0.1 * (dot(heading, near) - 1)
+    runs, best, straight = np.empty(HEADINGS), 0, 0j
+    for index in range(HEADINGS):
+        runs[index] = run_behind(ground, spot, COMPASS[index], sort) + 0.1 * (dot(COMPASS[index], near) - 1)
+        best = index if runs[index] > runs[best] else best
     # A wide road fits a fan of headings equally well, and runs along the middle of the fan.
-    fan = (runs.argmax() + np.arange(-6, 7)) % HEADINGS
-    straight = unit((headings[fan] * np.exp(15 * runs[fan])).sum())
-    run = max(runs.max(), 0)
-    heading = unit(near + (run / 0.25) ** 3 * straight) if sort == ROAD else unit(near + 0.3 * inward)
+    for index in range(best - 6, best + 7):
+        straight += COMPASS[index % HEADINGS] * np.exp(15 * runs[index % HEADINGS])
+    straight, run = unit(straight), max(runs[best], 0)
+    heading = unit(near + (run / 0.25) ** 3.0 * straight) if sort == ROAD else unit(near + 0.3 * inward)
     width = max(min(counts[0], (counts[1] + counts[2]) / min(max(arm[-1][2], 1), 10)), 1)
 
     vectors[0], vectors[1], vectors[2] = spot, heading, inward
@@ -328,7 +329,9 @@ def _choose(
                 )
         count, near = 0, 0
         for index, other in enumerate(others[port]):
-            rank = (misfit < misfit[index]).sum()
+            rank = 0
+            for rival in misfit:
+                rank += rival < misfit[index]
             if misfit[index] < 1e8 and (rank < BEST_FITS or near < NEAREST) and count < shape[1]:
                 partners[port, count], misfits[port, count] = other, misfit[index]
                 ranks[port, count] = min(rank, 2 * BEST_FITS)
