@@ -9,6 +9,7 @@ Each run hides a fifth of the map, or of one of its squares, and leaves `fill` t
 import argparse
 import time
 import warnings
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -38,12 +39,13 @@ def score(cover, before, pattern, seed):
     hidden = pattern(cover.shape, np.random.default_rng(seed)) & (cover.values != nodata)
     filled = lx.fill(cover.where(~hidden, nodata), before=before, seed=seed)
     seconds, found = time.process_time() - started, filled["status"].values == 1
-    gaps, hectares = hidden & found, Grid.from_array(cover).cell_hectares().item()
+    gaps = hidden & found
+    hectares = np.broadcast_to(Grid.from_array(cover).cell_hectares(), cover.shape)[gaps]
     legend, table = legend_of(cover), lx.summarize(filled, "all")
     truth = cover.values[gaps]
-    true = {entry.name + " (ha)": hectares * (truth == entry.code).sum() for entry in legend.classes}
+    true = {entry.name + " (ha)": hectares[truth == entry.code].sum() for entry in legend.classes}
     developed = table.loc["developed_ha"]
-    true[developed["label"]] = hectares * np.isin(truth, legend.groups["developed"]).sum()
+    true[developed["label"]] = hectares[np.isin(truth, legend.groups["developed"])].sum()
     table["true"] = table["label"].map(true)
     held = table["true"].between(table["low"] - 1e-6, table["high"] + 1e-6)
     return {
@@ -89,12 +91,11 @@ def main():
     if options.side:
         squares = random_squares(np.random.default_rng(0), cover.shape, options.side, 10_000)
         places = [at for at in squares if (cover[at] != cover.rio.nodata).mean() > 0.5][: options.runs]
-    table = pd.DataFrame(
-        score(cover[place], None if before is None else before[place], pattern, seed)
-        for pattern in (clouds, stripes)
-        for seed, place in enumerate(places)
-    )
-    print(table.round(4).to_string(), table.groupby("gaps").mean().round(4).to_string(), sep="\n\n")
+    rows = []
+    for (seed, place), pattern in product(enumerate(places), (clouds, stripes)):
+        rows.append(score(cover[place], None if before is None else before[place], pattern, seed))
+        print(pd.DataFrame(rows[-1:]).round(4).to_string(index=False, header=len(rows) == 1), flush=True)
+    print(pd.DataFrame(rows).groupby("gaps").mean().round(4).to_string())
     return None
 
 

@@ -41,7 +41,7 @@ def progress_bar() -> Iterator[Progress]:
     def log() -> None:
         pause = FIRST_LINE
         while not ended.wait(pause):
-            for task in [task for task in bar.tasks if not task.finished][-1:]:
+            for task in bar.tasks[-1:]:
                 err.print(progress_line(task), soft_wrap=True)
             pause = min(1.5 * pause, LONGEST_SILENCE)
 
@@ -60,6 +60,8 @@ def progress_line(task: Task) -> str:
     if not task.total:
         return f"{task.description}: {_duration(elapsed)} so far"
     line = f"{task.description}: {task.completed:,.0f} of {task.total:,.0f} in {_duration(elapsed)}"
+    if task.finished:
+        return line
     if task.time_remaining is not None:
         return f"{line}, about {_duration(task.time_remaining)} left"
     if task.completed:
