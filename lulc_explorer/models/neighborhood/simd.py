@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-_FLOAT, _INDEX = ir.FloatType(), ir.IntType(64)
+from lulc_explorer.models.simd import FLOAT, INDEX, are_contiguous_floats, broadcast
 
 
 @intrinsic(prefer_literal=True)
@@ -40,7 +40,7 @@ def active_dot(_typing: Any, inputs: Any, weights: Any, width: Any) -> Any:
 def _typed(result: Any, arrays: tuple, sizes: tuple, write: Callable[..., Any]) -> Any:
     if not all(isinstance(size, types.IntegerLiteral) for size in sizes):
         return None
-    if not all(array.dtype == types.float32 and array.layout == "C" for array in arrays):
+    if not are_contiguous_floats(*arrays):
         return None
 
     def generate(context: Any, builder: ir.IRBuilder, _signature: Any, arguments: Any) -> Any:
@@ -52,8 +52,8 @@ def _typed(result: Any, arrays: tuple, sizes: tuple, write: Callable[..., Any]) 
 
 
 def _add_layer(builder: ir.IRBuilder, out: Any, inputs: Any, weights: Any, height: int, width: int) -> None:
-    row = ir.VectorType(_FLOAT, width)
-    total = _load(builder, out, _INDEX(0), row)
+    row = ir.VectorType(FLOAT, width)
+    total = _load(builder, out, INDEX(0), row)
     for first in range(0, height, 128):  # the end of each loop is a missed guess, so they are few
         positive = _positive_bits(builder, inputs, first, min(128, height - first))
         mask = positive.type
@@ -62,9 +62,9 @@ def _add_layer(builder: ir.IRBuilder, out: Any, inputs: Any, weights: Any, heigh
 
         builder.position_at_end(loop)
         bits, so_far = builder.phi(mask), builder.phi(row)
-        index = builder.add(builder.trunc(builder.cttz(bits, ir.IntType(1)(1)), _INDEX), _INDEX(first))
-        factor = _broadcast(builder, builder.load(builder.gep(inputs, [index])), row)
-        term = _load(builder, weights, builder.mul(index, _INDEX(width)), row)
+        index = builder.add(builder.trunc(builder.cttz(bits, ir.IntType(1)(1)), INDEX), INDEX(first))
+        factor = broadcast(builder, builder.load(builder.gep(inputs, [index])), row)
+        term = _load(builder, weights, builder.mul(index, INDEX(width)), row)
         summed = builder.fadd(so_far, builder.fmul(term, factor, flags=["contract"]), flags=["contract"])
         rest = builder.and_(bits, builder.sub(bits, mask(1)))
         builder.cbranch(builder.icmp_unsigned("!=", rest, mask(0)), loop, after)
@@ -83,18 +83,18 @@ def _add_layer(builder: ir.IRBuilder, out: Any, inputs: Any, weights: Any, heigh
 
 
 def _set_sum(builder: ir.IRBuilder, out: Any, first: Any, second: Any, width: int) -> None:
-    terms = (_load(builder, each, _INDEX(0), ir.VectorType(_FLOAT, width)) for each in (first, second))
+    terms = (_load(builder, each, INDEX(0), ir.VectorType(FLOAT, width)) for each in (first, second))
     _store(builder, builder.fadd(*terms), out)
 
 
 def _active_dot(builder: ir.IRBuilder, inputs: Any, weights: Any, width: int) -> Any:
-    row = ir.VectorType(_FLOAT, width)
-    values, factors = (_load(builder, each, _INDEX(0), row) for each in (inputs, weights))
+    row = ir.VectorType(FLOAT, width)
+    values, factors = (_load(builder, each, INDEX(0), row) for each in (inputs, weights))
     active = builder.select(builder.fcmp_ordered(">", values, row(None)), values, row(None))
-    name, kind = f"llvm.vector.reduce.fadd.v{width}f32", ir.FunctionType(_FLOAT, [_FLOAT, row])
+    name, kind = f"llvm.vector.reduce.fadd.v{width}f32", ir.FunctionType(FLOAT, [FLOAT, row])
     terms = builder.fmul(active, factors, flags=["fast"])
     return builder.call(
-        cgutils.get_or_insert_function(builder.module, kind, name), [_FLOAT(0), terms], fastmath=["fast"]
+        cgutils.get_or_insert_function(builder.module, kind, name), [FLOAT(0), terms], fastmath=["fast"]
     )
 
 
@@ -107,11 +107,6 @@ def _load(builder: ir.IRBuilder, array: Any, start: Any, vector: ir.VectorType) 
 
 
 def _positive_bits(builder: ir.IRBuilder, array: Any, start: int, count: int) -> Any:
-    vector = ir.VectorType(_FLOAT, count)
-    flags = builder.fcmp_ordered(">", _load(builder, array, _INDEX(start), vector), vector(None))
+    vector = ir.VectorType(FLOAT, count)
+    flags = builder.fcmp_ordered(">", _load(builder, array, INDEX(start), vector), vector(None))
     return builder.zext(builder.bitcast(flags, ir.IntType(count)), ir.IntType(64 if count <= 64 else 128))
-
-
-def _broadcast(builder: ir.IRBuilder, value: Any, vector: ir.VectorType) -> Any:
-    first = builder.insert_element(vector(ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.count)(None))

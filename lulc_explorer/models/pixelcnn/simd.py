@@ -10,11 +10,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from lulc_explorer.models.simd import FLOAT, INDEX, are_contiguous_floats, broadcast
+
 ROWS = 4
 # Vectors, and their lanes: as many as leave all the sums in registers, and then fewer for the last columns.
 _WIDE = binding.get_host_cpu_features().get("avx512f")
 _STRIPS = ((3, 16), (2, 16), (1, 4), (1, 1)) if _WIDE else ((2, 8), (1, 4), (1, 1))
-_FLOAT, _INDEX = ir.FloatType(), ir.IntType(64)
 
 
 @intrinsic
@@ -23,7 +24,7 @@ def add_product(_typing: Any, out: Any, inputs: Any, weights: Any) -> Any:
 
     The arrays are contiguous float32, and nothing checks their lengths.
     """
-    if not all(array.dtype == types.float32 and array.layout == "C" for array in (out, inputs, weights)):
+    if not are_contiguous_floats(out, inputs, weights):
         return None
     return types.void(out, inputs, weights), _generate
 
@@ -39,20 +40,20 @@ def _generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: An
         offset = builder.add(builder.mul(row, length), column)
         return builder.bitcast(builder.gep(array.data, [offset]), kind.as_pointer())
 
-    start = _INDEX(0)
+    start = INDEX(0)
     for count, lanes in _STRIPS:
-        vector, span = ir.VectorType(_FLOAT, lanes), _INDEX(count * lanes)
+        vector, span = ir.VectorType(FLOAT, lanes), INDEX(count * lanes)
         stop = builder.sub(width, builder.urem(builder.sub(width, start), span))
         with cgutils.for_range_slice(builder, start, stop, span) as (first, _):
-            columns = [builder.add(first, _INDEX(part * lanes)) for part in range(count)]
-            places = [address(out, _INDEX(row), width, at, vector) for row in range(ROWS) for at in columns]
+            columns = [builder.add(first, INDEX(part * lanes)) for part in range(count)]
+            places = [address(out, INDEX(row), width, at, vector) for row in range(ROWS) for at in columns]
             sums = [cgutils.alloca_once_value(builder, builder.load(place, align=4)) for place in places]
             with cgutils.for_range(builder, depth) as loop:
                 strip = [
                     builder.load(address(weights, loop.index, width, at, vector), align=4) for at in columns
                 ]
                 for row in range(ROWS):
-                    factor = builder.load(address(inputs, _INDEX(row), depth, loop.index, _FLOAT))
+                    factor = builder.load(address(inputs, INDEX(row), depth, loop.index, FLOAT))
                     factors = broadcast(builder, factor, vector)
                     for part, total in zip(strip, sums[row * count :], strict=False):
                         term = builder.fmul(part, factors, flags=["contract"])
@@ -61,8 +62,3 @@ def _generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: An
                 builder.store(builder.load(total), place, align=4)
         start = stop
     return context.get_dummy_value()
-
-
-def broadcast(builder: ir.IRBuilder, value: Any, vector: ir.VectorType) -> Any:
-    first = builder.insert_element(vector(ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.count)(None))
