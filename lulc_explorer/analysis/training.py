@@ -59,7 +59,8 @@ def train(
     output
         The safetensors file to write. A killed run goes on from the checkpoint kept beside it.
     preset
-        For ``neighborhood``, ``tune`` (the default) adapts the shipped weights and ``full`` starts afresh.
+        For ``neighborhood``, ``tune`` (the default) adapts the shipped weights and ``full`` starts afresh,
+        as does ``long``, whose larger batches suit a GPU.
         For ``pixelcnn``, ``small``, ``general`` or ``paper``.
     start
         Weights to start from.

@@ -22,7 +22,7 @@ def train(
     model: Annotated[str, Option(metavar="NAME", help="neighborhood or pixelcnn.")] = "neighborhood",
     preset: Annotated[
         str | None,
-        Option(metavar="NAME", help="neighborhood: tune or full. pixelcnn: small, general or paper."),
+        Option(metavar="NAME", help="neighborhood: tune, full or long. pixelcnn: small, general or paper."),
     ] = None,
     start: Annotated[Path | None, Option(metavar="WEIGHTS", help="Weights to start from.")] = None,
     steps: Annotated[

@@ -98,7 +98,7 @@ def test_an_edited_constant_fails_the_checksum(tmp_path):
         ("pixelcnn", {"legend": 7}, "legend cannot be read"),
         ("pixelcnn", {"pixel_size": 0}, "pixel_size"),
         ("pixelcnn", {"dilations": [1, 2, -4, 8, 1]}, "dilations must be"),
-        ("pixelcnn", {"core": 41}, "core must be"),
+        ("pixelcnn", {"core": 113}, "core must be"),
         ("pixelcnn", {"classes": 19}, "hold the legend"),
     ],
 )

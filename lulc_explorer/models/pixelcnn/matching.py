@@ -35,27 +35,45 @@ class Match:
         own = self.table[self.table != UNKNOWN]
         return len(own) - len(np.unique(own))
 
-    def diagnostics(self, config: PixelCNNConfig) -> dict[str, str]:
-        if not self.foreign:
-            return {}
+    def diagnostics(
+        self, config: PixelCNNConfig, classes: NDArray[np.uint8], allowed: Flags
+    ) -> dict[str, str]:
+        """The match, and a warning that names any class whose hectares the network cannot speak for."""
+        own = self.table[: len(self.legend)]
+        said = {"nlcd_match": self._reasons(config.legend.codes[own])} if self.foreign else {}
+        counts = _counts(classes, self.legend)
+        if (unmet := allowed & (own == UNKNOWN) & (counts > 0)).any():
+            said["warning"] = (
+                f"These pixelcnn weights never met {self._names(unmet)} in training and draw none of it, "
+                "so use the neighborhood model for its hectares."
+            )
+        elif self.merged:
+            order = np.argsort(-counts, kind="stable")
+            rare = np.ones(len(own), bool)
+            rare[order[np.unique(own[order], return_index=True)[1]]] = False
+            said["warning"] = (
+                f"pixelcnn tells {len(own) - self.merged} classes apart and there are {len(own)} here, so it "
+                f"drew {self._names(rare)} together with others, and gave each pixel whichever of them is "
+                "observed nearest. Their hectares may be too few, or none."
+            )
+        return said
+
+    def _reasons(self, stand_ins: NDArray[np.int64]) -> str:
         named, parts = self.legend.nearest_nlcd, []
-        for code, own in zip(
-            self.legend.codes.tolist(), config.legend.codes[self.table[: len(self.legend)]], strict=True
-        ):
+        for code, own in zip(self.legend.codes.tolist(), stand_ins, strict=True):
             grouped = any(
                 code in self.legend.groups.get(name, ()) and own in group
                 for name, group in NLCD.groups.items()
             )
             reason = "legend" if named.get(code) == own else "group" if grouped else "texture"
             parts.append(f"{code} as {own} by {reason}")
-        said = {"nlcd_match": ", ".join(parts)}
-        if self.merged:
-            said["warning"] = (
-                f"pixelcnn tells {len(self.legend) - self.merged} classes apart and there are "
-                f"{len(self.legend)} here, so the rarest were drawn together with others, "
-                "and then given whichever of those classes is observed nearest."
-            )
-        return said
+        return ", ".join(parts)
+
+    def _names(self, chosen: Flags) -> str:
+        codes = self.legend.codes[chosen].tolist()
+        if len(codes) == 1:
+            return f"class {codes[0]} ({self.legend[codes[0]].name})"
+        return f"classes {', '.join(map(str, codes))}"
 
     def inverse(self, classes: NDArray[np.uint8], fill: Flags, allowed: Flags) -> NDArray[np.uint8]:
         """The map's class for each of the network's. If any is shared, it has a column per pixel to fill."""

@@ -28,7 +28,7 @@ from lulc_explorer.models.weights import Weights
 
 # A GPU takes seconds to start, and then as long over a few members as over a thousand.
 GPU_MEMBERS, GPU_PIXELS = 64, 500_000
-SHIPPED_WEIGHTS = Path(__file__).with_name("small.safetensors")
+SHIPPED_WEIGHTS = Path(__file__).with_name("weights.safetensors")
 
 
 class PixelCNN:
@@ -37,8 +37,8 @@ class PixelCNN:
     Parameters
     ----------
     weights
-        A file written by ``lulc train --model pixelcnn``. The default is the ``small`` preset, trained on
-        NLCD at 90 m.
+        A file written by ``lulc train --model pixelcnn``. The default is the ``general`` preset, which
+        serves any legend and pixel size.
     """
 
     name = "pixelcnn"
@@ -66,7 +66,8 @@ class PixelCNN:
         self.check(problem.legend, problem.pixel_size)
         config, visible, fill = self.config, problem.fair_sample, problem.fill
         match = match_classes(config, self._seen, problem.legend, visible, problem.allowed)
-        theirs, said = match.inverse(problem.classes, fill, problem.allowed), match.diagnostics(config)
+        theirs = match.inverse(problem.classes, fill, problem.allowed)
+        said = match.diagnostics(config, problem.classes, problem.allowed)
         allowed = np.flatnonzero(theirs[:, 0] != UNKNOWN)
         conditions, over = config.conditions(problem.pixel_size, foreign=match.foreign), Event()
 
@@ -81,11 +82,12 @@ class PixelCNN:
                 try:
                     for batch in batches(problem.members, first=together, largest=most):
                         parts = [batch[first : first + together] for first in range(0, len(batch), together)]
-                        drawn = np.concatenate(list(pool.map(filler.complete, parts)))
+                        members = np.concatenate(list(pool.map(filler.complete, parts)))
                         if cancel.is_set():
                             return
-                        members = np.repeat(problem.classes[None], len(batch), axis=0)
-                        members[:, fill] = np.take_along_axis(theirs, drawn[:, fill], axis=0)
+                        for member in members:  # in place, since a batch of a large mask can take gigabytes
+                            drawn = np.take_along_axis(theirs, member[fill][None], axis=0)[0]
+                            member[:], member[fill] = problem.classes, drawn
                         yield Batch(members, said)
                 except (KeyboardInterrupt, GeneratorExit):
                     over.set()  # or it would wait for the members under way

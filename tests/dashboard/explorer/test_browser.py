@@ -121,8 +121,6 @@ def test_draw_watch_cancel_and_export(serve, page, drag, add_model):
 def test_three_models_fill_their_rows_and_histograms(serve, page, drag, nlcd_coded):
     page.goto(serve(lambda: App(nlcd_coded[120:246, 150:276], models="pixelcnn", samples=19)))
     drag("Box", (0.46, 0.46), (0.54, 0.54))
-    click(page, "Use 85.5 m pixels")
-    expect(page.get_by_text("· 85.5 m pixels")).to_be_visible()
     for model in ("neighborhood", "sccar"):
         page.get_by_label(model, exact=True).check()
     for model in ("neighborhood", "pixelcnn", "sccar"):

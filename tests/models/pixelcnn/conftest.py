@@ -1,3 +1,4 @@
+from pathlib import Path
 from threading import Event
 
 import numpy as np
@@ -14,6 +15,12 @@ from lulc_explorer.models.pixelcnn.network import PixelConstrainedCNN
 @pytest.fixture(scope="session")
 def model():
     return PixelCNN()
+
+
+@pytest.fixture(scope="session")
+def small():
+    """Weights that know NLCD at 90 m alone, as those that users train by default."""
+    return PixelCNN(Path(__file__).parents[2] / "stored" / "samples" / "pixelcnn-1.safetensors")
 
 
 @pytest.fixture(scope="session")
@@ -42,13 +49,15 @@ def general(random_network, tmp_path_factory):
 def complete(model):
     """Members as class codes, with 0 for unknown, from a map of codes and a mask."""
 
-    def run(codes, fill, *, members=4, legend=NLCD, allow=None, seed=0, temperature=1.0, cancel=None):
+    def run(
+        codes, fill, *, members=4, legend=NLCD, allow=None, seed=0, temperature=1.0, cancel=None, by=model
+    ):
         classes = np.where(fill, np.uint8(UNKNOWN), legend.index(codes))
         allowed = np.isin(legend.codes, legend.codes if allow is None else allow)
         problem = Problem(classes, fill, legend, allowed, 90.0, members)
         table = np.zeros(UNKNOWN + 1, np.uint8)
         table[: len(legend)] = legend.codes
-        found = model.sample(problem, seed, temperature, cancel or Event())
+        found = by.sample(problem, seed, temperature, cancel or Event())
         return np.array([table[member] for batch in found for member in batch.members])
 
     return run

@@ -44,7 +44,7 @@ def alike(ours, theirs):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("name", ["model", "general"])
+@pytest.mark.parametrize("name", ["small", "general"])
 @pytest.mark.parametrize(("shape", "hole"), [((30, 44), np.s_[3:9, 8:17]), ((41, 70), np.s_[:3, 5:60])])
 def test_torch_gives_the_compiled_members(request, device, name, shape, hole):
     model, case = request.getfixturevalue(name), problem(shape, hole, 10)

@@ -69,6 +69,26 @@ def test_general_weights_take_nlcd_with_unmet_classes_as_foreign(general):
     assert tundra.diagnostics["nlcd_match"] == "41 as 41 by legend, 51 as 51 by legend"
 
 
+def test_the_shipped_weights_can_draw_a_class_that_is_rare_and_that_they_never_met(model):
+    classes = stripes(40)
+    classes[12:14, 14:26] = 1  # 1.6% of the visible land
+    found = batch(model, classes, NLCD.only([41, 51]), pixel_size=30.0)
+    assert (found.members[:, FILL] == 1).any() and "warning" not in found.diagnostics
+
+
+def test_a_class_that_cannot_be_drawn_is_named(small):
+    legend, classes = NLCD.only([41, 51]), stripes(40)
+    assert "warning" not in batch(small, classes, legend).diagnostics
+    classes[0, 0] = 1
+    assert "class 51 (Dwarf Scrub)" in batch(small, classes, legend).diagnostics["warning"]
+    assert "warning" not in batch(small, classes, legend, np.array([True, False])).diagnostics
+
+
+def test_the_rarest_classes_are_named_where_they_have_to_share(general):
+    found = batch(general, 2 + stripes(*[2] * 20), legend_of(*[None] * 22))
+    assert "drew classes 1, 2 together" in found.diagnostics["warning"]
+
+
 def test_probabilities_of_a_foreign_map_sum_to_one(general):
     tiles = np.array(list(np.ndindex(3, 3)), np.uint8)[:, None]
     assert np.exp(general.log_prob(tiles, legend_of(41, 41, None), 10.0)).sum() == pytest.approx(1, abs=1e-4)

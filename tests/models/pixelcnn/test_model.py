@@ -1,5 +1,6 @@
 import itertools
 from dataclasses import replace
+from functools import partial
 from threading import Event
 
 import numpy as np
@@ -52,7 +53,7 @@ def test_the_hole_is_filled_and_all_else_is_clamped(complete, height, width, hol
 
 
 def test_a_member_depends_on_its_seed_and_index_alone(complete):
-    codes, fill = scene(50, 40, np.s_[10:40, 10:30])
+    codes, fill = scene(130, 40, np.s_[20:110, 15:25])  # two windows
     many = complete(codes, fill, members=10, temperature=1.3)
     assert len(np.unique(many, axis=0)) == 10
     for count in (1, 6):
@@ -125,7 +126,8 @@ def test_the_auxiliary_network_runs_once_for_each_flip_of_a_tile(complete, model
     assert len(calls) == 4
 
 
-def test_classes_absent_from_training_are_never_guessed_at(complete):
+def test_classes_absent_from_training_are_never_guessed_at(complete, small):
+    complete = partial(complete, by=small)
     codes, fill = scene()
     assert not np.isin(complete(codes, fill, temperature=100.0), [51, 72, 73, 74]).any()
     with pytest.raises(ModelError, match="none of the classes allowed"):
@@ -140,14 +142,24 @@ def test_classes_absent_from_training_are_never_guessed_at(complete):
         complete(codes, fill)
 
 
-@pytest.mark.parametrize("change", [{"tile": 30}, {"core": 10}, {"grounded": 0.0}])
-def test_the_stored_config_shapes_the_members(model, tmp_path, change):
-    replace(model.config, **change).weights(model.network).write(tmp_path / "changed")
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"tile": 30},
+        {"core": 10},
+        {"grounded": 0.0},
+        {"temperature": 0.8},
+        {"temperature_spread": 0.2},
+        {"class_spread": 0.2},
+    ],
+)
+def test_the_stored_config_shapes_the_members(small, tmp_path, change):
+    replace(small.config, **change).weights(small.network).write(tmp_path / "changed")
     codes, fill = scene(50, 50, np.s_[:20, 10:30])
     problem = Problem(np.where(fill, UNKNOWN, NLCD.index(codes)), fill, NLCD, np.ones(20, bool), 90.0, 4)
     usual, changed = (
         next(each.sample(problem, 0, 1.2, Event())).members
-        for each in (model, PixelCNN(tmp_path / "changed"))
+        for each in (small, PixelCNN(tmp_path / "changed"))
     )
     assert (usual != changed).any()
     assert UNKNOWN not in changed
