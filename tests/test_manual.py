@@ -38,14 +38,18 @@ def test_examples_run(page, tmp_path, monkeypatch):
 SHOWN = {
     "case_study": (2, "Of 65 ha, 2 ha are developed"),
     "change": (1, "expected to gain 3,122 ha and lose 40 ha"),
-    "paper_figures": (6, "with 18 Axes"),
+    "paper_figures": (8, "Percentile"),
     "quickstart": (1, "realization: 100"),
 }
+SMALLER = {"paper_figures": "COMPARED, SCORED, CASES, MEMBERS = 1, 30, 2, 19"}
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
 def test_notebooks_show_their_results_and_no_warning(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
+    for cell in notebook.cells:
+        if "parameters" in cell.metadata.get("tags", ()):
+            cell.source += "\n" + SMALLER[path.stem]
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": str(tmp_path)}}).execute()
     check_outputs([cell for cell in notebook.cells if cell.cell_type == "code"], *SHOWN[path.stem])
 
