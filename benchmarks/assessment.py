@@ -36,7 +36,7 @@ from scipy import ndimage
 import lulc_explorer as lx
 from lulc_explorer.analysis.assessment.sites import RING
 from lulc_explorer.ensemble import rank_range, rank_share
-from lulc_explorer.store import Grid, find_maps, legend_of, open_area, read_outlines
+from lulc_explorer.store import Grid, find_maps, legend_of, open_area, read_covariate, read_outlines
 
 SIZES = {"1 to 10 ha": 1, "10 to 100 ha": 10, "100 to 1,000 ha": 100}
 PLACEBO_COUNTS, PLANTED_COUNTS, GROUPS = (20, 20, 11), (14, 10, 3), 6
@@ -268,8 +268,6 @@ def roads(place, rng):
 
 
 def steep(place, rng):
-    from lulc_explorer.store import read_covariate
-
     heights = read_covariate("elevation", place.file("elevation"), place.grid).values
     slope = np.nan_to_num(np.hypot(*np.gradient(heights)))
     land = (slope > 0) & ~np.isin(
@@ -280,6 +278,8 @@ def steep(place, rng):
     ring = np.isin(place.cover, place.legend.groups["developed"]), 0.02, 1
     shapes = outlines(place.cover, sizes(place.count(20), 20, 300, rng), rng, ring=ring, inside=inside)
     for kind, layers in {"with elevation": {}, "without": {"elevation": None}}.items():
+        if layers and place.arguments.quick:
+            continue
         result = place.assess(shapes, **place.arguments.options, **layers)
         yield from ({"kind": kind, **found} for _, found in nil_cases(result))
 
@@ -334,7 +334,9 @@ def timed(place, rng):
     sites = read_outlines(place.file("sites"))
     with tempfile.TemporaryDirectory() as folder:
         start, output = time.process_time(), place.arguments.save or folder
-        result = place.assess(sites, output=Path(output, "assessment"), **place.arguments.options)
+        result = place.assess(
+            sites, output=Path(output, "assessment"), totals=True, **place.arguments.options
+        )
         found = {"sites": len(sites), "CPU seconds": time.process_time() - start}
     print(result)
     if place.arguments.cluster:
@@ -378,7 +380,7 @@ def main():
     parser.add_argument("--samples", type=int, default=100, help="for the checks after the first three")
     parser.add_argument("--placebos", type=int, default=19, help="likewise")
     parser.add_argument(
-        "--quick", action="store_true", help=f"over 100 ha, {QUICK}; no whole outlines in roads"
+        "--quick", action="store_true", help=f"over 100 ha, {QUICK}; and no second kind in roads and steep"
     )
     parser.add_argument("--scale", type=float, default=1, help="times the usual number of outlines")
     parser.add_argument("--save", type=Path, help="a folder for each check's cases, as CSV")

@@ -6,8 +6,12 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import ndimage
 
 from lulc_explorer.core.window import Flags, Window
+
+# A cut-out is a gap of at most this width and at least this length, in pixels, that takes this share of one.
+_CUT_WIDTH, _CUT_LENGTH, _CUT_PERCENT = 4, 6, 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +67,24 @@ class Area:
         mask = np.zeros(shape, bool)
         mask[*self.pixels.T] = True
         return mask
+
+    def verges(self) -> Flags:
+        """Per pixel, whether it lies along a cut-out: a long, narrow gap, as for a road or a river.
+
+        Such a pixel has the class of what runs there. Were it drawn again, the road would be moved from the
+        gap, where it hardly counts, into the outline.
+        """
+        box = self.window.padded(_CUT_WIDTH + 1)
+        pixels, covered = self.within(box).pixels, np.zeros(box.shape, np.uint8)
+        covered[*pixels.T] = (100 * self.shares).round()
+        lacking = ndimage.grey_closing(covered, _CUT_WIDTH + 1) - covered
+        labels, _ = ndimage.label(lacking >= _CUT_PERCENT, np.ones((3, 3)))
+        lengths = [max(Window(*found).shape) for found in ndimage.find_objects(labels)]
+        cut = (np.array([0, *lengths]) >= _CUT_LENGTH)[labels]
+        if lacking[cut].sum() > 100 * self.shares.sum() / 2:  # the outline is itself strips or scraps
+            return np.zeros(len(self), bool)
+        # One more pixel takes in a road that is mapped beside its gap, and shows where a wide one ends.
+        return ndimage.binary_dilation(cut)[*pixels.T]
 
     def hectares(self, cell_hectares: ArrayLike) -> NDArray[np.float64]:
         """Per pixel, the hectares that it covers, given the grid's own `Grid.cell_hectares`."""

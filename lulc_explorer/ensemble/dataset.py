@@ -98,6 +98,8 @@ class Recorder:
             "mask_pixels": len(known),
             "compared_pixels": int(known.sum()),
         }
+        if scene.keep and scene.verges is not None and scene.verges.any():
+            self.attrs["verge_pixels"] = int(scene.verges.sum())
         if scene.crossing_lines:
             self.attrs["known_lines"] = ", ".join(scene.crossing_lines)
 

@@ -87,16 +87,18 @@ def read_scene(
         classes = classes.including(int(code) for code in named if isinstance(code, Integral))
     land = read_land(cover, classes, layers)
     classes = land.legend
+    area, outline = area_of(hole), outline_of(hole)
     scene = Scene(
         land,
-        area_of(hole),
+        area,
         keep=classes.select(kept_classes),
         forbid=classes.select(forbidden),
         keep_area=np.any([flags(area) for area in kept_areas], 0) if kept_areas else None,
         paint=_paint(painted, classes, flags, hole.values) if painted else None,
         hide=None if hide is None else flags(hide),
         unconditional=bool(unconditional),
-        outline=outline_of(hole),
+        outline=outline,
+        verges=area.verges() if kept_classes and outline is not None else None,
     )
     check_covariates([scene])
     scene = _without_unseen(scene) if unconditional and guessed else scene

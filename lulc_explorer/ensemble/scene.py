@@ -39,6 +39,8 @@ class Scene:
         Codes that are never drawn. Observed pixels of `keep` also stay under the mask.
     keep_area
         Where observed pixels stay, whatever their class.
+    verges
+        Per pixel of the area, whether it lies along a cut-out. Those stay whenever any class is kept.
     paint
         Class indices that are fixed under the mask, and `UNKNOWN` elsewhere.
     hide
@@ -64,6 +66,7 @@ class Scene:
     lines: Mapping[str, Flags] = field(default_factory=dict)
     outline: shapely.Geometry | None = None
     prior: RegionalPrior | None = None
+    verges: Flags | None = None
 
     @cached_property
     def mask(self) -> Flags:
@@ -85,6 +88,8 @@ class Scene:
         kept = self.land.legend.among(self.keep)[self.observed]
         if self.keep_area is not None:
             kept |= self.keep_area[*self.area.pixels.T]
+        if self.keep and self.verges is not None:
+            kept |= self.verges
         given = np.where(kept, self.observed, np.uint8(UNKNOWN))
         if self.paint is None:
             return given
@@ -147,6 +152,7 @@ class Scene:
             paint=None,
             outline=None,
             prior=None,
+            verges=None,
             hide=self.mask[part] if self.hide is None else self.mask[part] | self.hide[part],
             lines={group: line[part] for group, line in self.lines.items()},
         )

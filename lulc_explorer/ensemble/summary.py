@@ -127,6 +127,10 @@ def caveats(ensemble: xr.Dataset, *, remedies: bool = True) -> list[str]:
         notes.append(
             f"A 90% interval needs {MEMBERS_FOR_90} members or more, so this shows the range of {members}."
         )
+    if verges := attrs.get("verge_pixels"):
+        notes.append(
+            f"The {verges:,} pixels along narrow gaps in the outline, such as roads, stay as observed."
+        )
     if not attrs["compared_pixels"]:
         notes.append("The map is nodata everywhere under the mask, so there is no truth to compare with.")
     elif missing := attrs["mask_pixels"] - attrs["compared_pixels"]:

@@ -216,6 +216,7 @@ class _Trials:
             keep_area=None if self.fixed is None else self.fixed[window],
             hide=~near.ordinary[window] | neighbours,
             lines={group: line[window] for group, line in near.lines.items()},
+            verges=self.site.verges[usable],
             prior=prior and prior.within(window),
         )
         return scene, self.site.hectares[usable]

@@ -244,6 +244,7 @@ class Assessment:
             "too few placebos, so the interval may be too narrow": estimate.correction == TOO_FEW,
             wording.unchecked(checked, len(estimate.placebo_values)): is_unchecked,
             f"{wording.UNLIKE} {', '.join(unlike)}": len(unlike) and self.study.reader.layers,
+            wording.CUT_OUT: site.verges.any() and not self.study.rules.keep,
             "outline repaired": self.study.attributes.index[at] in self.study.repaired,
             self.parcels[at].warning.strip(" ."): self.parcels[at].warning,
         }

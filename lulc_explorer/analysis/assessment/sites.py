@@ -160,6 +160,8 @@ class Site:
         The pixels with data that it touches, and how much of each it covers.
     outline
         The part of its shape that lies on those pixels.
+    verges
+        Which of them lie along a cut-out.
     ring
         The ordinary land around it.
     neighbours
@@ -170,6 +172,7 @@ class Site:
     area: Area
     hectares: NDArray[np.float64]
     outline: shapely.Geometry
+    verges: Flags
     ring: Area
     neighbours: Area
 
@@ -195,7 +198,8 @@ def locate(shape: shapely.Geometry, reader: MapReader, seed: int) -> Site:
     if not box.size or not (area := open_area(shape, reader.grid)):
         raise MaskError("It lies off the map.")
     near = reader.around(box, CONTEXT)
-    area = area.only(near.land.known[*area.within(near.window).pixels.T])
+    known = near.land.known[*area.within(near.window).pixels.T]
+    area, verges = area.only(known), area.verges()[known]
     if not area:
         raise MaskError(
             f"The map{' or the earlier map' * (BEFORE in reader.layers.names)} has no data there."
@@ -218,6 +222,7 @@ def locate(shape: shapely.Geometry, reader: MapReader, seed: int) -> Site:
         area,
         hectares_on(area, reader.grid),
         shape if mapped else shapely.multipolygons(polygons_in(shape & _footprint(area, reader.grid))),
+        verges,
         Area.from_raster(ring, near.window.corner),
         Area.from_raster(neighbours, near.window.corner),
     )

@@ -34,6 +34,7 @@ TWO_DATES = (
     "Building or clearing that moved next door is not subtracted, and a site that was protected after the "
     "first date is counted for the whole period."
 )
+CUT_OUT = "it has narrow gaps and no class is kept, so a road that is cut out will pass for an effect"
 UNMAPPED = "is off the map or has no data and is left out"
 
 _SKEWED = 0.08  # of the members' central 90%, between their mean and their median
@@ -131,7 +132,8 @@ def notes(total: Any, group: str, settings: dict[str, Any], *, built: bool) -> l
     lines = [
         f"Of {ha('area_ha')} ha, {ha('observed_ha')} ha are {group} on {settings['map']}, where "
         f"{ha('expected_ha')} ha were expected. The estimate leaves {ha('kept_ha')} ha of kept land as it is "
-        f"(by default water and wetland{', and earlier development' * ('earlier_map' in settings)})."
+        f"(by default water, wetland and the verges of roads or rivers that are cut out"
+        f"{', and earlier development' * ('earlier_map' in settings)})."
     ]
     if pd.notna(total.get("matching_difference_ha")) and total["correction"] != NOT_NEEDED:
         lines.append(matching(total))
