@@ -79,6 +79,7 @@ def evaluate(
     seed: int = 0,
     legend: Legend | StrPath | None = None,
     classes: Selection | None = None,
+    keep: Selection = (),
     elevation: MapSource | None = None,
     before: MapSource | None = None,
     covariates: Mapping[Any, MapSource] | None = None,
@@ -114,6 +115,8 @@ def evaluate(
     classes
         The habitat whose `metrics` are checked inside each hole, or ``"none"``. By default it is forest,
         where the legend says what that is.
+    keep
+        Classes that stay, as in `inpaint`. No hole is more than half kept.
     elevation, before, covariates, categorical, lines
         As in `inpaint`. They serve every map that they cover. Holes go only where all covariates have data.
     device
@@ -140,7 +143,7 @@ def evaluate(
         lines=lines,
         legend=legend,
     )
-    chosen = _choose_cases(covers, layers, protocol=protocol, hectares=hectares, count=cases, seed=seed)
+    chosen = _choose_cases(covers, layers, keep, protocol=protocol, hectares=hectares, count=cases, seed=seed)
     inpainter = load_model(model, device=device)
     check_informed(inpainter, layers)
     context = inpainter.context + (PRACTICE_REACH if "auto" in tried else 0)
@@ -183,6 +186,8 @@ def evaluate(
     for cover in covers:
         if habitats[id(cover)]:
             settings["habitat"] = legend_of(cover).title("forest" if classes is None else classes)
+    if kept := sorted({code for case in chosen for code in case.keep}):
+        settings["kept_classes"] = ", ".join(map(str, kept))
     if layers.names:
         settings["covariates"] = ", ".join(layers.names)
     if crossed:
@@ -214,18 +219,20 @@ class _Case:
     square: Window
     hole: Flags
     alone: bool
+    keep: tuple[int, ...]
 
     def scene(self, context: int, layers: LayerSet) -> Scene:
         """A tile stands alone, as in the paper. A site has all the context that it would have in use."""
         window = self.square.padded(0 if self.alone else max(context, MARGIN), self.cover.shape)
         area = Area.from_raster(self.hole, self.square.relative_to(window).corner)
         cover = as_landcover(self.cover[window])
-        return with_lines(Scene(read_land(cover, legend_of(cover), layers), area), cover, layers)
+        return with_lines(Scene(read_land(cover, legend_of(cover), layers), area, self.keep), cover, layers)
 
 
 def _choose_cases(
     covers: list[xr.DataArray],
     layers: LayerSet,
+    keep: Selection,
     *,
     protocol: str,
     hectares: float | None,
@@ -242,7 +249,7 @@ def _choose_cases(
         raise SettingError("Tiles have a fixed size, so a size in hectares needs the protocol 'sites'.")
     radii = [None if protocol == "tiles" else _radius(cover, hectares) for cover in covers]
     searches = [
-        _search(cover, layers, radius, count, derive_seed(seed, index))
+        _search(cover, layers, keep, radius, count, derive_seed(seed, index))
         for index, (cover, radius) in enumerate(zip(covers, radii, strict=True))
     ]
     cases = list(islice(filter(None, chain.from_iterable(zip_longest(*searches))), count))
@@ -278,7 +285,7 @@ def _radius(cover: xr.DataArray, hectares: float | None) -> float:
 
 
 def _search(
-    cover: xr.DataArray, layers: LayerSet, radius: float | None, count: int, seed: int
+    cover: xr.DataArray, layers: LayerSet, keep: Selection, radius: float | None, count: int, seed: int
 ) -> Iterator[_Case]:
     """Usable squares of a lattice, in random order. Only those tried are read, so the map may be huge."""
     rng = np.random.default_rng(seed)
@@ -291,7 +298,7 @@ def _search(
         "use smaller sites",
     )
     water, nodata = legend_of(cover).groups.get("water", ()), cover.attrs["_FillValue"]
-    found = 0
+    kept, found = legend_of(cover).select(keep), 0
     for square in random_squares(rng, cover.shape, side, _TRIES_PER_CASE * count):
         truth = cover.variable[square].values
         if (truth == nodata).any() or np.isin(truth, water).mean() > 0.5:
@@ -299,15 +306,16 @@ def _search(
         covariates = layers.read(cover[square]) if layers.names else ()
         if all(np.isnan(layer.values).mean() <= _MOST_MISSING for layer in covariates):
             hole = tile_hole(found) if radius is None else park_hole(rng, radius)
-            found += 1
-            yield _Case(cover, square, hole, alone=radius is None)
+            if np.isin(truth[hole], kept).mean() <= 0.5:
+                found += 1
+                yield _Case(cover, square, hole, alone=radius is None, keep=kept)
 
 
 def _score(
     scene: Scene, drawn: NDArray[np.uint8], habitat: tuple[int, ...]
 ) -> tuple[dict[str, float], NDArray]:
     """A hole's scores, and its part of `Evaluation.votes`."""
-    truth, legend = scene.observed, scene.land.legend
+    truth, legend = scene.observed[scene.fill[scene.mask]], scene.land.legend
     maps = scene.complete(np.vstack([truth, drawn]))
     statistics, hole = measure(maps, legend), scene.mask[scene.window]
     if legend.groups.get("developed"):

@@ -47,7 +47,13 @@ class CheckState(param.Parameterized):
         super().__init__()
         self.page, self.map, self.run = run.page, run.map, run
         temperature = run.param.temperature, run.param.automatic_temperature
-        watch(self._forget_calibration, *temperature, self.param.protocol, self.param.holes)
+        watch(
+            self._forget_calibration,
+            *temperature,
+            run.param.keep_water,
+            self.param.protocol,
+            self.param.holes,
+        )
         watch(self._forget_sites, run.area.param.hectares)
         watch(self._forget, self.map.param.cover, self.map.param.resampling, self.param.checked_model)
 
@@ -67,6 +73,7 @@ class CheckState(param.Parameterized):
             temperatures=[run.given_temperature],
             seed=run.seed or 0,
             device=run.device,
+            keep=run.water * run.keep_water,
         )
         self._check("evaluation", check, "Filling practice holes")
 

@@ -114,3 +114,12 @@ def test_the_report_is_offline_and_names_stay_text(simulated, chains, tmp_path):
 def test_bad_requests_are_named(simulated, chains, options, error, message):
     with pytest.raises(error, match=message):
         lx.evaluate(simulated, model=chains(), **options)
+
+
+def test_kept_classes_are_not_drawn_or_scored():
+    cover, options = lx.open_sample("raleigh"), {"cases": 2, "samples": 19, "temperatures": 1.0}
+    kept = lx.evaluate(cover, keep="developed", **options)
+    assert kept.settings["kept_classes"] == "1"
+    assert kept.cases["developed_share_mean"].tolist() == pytest.approx(
+        kept.cases["developed_share_truth"].tolist()
+    )
