@@ -102,8 +102,9 @@ def _shares(counts: NDArray) -> NDArray:
 
 
 def _entropy(shares: NDArray) -> NDArray:
-    # Sorted, so that maps with the same shares tie exactly, whichever classes hold them.
-    return entr(np.sort(shares)).sum(1)
+    # Sorted, so that maps with the same shares tie exactly, whichever classes hold them. Added one by
+    # one, so that it does not matter how many absent classes come first.
+    return entr(np.sort(shares[:, shares.any(0)])).cumsum(1)[:, -1:].sum(1)
 
 
 @numba.njit(nogil=True, cache=True)

@@ -21,6 +21,7 @@ from lulc_explorer.store import Grid, cf, with_outline
 FORMAT_VERSION = 1
 
 _SPARSE = 30  # a grid this many times its mask is quicker to measure at the mask's pixels alone
+_CACHED_PIXELS = 2**18  # members are written so many pixels at a time, which a core's cache holds
 
 
 class Recorder:
@@ -193,8 +194,10 @@ class _Members:
         """The maps of all the members `drawn` so far: a Dask array if they are wide."""
         if self.is_wide:
             return self._lazy(drawn)
-        for member in range(self._count, len(drawn)):
-            self._held[member] = self._rows(drawn[member], 0, len(self.common))
+        step = max(_CACHED_PIXELS // self.common.size, 1)
+        for start in range(self._count, len(drawn), step):
+            part = drawn[start : start + step]
+            self._held[start : start + len(part)] = self._rows(part, 0, len(self.common))
         self._count = len(drawn)
         return self._held[: len(drawn)]
 
@@ -205,16 +208,16 @@ class _Members:
         rows = cf.CHUNK_SIDE
         chunks = dask.array.core.normalize_chunks((1, rows, -1), shape)
         tasks = {
-            (name, member, band, 0): (partial(self._rows, values, band * rows, (band + 1) * rows),)
+            (name, member, band, 0): (partial(self._rows, values[None], band * rows, (band + 1) * rows),)
             for member, values in enumerate(drawn)
             for band in range(len(chunks[1]))
         }
         return dask.array.Array(tasks, name, chunks, self.common.dtype)
 
     def _rows(self, drawn: NDArray[np.uint8], top: int, bottom: int) -> NDArray:
-        land, width = self.common[None, top:bottom].copy(), self.common.shape[1]
+        land, width = np.repeat(self.common[None, top:bottom], len(drawn), 0), self.common.shape[1]
         inside = slice(*self.pixels.searchsorted([top * width, bottom * width]))
-        land.put(self.pixels[inside] - top * width, self.codes[drawn[inside]])
+        land.reshape(len(land), -1)[:, self.pixels[inside] - top * width] = self.codes.take(drawn[:, inside])
         return land
 
 

@@ -39,8 +39,8 @@ if TYPE_CHECKING:
     from lulc_explorer.models.neighborhood.gpu import WarpSampler
     from lulc_explorer.models.neighborhood.parts import Parts
 
-# A batch is a few hundredths of a second of work for one core.
-BATCH_PIXELS, BATCH_BYTES = 4_000, 2**23
+# A batch is a few hundredths of a second of work for one core, and the last ones a few thousandths.
+BATCH_PIXELS, LAST_BATCH_PIXELS, BATCH_BYTES = 8_000, 1_000, 2**23
 GPU_BATCH, GPU_BATCH_BYTES, GPU_STREAMS = 512, 2**27, 8
 # What decides whether a GPU gains: a core's time for a pixel, and how many times that a warp takes.
 CPU_SECONDS, GPU_SLOWNESS, GPU_START_SECONDS = 3e-6, 16, 5
@@ -131,7 +131,7 @@ class Neighborhood:
         studio, layout = self.studio(hole, self.config), hole.layout
         pixels, cores = len(layout.position), numba.config.NUMBA_NUM_THREADS
 
-        def run(draw: Callable[..., tuple], size: int, threads: int) -> Iterator[Batch]:
+        def run(draw: Callable[..., tuple], size: int, least: int, threads: int) -> Iterator[Batch]:
             def complete(batch: range, stop: Flags) -> Batch:
                 variation = vary(self.config, layout, studio.anchor, batch, seed, float(temperature))
                 lines = draw_lines(hole.ports, self.planner, hole.planned, variation.seeds)
@@ -140,17 +140,17 @@ class Neighborhood:
                 members.reshape(len(batch), -1)[:, layout.source] = drawn
                 return Batch(members, gains=hole.gains)
 
-            return _in_order(complete, batches(problem.members, first=size, largest=size), threads, cancel)
+            return _in_order(complete, _tapering(problem.members, size, least, threads), threads, cancel)
 
         def on_cpu() -> Iterator[Batch]:
             size = min(BATCH_PIXELS // pixels, BATCH_BYTES // problem.fill.size)
-            return run(partial(drawing.draw, studio), max(size, 1), cores)
+            return run(partial(drawing.draw, studio), size, LAST_BATCH_PIXELS // pixels, cores)
 
         def on_gpu(gpu: "WarpSampler") -> Iterator[Batch]:
             size = min(
                 GPU_BATCH, GPU_BATCH_BYTES // (25 * pixels + 2 * layout.canvas.size + problem.fill.size)
             )
-            return run(gpu.drawer(studio), max(size, 1), GPU_STREAMS)
+            return run(gpu.drawer(studio), size, size, GPU_STREAMS)
 
         cpu_seconds = problem.members * pixels * CPU_SECONDS * (3 if len(hole.advice.chances) else 1) / cores
         worthwhile = cpu_seconds > GPU_START_SECONDS and problem.members >= GPU_SLOWNESS * cores
@@ -169,6 +169,15 @@ class Neighborhood:
 
         with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
             return np.array(list(pool.map(of, tiles)))
+
+
+def _tapering(members: int, size: int, least: int, threads: int) -> Iterator[range]:
+    """Batches of `size` members that shrink to `least` towards the end, so that the threads end together."""
+    start = 0
+    while left := members - start:
+        count = max(min(max(left // (2 * threads), least), size, left), 1)
+        yield range(start, start + count)
+        start += count
 
 
 def _in_order(
