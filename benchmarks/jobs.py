@@ -175,7 +175,7 @@ def assess(scale):
 
 
 def what_if(scale):
-    side = round(50 * scale**0.5)
+    side = round(32 * scale**0.5)
     cover = write_map("map.tif", raleigh(side + 256))
     site, pond = (write_squares(cover, each, [(128, 128)]) for each in (side, side // 4))
     python = partial(lx.what_if, cover, site, paint={11: pond}, seed=0)

@@ -5,18 +5,20 @@ from collections import defaultdict
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+import geopandas as gpd
 import grimp
 import pytest
+import shapely
 
 import lulc_explorer as lx
 
 
 def loaded_by(statement):
-    script = f"import sys; {statement}; print(*sys.modules)"
+    script = f"import sys; {statement}; print(*sys.modules, file=sys.stderr)"
     return set(
         subprocess.run(
             [sys.executable, "-c", script], check=True, capture_output=True, text=True
-        ).stdout.split()
+        ).stderr.split()
     )
 
 
@@ -37,6 +39,28 @@ def test_the_package_runs_as_a_command():
 
 def test_the_package_and_its_command_line_load_nothing_heavy():
     assert not loaded_by("import lulc_explorer.cli") & {"numpy", "torch", "pymc", "panel", "xarray"}
+
+
+@pytest.mark.parametrize(
+    ("command", "needless"),
+    [
+        ("inpaint map.tif --mask site.gpkg -o out.nc", {"matplotlib"}),
+        ("fill map.tif --mask site.gpkg -o out.tif", {"matplotlib", "distributed"}),
+        ("assess map.tif --sites site.gpkg -o out --placebos 0", set()),
+        ("evaluate map.tif --cases 2 --temperature 1", set()),
+    ],
+)
+def test_a_small_job_imports_only_what_it_uses(command, needless, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cover = lx.open_sample()[100:220, 100:220]
+    lx.save_geotiff(cover, "map.tif")
+    site = shapely.box(*cover[55:60, 55:60].rio.bounds())
+    gpd.GeoSeries([site], crs=cover.rio.crs).to_file("site.gpkg")
+    arguments = [*command.split(), "--samples", "19", "--developed", "1"]
+    modules = loaded_by(f"from lulc_explorer.cli import app; app({arguments}, standalone_mode=False)")
+    assert "lulc_explorer.models.neighborhood" in modules
+    slow = {"torch", "pymc", "panel", "holoviews", "pyagrum", "scipy.stats", "scipy.interpolate"}
+    assert not modules & (slow | needless)
 
 
 def test_models_and_training_load_no_gdal_or_panel():

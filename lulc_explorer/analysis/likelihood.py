@@ -9,7 +9,6 @@ import pandas as pd
 import rasterio.transform
 import xarray as xr
 from numpy.typing import NDArray
-from scipy.interpolate import RBFInterpolator
 from scipy.spatial import KDTree
 
 from lulc_explorer.core.files import StrPath
@@ -136,6 +135,8 @@ def _interpolate(centres: NDArray, values: NDArray, spacing: int, grid: Grid) ->
     cell = spacing // _CELLS_PER_TILE
     rows, columns = ((np.arange(math.ceil(size / cell)) + 0.5) * cell for size in grid.shape)
     points = np.stack(np.meshgrid(rows, columns, indexing="ij"), -1)
+    from scipy.interpolate import RBFInterpolator  # slow to import
+
     near = KDTree(centres).query(points, p=np.inf)[0] <= spacing
     surface = np.full(near.shape, np.nan, np.float32)
     # The linear kernel needs no length scale, and overshoots least beside a lake or a town.

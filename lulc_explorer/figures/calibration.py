@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
-from scipy.stats import binom
+from scipy.special import bdtr
 
 _BLUE, _GREY = "#2b6a99", "#56636e"
 _OTHERS = ("#56b4e9", "#009e73", "#e69f00", "#d55e00", "#cc79a7", "#999999")
@@ -19,7 +19,8 @@ def rank_histograms(counts: Mapping[str, NDArray]) -> Figure:
     for position, (label, bars) in enumerate(counts.items(), 1):
         axes = figure.add_subplot(rows, 3 if len(counts) > 4 else 2, position, sharey=axes)
         cases, width = round(bars.sum()), 1 / len(bars)
-        axes.axhspan(*binom.interval(0.95, cases, width), color="#e3e8ec", zorder=0)
+        chance = bdtr(np.arange(cases + 1), cases, width).searchsorted([0.025, 0.975])
+        axes.axhspan(*chance, color="#e3e8ec", zorder=0)
         axes.bar((np.arange(len(bars)) + 0.5) * width, bars, 0.88 * width, color=_BLUE)
         axes.axhline(cases * width, color=_GREY, linestyle="--", linewidth=1)
         axes.set(title=label, xlim=(0, 1), xticks=(0, 0.5, 1))
