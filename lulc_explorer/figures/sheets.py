@@ -1,6 +1,7 @@
 """Sheets of completions beside the observed map, as pictures for notebooks and reports."""
 
 import io
+import textwrap
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -64,9 +65,9 @@ def completion_sheet(ensembles: xr.Dataset | Mapping[str, xr.Dataset], *, member
     classes = (present[code] for code in sorted(present))
     class_key(figure, classes, loc="upper left", bbox_to_anchor=(0, 0), ncols=members - 1 or 1, fontsize=9)
     if warnings:
-        figure.text(
-            0, 1 + 0.3 / figure.get_figheight(), "\n".join(warnings), color="#8d2418", wrap=True, **small
-        )
+        # Matplotlib's own wrapping leaves a tall blank above a cropped figure.
+        text = "\n".join(textwrap.fill(each, 21 * (members + 1)) for each in warnings)
+        figure.text(0, 1 + 0.3 / figure.get_figheight(), text, color="#8d2418", **small)
     return _picture(figure, crop=True)
 
 
