@@ -7,6 +7,7 @@ step, so an activation here is their filters end to end.
 
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -16,13 +17,17 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from lulc_explorer.legend import UNKNOWN
+from lulc_explorer.models.compiling import cached
 from lulc_explorer.models.pixelcnn.network import Autoregressive, GatedBlock, PixelConstrainedCNN
 from lulc_explorer.models.pixelcnn.simd import ROWS as GROUP
 from lulc_explorer.models.pixelcnn.simd import add_product
 
 # Not all of fastmath, since a forbidden class has a logit of minus infinity. The kernels allocate nothing,
 # and without numba's runtime the threads do not queue to count references to the weights.
-compiled = njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "nsz"}, _nrt=False)
+compiled = cached(
+    njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "nsz"}, _nrt=False),
+    Path(__file__).parent,
+)
 
 
 class OpenTiles(NamedTuple):
