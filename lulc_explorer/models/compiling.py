@@ -45,6 +45,9 @@ class InnerCompiler(Compiler):
 
 
 class _LinkedOnly(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._final_module.data_layout
+
     def _optimize_final_module(self) -> None:
         self._finalized = True
         self._shared_module = self._get_module_for_linking().clone()
