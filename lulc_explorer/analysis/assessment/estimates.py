@@ -23,6 +23,9 @@ NO_INTERVAL = "no interval"
 ENOUGH = 19
 """How many placebos a correction needs."""
 
+CHECKED_HECTARES = 1000
+"""The largest sites on which the intervals have been measured."""
+
 CALIPER = 0.15
 """How far ring shares may differ, as angles: 0% matches up to 2%, and 20% from 10% to 33%."""
 
@@ -71,6 +74,16 @@ class Estimate:
     def correct(self, excesses: NDArray, correction: str) -> None:
         self.correction, self.margin = correction, margin(excesses)
         self.ends = widened(self.values, self.limits, self.margin)
+
+    def take_in_matching(self) -> None:
+        """Beyond the checked sizes and without a placebo, matching is the only check of the model."""
+        if (
+            self.correction == TOO_FEW
+            and not len(self.placebo_values)
+            and self.drawn_hectares > CHECKED_HECTARES
+        ):
+            low, high = self.ends[:, 0, 0]
+            self.ends[:, 0, 0] = np.fmin(low, self.matched_hectares), np.fmax(high, self.matched_hectares)
 
     @cached_property
     def excesses(self) -> NDArray:

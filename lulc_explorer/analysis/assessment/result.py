@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from lulc_explorer.analysis.assessment import wording
 from lulc_explorer.analysis.assessment.estimates import (
+    CHECKED_HECTARES,
     NO_INTERVAL,
     POOLED,
     TOO_FEW,
@@ -230,9 +231,7 @@ class Assessment:
         grid, shape = self.study.reader.grid, self.study.shapes[at]
         pixels = shape.area / abs(grid.transform.determinant)
         missing = 1 - site.hectares.sum() / pixels / grid[grid.window(shape.bounds)].cell_hectares().mean()
-        checked = min(
-            wording.CHECKED_HECTARES, _CHECKED_PIXELS * site.hectares.sum() / site.area.shares.sum()
-        )
+        checked = min(CHECKED_HECTARES, _CHECKED_PIXELS * site.hectares.sum() / site.area.shares.sum())
         is_unchecked = estimate.correction in (TOO_FEW, POOLED) and site.hectares.sum() > checked
         balance = _balance(estimate)
         unlike = balance["trait"][balance["placebo_imbalance"].abs() > wording.IMBALANCE]
@@ -241,7 +240,8 @@ class Assessment:
             f"{missing:.0%} {wording.UNMAPPED}": missing > 0.005,
             "all kept, so nothing to estimate": not estimate.drawn_hectares,
             "too few completions for an interval": estimate.correction == NO_INTERVAL,
-            "too few placebos, so the interval may be too narrow": estimate.correction == TOO_FEW,
+            "too few placebos, so the interval may be too narrow": estimate.correction == TOO_FEW
+            and not is_unchecked,
             wording.unchecked(checked, len(estimate.placebo_values)): is_unchecked,
             f"{wording.UNLIKE} {', '.join(unlike)}": len(unlike) and self.study.reader.layers,
             wording.CUT_OUT: site.verges.any() and not self.study.rules.keep,

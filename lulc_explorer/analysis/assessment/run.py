@@ -107,6 +107,8 @@ class AssessmentRun:
         if not estimates:
             raise MaskError(f"No site can be assessed. {self.study.names[0]}: {self.parcels[0].problem}")
         pool([estimates[key] for key in sorted(estimates)])  # so that ties do not follow the file's order
+        for estimate in estimates.values():
+            estimate.take_in_matching()
 
     def assess_totals(self) -> list[Total]:
         totals = []

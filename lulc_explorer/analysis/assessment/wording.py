@@ -14,9 +14,6 @@ from lulc_explorer.analysis.assessment.estimates import (
 )
 from lulc_explorer.ensemble import MEMBERS_FOR_90
 
-CHECKED_HECTARES = 1000
-"""The largest sites on which the intervals have been measured."""
-
 IMBALANCE = 0.5
 """A site is unlike its placebos beyond this many standard deviations of a trait."""
 
@@ -52,7 +49,7 @@ def assumptions(covariates: list[str], *, terrain: bool, two_dates: bool) -> str
     unfit = "is remote, or" if terrain else "is steep, or"
     return (
         f"The method sees only {seen}. A site that was protected because it {unfit} is unfit for use in any "
-        "way that these do not show, will look more effective than it was. Placebos cannot reveal that. "
+        "other way, will look more effective than it was. Placebos cannot reveal that. "
         + (TWO_DATES if two_dates else ONE_DATE)
     )
 
@@ -175,9 +172,17 @@ def matching(row: Any) -> str:
         f"so it finds {_amount(difference, places) if round(difference, places) else 'no difference'}"
     )
     if pd.notna(row["difference_low_ha"]):
-        inside = row["difference_low_ha"] <= difference <= row["difference_high_ha"]
-        text += f". That lies {'inside' if inside else 'outside'} the interval"
-    return f"{text}, and {row['well_matched']:.0%} of the land has a close match."
+        low, high = row["difference_low_ha"], row["difference_high_ha"]
+        if (
+            difference in (low, high)
+            and not row["uncorrected_low_ha"] <= difference <= row["uncorrected_high_ha"]
+        ):
+            text += (
+                ". The estimates differ and no placebo can judge, so the interval was widened to hold both"
+            )
+        else:
+            text += f". That lies {'inside' if low <= difference <= high else 'outside'} the interval"
+    return f"{text}. Of the land, {row['well_matched']:.0%} has a close match."
 
 
 def caveats(sites: pd.DataFrame, *, warned: int) -> list[str]:

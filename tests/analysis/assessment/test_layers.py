@@ -103,6 +103,23 @@ def test_terrain_explains_a_hill_that_looks_protected(hills, box):
     assert abs(slope["placebo_imbalance"]) < 0.5 * slope["nearby_imbalance"]
 
 
+def test_matching_checks_a_park_that_is_too_large_for_a_placebo(hills, box, model):
+    """This model ignores the terrain, so it builds on the hills."""
+    (land, heights), model.informed = hills, True
+    park = box(60, 60, 110)
+    result = lx.run_assessment(
+        land,
+        [park],
+        elevation=heights.where(~lx.open_mask(park, like=land), heights.max()),
+        model=model,
+        samples=19,
+        placebos=0,
+    )
+    row = result.sites.iloc[0]
+    assert row["difference_low_ha"] == row["matching_difference_ha"] < row["uncorrected_low_ha"]
+    assert "widened to hold both" in str(result) and "unchecked" in result.sentence
+
+
 def test_layers_that_cannot_serve_are_named(hills, box, model):
     land, heights = hills
     with pytest.raises(LulcError, match="cannot use the elevation"):
