@@ -319,7 +319,8 @@ def routes(place, rng):
             ],
             float,
         )
-        error = drawn["class_area"].sel({"class": list(place.codes)}).sum("class").std().item() / 10
+        areas = [one["class_area"].sel({"class": list(place.codes)}).sum("class") for one in (shown, drawn)]
+        error = np.std(areas) / 10
         yield {
             "parcel": f"{table['name'][number]} #{number}",
             **dict(zip(("area ha", "observed ha"), found[0], strict=False)),

@@ -91,7 +91,10 @@ def sentence(row: Any, group: str, name: str | None) -> str:
         claim = f"{be} {finding} developed than {basis}"
     text = f"{subject} {claim} (90% interval: {span})."
     if two_dates and (trend := row["expected_ha"] - row["before_ha"]) * difference > 0:
-        change = _AVOIDED.get((group, trend > 0), f"the {'gain' if trend > 0 else 'loss'} of {group}")
+        change = _AVOIDED.get(
+            (group.partition(" (")[0].casefold(), trend > 0),
+            f"the {'gain' if trend > 0 else 'loss'} of {group}",
+        )
         text += f" That is the estimate of {change} avoided."
     lean = abs(median - difference) / max(row["uncorrected_high_ha"] - row["uncorrected_low_ha"], 1e-9)
     if lean > _SKEWED and _amount(median, places) != finding:
@@ -169,7 +172,7 @@ def matching(row: Any) -> str:
     difference, places = row["matching_difference_ha"], digits(row)
     text = (
         f"Matching pixels on the same covariates expects {row['matching_expected_ha']:z,.{places}f} ha, "
-        f"so it finds {_amount(difference, places) if round(difference, places) else 'no difference'}"
+        f"and there is {_amount(difference, places) if round(difference, places) else 'no less'} than that"
     )
     if pd.notna(row["difference_low_ha"]):
         low, high = row["difference_low_ha"], row["difference_high_ha"]
