@@ -17,6 +17,7 @@ from rasterio.windows import Window
 
 import lulc_explorer as lx
 from lulc_explorer.dashboard import App
+from lulc_explorer.store import sample_mask
 
 pytestmark = [
     pytest.mark.browser,
@@ -116,6 +117,13 @@ def test_draw_watch_cancel_and_export(serve, page, drag, add_model):
             break
         time.sleep(0.2)
     assert (opened["state"](), opened["map"](), opened["folder"].exists()) == (None, None, False)
+
+
+@pytest.mark.parametrize("name", ["raleigh", "plum_island"])
+def test_pixelcnn_fills_its_row_on_a_sample_with_no_click(serve, page, name):
+    page.goto(serve(lambda: App(lx.open_sample(name), sample_mask(name), models="pixelcnn", samples=5)))
+    status(page, "pixelcnn", "done")
+    expect(page.locator("[data-model=pixelcnn] img")).to_have_count(5)
 
 
 def test_three_models_fill_their_rows_and_histograms(serve, page, drag, nlcd_coded):
