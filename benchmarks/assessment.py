@@ -102,7 +102,7 @@ def outlines(cover, hectares, rng, *, ring=None, inside=None):
                 continue
             rules = ((ring, near & ~within), (inside, within))
             fits = all(rule[1] <= rule[0][window][where].mean() <= rule[2] for rule, where in rules if rule)
-            if fits and np.isin(codes[within], legend.groups["water"]).mean() <= 0.5:
+            if fits and np.isin(codes[within], legend.groups.get("water", ())).mean() <= 0.5:
                 shapes.append(shape)
                 break
     return shapes
@@ -218,7 +218,9 @@ def plant(place, hectares, rng, **options):
     if place.before is None:
         ring, undone = (counted, 0.2, 1), np.where(counted, place.legend.groups["forest"][0], cover)
     else:
-        undone = place.before.values
+        # A river that has moved is no clearing, and an assessment leaves it as it is.
+        wet = np.isin([cover, place.before], place.legend.water_and_wetland).any(0)
+        undone = np.where(wet, cover, place.before)
         ring = counted != np.isin(undone, place.codes), place.arguments.changed, 1
     if not (shapes := outlines(cover, hectares, rng, ring=ring)):
         return
