@@ -1,41 +1,36 @@
-"""Each model's pace on a GPU and on the CPU, through its `sample`. It needs no GDAL.
+"""Each model's pace on a GPU and on the CPU, through its `sample`.
 
-python benchmarks/gpu.py [MODEL ...]
+    python benchmarks/gpu.py NLCD.tif [--model NAME]
+
+The map has 30 m pixels, and is at least 510 across. On a machine without GDAL, give its codes as a .npy file.
 """
 
-import sys
+import argparse
 import time
 from threading import Event
 
 import numba
 import numpy as np
 import torch
-from scipy import ndimage
 
-from lulc_explorer.legend import ALASKA_CODES, NLCD, UNKNOWN
+import lulc_explorer as lx
+from lulc_explorer.core.land import Land
+from lulc_explorer.core.window import Window
+from lulc_explorer.legend import ALASKA_CODES, NLCD
 from lulc_explorer.models import Problem, load_model
 
 LEGEND = NLCD.only(set(NLCD.codes.tolist()) - set(ALASKA_CODES))
-# Members, the hole's height and width, and the land around it. The first holes are half of a tile.
+# Members, and the height and width of a hole in the middle of the map.
 JOBS = {
-    "neighborhood": [
-        (10_000, (20, 40), 0),
-        (10_000, (20, 40), 128),
-        (100, (50, 50), 128),
-        (100, (250, 250), 128),
-    ],
-    "pixelcnn": [(1_000, (20, 40), 0), (100, (50, 50), 20)],
+    "neighborhood": [(10_000, (20, 40)), (100, (50, 50)), (100, (250, 250))],
+    "pixelcnn": [(1_000, (20, 40)), (100, (50, 50))],
 }
 
 
-def made_problem(members, shape, margin):
-    """Patches of eight classes, with a road through the hole."""
-    fill = np.pad(np.ones(shape, bool), margin or ((0, 20), (0, 0)))
-    fields = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(8, *fill.shape)), 1.5, axes=(1, 2))
-    codes = np.array([11, 21, 41, 42, 43, 81, 82, 90])[fields.argmax(0)]
-    codes[:, fill.shape[1] // 2] = 22
-    classes = np.where(fill, np.uint8(UNKNOWN), LEGEND.index(codes))
-    return Problem(classes, fill, LEGEND, np.ones(len(LEGEND), bool), 90.0, members)
+def pose(land, model, members, shape):
+    fill = np.pad(np.ones(shape, bool), model.context)
+    seen = land[Window.at(np.subtract(land.shape, fill.shape) // 2, fill.shape)].erased(fill)
+    return Problem(seen.classes, fill, LEGEND, np.ones(len(LEGEND), bool), land.pixel_size, members)
 
 
 def seconds(model, problem):
@@ -49,16 +44,23 @@ def seconds(model, problem):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("map")
+    parser.add_argument("--model", choices=JOBS)
+    given = parser.parse_args()
+    codes = np.load(given.map) if given.map.endswith(".npy") else lx.open_landcover(given.map).values
+    land = Land(LEGEND.index(codes), LEGEND, 30.0)
     print(f"{torch.cuda.get_device_name()} and {numba.config.NUMBA_NUM_THREADS} cores")
-    for name in sys.argv[1:] or JOBS:
+    for name in [given.model] if given.model else JOBS:
         gpu, cpu = (load_model(name, device=device) for device in ("cuda", "cpu"))
-        seconds(cpu, made_problem(4, (20, 40), 0))
-        print(f"{name} starts the GPU in {seconds(gpu, made_problem(4, (20, 40), 0))[1]:.1f} s")
-        for members, shape, margin in JOBS[name]:
-            problem = made_problem(members, shape, margin)
+        small = pose(land, cpu, 4, (20, 40))
+        seconds(cpu, small)
+        print(f"{name} starts the GPU in {seconds(gpu, small)[1]:.1f} s")
+        for members, shape in JOBS[name]:
+            problem = pose(land, cpu, members, shape)
             first, last = np.median([seconds(gpu, problem) for _ in range(3)], axis=0)
             print(
-                f"{members:>7,} members of {problem.fill.sum():>6,} pixels in {problem.fill.shape}:",
+                f"{members:>7,} members of {problem.fill.sum():>6,} pixels:",
                 f"first after {first:.2f} s and all after {last:.2f} s.",
                 f"The CPU takes {seconds(cpu, problem)[1]:.2f} s",
                 flush=True,

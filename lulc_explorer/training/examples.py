@@ -18,7 +18,7 @@ from lulc_explorer.training.disguises import disguise
 # The share of holes, the range of the square that they are drawn in, and the most land added around it.
 Sizes = tuple[tuple[float, int, int, int], ...]
 SIZES = ((0.4, 30, 60, 0), (0.37, 60, 160, 0), (0.19, 8, 120, 128), (0.04, 200, 380, 32))
-DISGUISED, PLANTED = 0.22, 0.04
+DISGUISED, PLANTED, THIN = 0.22, 0.04, 0.12
 CUT, BOUNDED, KEPT, PAINTED = 0.14, 0.08, 0.06, 0.05
 
 
@@ -39,7 +39,7 @@ def random_problem(
         hole = np.zeros(truth.shape, bool)
         top, left = (max(length - side, 0) // 2 for length in truth.shape)
         frame = hole[top : top + side, left : left + side]
-        frame[:] = random_hole(rng, frame.shape)
+        frame[:] = (_thin_hole if rng.random() < THIN else random_hole)(rng, frame.shape)
         if (chance := rng.random()) < CUT + BOUNDED:
             hole = (_cut if chance < CUT else _bound)(window, hole, rng)
         given = np.zeros_like(hole)
@@ -63,6 +63,16 @@ def random_problem(
             return Problem(
                 seen.classes, fill, legend, allowed, seen.pixel_size, 1, seen.covariates, given
             ), truth
+
+
+def _thin_hole(rng: np.random.Generator, shape: tuple[int, ...]) -> Flags:
+    """A scanner's stripes, or a winding strip such as a greenway."""
+    y, x = np.indices(shape) - np.reshape(shape, (2, 1, 1)) / 2
+    point, width = (x + 1j * y) * np.exp(1j * rng.uniform(0, np.pi)), 1.5 * 12 ** rng.random()
+    if rng.random() < 0.6:
+        return (point.imag + rng.uniform(0, 50)) % (width + rng.uniform(12, 40)) < width
+    course = rng.uniform(0, 0.15) * shape[0] * np.sin(point.real / rng.uniform(8, 40) + rng.uniform(0, 7))
+    return (abs(point.imag - course) < width / 2) & (abs(point.real) < 0.45 * shape[0])
 
 
 def _cut(window: Land, hole: Flags, rng: np.random.Generator) -> Flags:

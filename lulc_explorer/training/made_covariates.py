@@ -36,32 +36,39 @@ def _field(rng: np.random.Generator, shape: tuple[int, ...], scale: float) -> ND
     return field / (field.std() + 1e-9)
 
 
-def _spots(rng: np.random.Generator, shape: tuple[int, ...], share: float) -> Flags:
-    """Patches of several sizes, which come in clusters as change does."""
+def _spots(rng: np.random.Generator, shape: tuple[int, ...], share: float, grain: float) -> Flags:
+    """Patches of several sizes, which come in clusters as change does. `grain` breaks them into specks."""
     field = _field(rng, shape, rng.uniform(1, 8)) + rng.uniform(0, 0.8) * _field(
         rng, shape, rng.uniform(8, 30)
     )
     field += rng.uniform(0.05, 0.35) * _field(rng, shape, rng.uniform(0, 2))
+    if grain:
+        field += grain * _field(rng, shape, rng.uniform(0, 1.5))
     return field > np.quantile(field[::3, ::3], 1 - min(share, 0.6))
 
 
 def _earlier_map(truth: Classes, legend: Legend, rng: np.random.Generator) -> Covariate:
     """The truth with change undone: new building, denser building, and fields or stands that were other."""
     earlier, pace = truth.copy(), 10 ** rng.uniform(-2.3, -0.5)
+    # On coarse pixels, and between some makers' maps, change comes in specks and along edges.
+    grain = 10 ** rng.uniform(-0.4, 0.7) * (rng.random() < 0.45)
+    fringe = grain > 0 and rng.random() < 0.5
     towns = legend.index(legend.groups.get("developed", ()))
     built, known = np.isin(truth, towns), truth != UNKNOWN
     wild = known & ~built & ~legend.among(legend.groups.get("water", ()))[truth]
     if wild.any() and rng.random() < 0.85:
         # Old roads stay, so building is undone mostly where it is broad. The land beside it takes its place.
         broad = ndimage.uniform_filter(built.astype(np.float32), 5) > rng.uniform(0.2, 0.6)
-        new = built & broad & _spots(rng, truth.shape, 2 * pace * rng.lognormal(0, 0.5))
-        donor = np.roll(np.where(wild, truth, UNKNOWN), rng.integers(-12, 13, 2), (0, 1))
+        if grain and rng.random() < 0.7:
+            broad = ndimage.maximum_filter(wild, rng.choice([3, 5]) if fringe else 15)
+        new = built & broad & _spots(rng, truth.shape, 2 * pace * rng.lognormal(0, 0.5), grain)
+        donor = np.roll(np.where(wild, truth, UNKNOWN), rng.integers(-12, 13, 2) * (not fringe), (0, 1))
         nearest = ndimage.distance_transform_cdt(
             donor == UNKNOWN, return_distances=False, return_indices=True
         )
         earlier[new] = donor[*nearest][new]
     if len(towns) > 1 and rng.random() < 0.7:
-        denser = np.isin(earlier, towns[1:]) & _spots(rng, truth.shape, 2 * pace)
+        denser = np.isin(earlier, towns[1:]) & _spots(rng, truth.shape, 2 * pace, grain)
         denser &= rng.random(truth.shape) < rng.uniform(0.2, 0.9)
         denser |= np.isin(earlier, towns[1:]) & (rng.random(truth.shape) < pace * rng.random() ** 2)
         ranks = np.searchsorted(towns, earlier[denser]) - rng.integers(1, 3, np.count_nonzero(denser))
@@ -70,7 +77,8 @@ def _earlier_map(truth: Classes, legend: Legend, rng: np.random.Generator) -> Co
         present = np.unique(truth[wild])
         now, then = rng.choice(present, rng.integers(1, 3)), rng.choice(truth[wild])
         share = np.isin(truth, now).sum() / known.sum()
-        earlier[np.isin(truth, now) & _spots(rng, truth.shape, pace * rng.random() / 4 / share**0.7)] = then
+        changed = np.isin(truth, now) & _spots(rng, truth.shape, pace * rng.random() / 4 / share**0.7, grain)
+        earlier[changed & (ndimage.maximum_filter(truth == then, 3) if fringe else True)] = then
     if rng.random() < 0.2:  # another survey disagrees along edges
         moved = np.roll(earlier, rng.integers(-1, 2, 2), (0, 1))
         earlier = np.where(_field(rng, truth.shape, rng.uniform(0, 2)) > rng.uniform(-0.5, 2), moved, earlier)

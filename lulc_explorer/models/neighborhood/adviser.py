@@ -30,7 +30,7 @@ from lulc_explorer.models.neighborhood.walk import BODY, DRAWN, STEP, TRACING, L
 from lulc_explorer.models.predictors import Floats
 from lulc_explorer.models.prior import Prior
 
-ADVICE_FACTS = 42
+ADVICE_FACTS = 46
 SIGHT = 7
 # The 7 x 7 square, and a third of the ring around it. Each is in one of three rings.
 PROBES = np.r_[:NEAR, np.flatnonzero(np.maximum(abs(DY), abs(DX)) <= SIGHT)[NEAR::3]]
@@ -52,6 +52,8 @@ class Advice(NamedTuple):
     """Like the wide view: the log of each class's visible share over the share that the prior expects."""
     shares: Floats
     sharpness: Floats
+    clumping: Floats
+    """Per class, how far the prior's errors repeat on visible land 2 and 6 pixels on, and then its kind's."""
     skill: float
 
 
@@ -70,7 +72,8 @@ def lay_out_prior(prior: Prior | None, layout: Layout) -> Advice:
     if prior is None:
         nothing = np.zeros(0, np.float32)
         rows, covered = np.zeros(0, np.int32), np.zeros(0, bool)
-        return Advice(nothing.reshape(0, 1), rows, covered, nothing.reshape(0, 1, 1), nothing, nothing, 0.0)
+        table = nothing.reshape(0, 1)
+        return Advice(table, rows, covered, nothing.reshape(0, 1, 1), nothing, nothing, table, 0.0)
     seen = layout.sample
     y, x = np.nonzero(ndimage.maximum_filter(layout.ground == OPEN, 2 * SIGHT + 1) & (layout.ground <= WATER))
     beside = np.ravel_multi_index((y + layout.corner[0], x + layout.corner[1]), seen.shape)
@@ -79,7 +82,11 @@ def lay_out_prior(prior: Prior | None, layout: Layout) -> Advice:
 
     y, x = (2 * each for each in np.nonzero(seen[::2, ::2] != UNKNOWN))
     cells = np.zeros((*(-(-size // landscape.CELL) for size in seen.shape), len(layout.kinds)))
-    np.add.at(cells, (y // landscape.CELL, x // landscape.CELL), prior.chances(y * seen.shape[1] + x))
+    chances = prior.chances(y * seen.shape[1] + x)
+    np.add.at(cells, (y // landscape.CELL, x // landscape.CELL), chances)
+    errors = np.zeros((*seen[::2, ::2].shape, len(layout.kinds)), np.float32)
+    errors[y // 2, x // 2] = np.eye(len(layout.kinds), dtype=np.float32)[seen[y, x]] - chances
+    of_kinds = _clumping(errors @ np.eye(KINDS, dtype=np.float32)[layout.kinds])
     expected = landscape.spread_out(cells).reshape(layout.wide.shape)
     return Advice(
         prior.chances(np.r_[layout.source, beside]),
@@ -88,8 +95,25 @@ def lay_out_prior(prior: Prior | None, layout: Layout) -> Advice:
         np.log((layout.wide**2 + 0.003) / (expected**2 + 0.003)),
         prior.shares.astype(np.float32),
         prior.sharpness.astype(np.float32),
+        np.hstack([_clumping(errors), of_kinds[layout.kinds]]),
         float(prior.skill),
     )
+
+
+def _clumping(errors: Floats) -> Floats:
+    """Per last index, the correlation at lags of 1 and 3. One with few errors takes after the others.
+
+    Change that comes in specks must be started far more often than the same amount in patches.
+    """
+    pairs = [(errors, errors)]
+    pairs += [
+        pair
+        for lag in (1, 3)
+        for pair in ((errors[lag:], errors[:-lag]), (errors[:, lag:], errors[:, :-lag]))
+    ]
+    squares, *products = (np.einsum("yxk,yxk->k", *pair) for pair in pairs)
+    lagged = (np.stack(products[::2], 1) + np.stack(products[1::2], 1)) / 2
+    return (lagged + 3 * lagged.sum(0) / (squares.sum() + 1)) / (squares[:, None] + 3)
 
 
 def appeal_to_lines(advice: Advice, layout: Layout) -> Floats:
@@ -217,4 +241,6 @@ def brief(
         facts[38], facts[39] = advice.covered[pixel], 10 * notes.expected[count] / (walk.status[STEP] + 200)
         wide = layout.wide[layout.cell[pixel], row]
         facts[40], facts[41] = _log(wide[0] * wide[0]), _log(wide[1] * wide[1])
+        for index in range(4):
+            facts[42 + index] = 4 * advice.clumping[row, index] - 1
     meet()

@@ -29,6 +29,8 @@ class Anchor(NamedTuple):
     """Per class, its expected share of the gripped pixels."""
     certainty: NDArray[np.float64]
     """Per class, from 0 to 1, how well the covariates pick it out."""
+    held: float
+    """The share of the pixels that no good earlier map covers."""
     constants: tuple[float, float, float, float]
     """The config's class gain, kind gain, slack pixels and slack share, in a form for compiled code."""
 
@@ -53,7 +55,8 @@ def set_anchor(config: NeighborhoodConfig, layout: Layout, advice: Advice, held:
     shares = np.bincount(layout.cell, grip, len(expected)) @ expected / max(grip.sum(), 1e-9)
     passed = ((expected @ np.eye(KINDS)[layout.kinds])[layout.cell] * grip[:, None]).cumsum(0)
     constants = config.class_gain, config.kind_gain, config.slack_pixels, config.slack_share
-    return Anchor(grip.astype(np.float32), expected, passed.astype(np.float32), shares, certainty, constants)
+    grip, passed = grip.astype(np.float32), passed.astype(np.float32)
+    return Anchor(grip, expected, passed, shares, certainty, float(held.mean()), constants)
 
 
 def draw_aims(

@@ -27,6 +27,7 @@ KEY_GAIN = WIDTH**-0.5
 FAR = ROW - NEAR
 BLOCK = "report", "reflect", "reply", "refine"
 REPORT, REFLECT, REPLY, REFINE = range(len(BLOCK))
+NOTHING = 3  # the row of `Scratch.vectors` that stays zero
 KEY, LIGHT_START, BIAS = WIDTH, 2 * WIDTH, 2 * WIDTH + LIGHT
 
 
@@ -111,7 +112,7 @@ def make_scratch(classes: int) -> Scratch:
 def score(layers: FlatWeights, character: Floats, sight: Sight, scratch: Scratch) -> None:
     """`PixelNetwork.logits` for the one pixel in `sight`."""
     tokens, vectors, logits = scratch
-    state, pooled, reply, nothing = vectors[0], vectors[1], vectors[2], vectors[3]
+    state, pooled, reply, nothing = vectors[0], vectors[1], vectors[2], vectors[NOTHING]
     set_sum(state, nothing, layers.shared_bias, WIDTH)
     add_layer(state, sight.shared, layers.shared, SHARED, WIDTH)
 

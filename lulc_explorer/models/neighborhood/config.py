@@ -24,13 +24,11 @@ class NeighborhoodConfig(ModelConfig):
 
     # How members vary: see `variation`.
     roughness: tuple[float, float] = (0.15, 0.5)
-    warmth: tuple[float, float] = (-0.03, -0.011)
+    warmth: tuple[float, float] = (-0.052, -0.032)
     """The mean log of a member's temperature, on land of each `roughness`."""
-    coarse_warmth: float = 0.012
+    coarse_warmth: float = 0.038
     """What pixels of 90 m or more add to it."""
-    warmth_spread: float = 0.025
-    shyness: tuple[float, float] = (0.0, 0.0)
-    """What is taken from the logit of a class that the pixel does not touch, on land of each `roughness`."""
+    warmth_spread: float = 0.027
     novelty: float = 0.02
     """The mean of what a member adds to the logit of each class that is under `rare_share` nearby."""
     novelty_spread: float = 0.17
@@ -39,8 +37,12 @@ class NeighborhoodConfig(ModelConfig):
     """The standard deviation of what it adds for each class alone."""
     developed_spread: float = 0.055
     """The same for all developed classes together."""
-    developed_leaning: float = -0.075
+    developed_leaning: float = -0.06
     """What all members add for development, times the share of the land around that is not developed."""
+    growth_spread: float = 0.1
+    """What a good earlier map adds to `developed_spread`."""
+    foreign_spread: float = 1.6
+    """What multiplies the spreads of warmth, novelty and class on a legend that the network never learned."""
 
     # Roads and rivers: see `lines`.
     longest_link: int = 400
@@ -71,6 +73,22 @@ class NeighborhoodConfig(ModelConfig):
     """A shortfall counts for little below this many pixels, plus `slack_share` of those behind the front."""
     slack_share: float = 0.02
 
+    # How change since an earlier map is held to the prior's: see `pace`.
+    pace_patches: tuple[float, float] = (15.0, 40.0)
+    """It holds fully where patches of change have the first size, in pixels, and loosely from the second."""
+    loosest_pace: float = 0.2
+    """How firmly it then holds a large hole, from 0 to 1."""
+    pace_pixels: tuple[float, float] = (1000.0, 3000.0)
+    """A hole counts as large from the second size. Up to the first, its rim says more than the prior."""
+    pace_gain: float = 3.0
+    """What is added to a logit for each unit in the log of the shortfall."""
+    pace_limits: tuple[float, float] = (-1.5, 5.0)
+    """The least and the most that is added."""
+    pace_spread: float = 0.4
+    """The coefficient of variation of a member's amount, besides what the size of the patches gives."""
+    pace_reach: float = 8.0
+    """How far from the hole, in pixels, visible change corrects the prior's rate."""
+
     @classmethod
     def _from_format_1(cls, stored: dict[str, Any]) -> dict[str, Any]:
         """Its network never learned to follow lines, so none are planned, and it keeps its own leanings."""
@@ -81,18 +99,28 @@ class NeighborhoodConfig(ModelConfig):
         self.require(1 <= self.depth <= 64, "depth must be from 1 to 64")
         self.require(0 <= self.longest_link <= 10_000, "longest_link must be from 0 to 10,000")
         self.require(min(self.blend) >= 0, "blend must not be negative")
-        for name in ("roughness", "anchor_depths", "hole_depths"):
+        for name in (
+            "roughness",
+            "anchor_depths",
+            "hole_depths",
+            "pace_patches",
+            "pace_pixels",
+            "pace_limits",
+        ):
             first, second = getattr(self, name)
             self.require(first < second, f"{name} must rise")
+        self.require(self.pace_patches[0] > 0, "pace_patches must be positive")
         for name in _POSITIVE:
             self.require(getattr(self, name) > 0, f"{name} must be positive")
 
 
-_POSITIVE = ("width", "light", "rare_share", "slack_pixels", "slack_share")
+_POSITIVE = ("width", "light", "rare_share", "slack_pixels", "slack_share", "pace_reach")
 _FORMAT_1: dict[str, Any] = {
     "longest_link": 0,
     "warmth": (-0.025, -0.007),
     "coarse_warmth": 0.0,
+    "warmth_spread": 0.025,
+    "foreign_spread": 1.0,
     "novelty": 0.05,
     "class_spread": 0.05,
     "developed_spread": 0.045,

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lulc_explorer.legend import UNKNOWN
 from lulc_explorer.models.neighborhood.adviser import Advice, Notes, brief, make_notes, note_drawn
 from lulc_explorer.models.neighborhood.anchor import Anchor, count_drawn, steer
 from lulc_explorer.models.neighborhood.compiled import FlatWeights, Scratch, make_scratch, score
 from lulc_explorer.models.neighborhood.kernels import kernel, lane_kernel, lane_max, lane_sum, meet, mine
 from lulc_explorer.models.neighborhood.layout import Layout
+from lulc_explorer.models.neighborhood.pace import Pace, count_change, hasten
 from lulc_explorer.models.neighborhood.perceptron import FlatPerceptron, perceive
 from lulc_explorer.models.neighborhood.stencil import KINDS
 from lulc_explorer.models.neighborhood.variation import Variation
@@ -38,6 +40,7 @@ class Studio(NamedTuple):
     advice: Advice
     adviser: FlatPerceptron
     anchor: Anchor
+    pace: Pace
 
 
 class Draft(NamedTuple):
@@ -48,13 +51,13 @@ class Draft(NamedTuple):
     scratch: Scratch
     notes: Notes
     tally: NDArray[np.float64]
-    """The anchor's."""
+    """Two rows for the anchor, and two for the pace."""
 
 
 @kernel
 def begin_draft(layout: Layout) -> Draft:
     count, (walk, sight) = len(layout.kinds), begin(layout)
-    return Draft(walk, sight, make_scratch(count), make_notes(count), np.zeros((2, count + KINDS)))
+    return Draft(walk, sight, make_scratch(count), make_notes(count), np.zeros((4, count + KINDS)))
 
 
 @lane_kernel
@@ -65,7 +68,7 @@ def draw_pixel(
 
     `lines` and `variation` have a row for each member.
     """
-    layout, layers, character, advice, adviser, anchor = studio
+    layout, layers, character, advice, adviser, anchor, pace = studio
     walk, sight, scratch, notes, tally = draft
     own_lines = Lines(lines.hints[member], lines.permits[member], lines.planned)
     count, logits, aims = len(layout.kinds), scratch.logits, variation.aims[member]
@@ -78,12 +81,11 @@ def draw_pixel(
             logits[row] = perceive(adviser, notes.facts[row], notes.work) if layout.allowed[row] else 0
         meet()
     for row in mine(0, count):
-        touches = np.float32(0)
-        for slot in range(8):
-            touches += sight.own[row, slot]
-        logits[row] += variation.tilts[member, row] - (variation.shyness[member] if touches == 0 else 0)
+        logits[row] += variation.tilts[member, row]
     if anchor.grip[pixel] > 0:
         steer(layout, anchor, aims, tally, pixel, walk.status[FRONT], walk.status[TRACING], logits)
+    if pace.earlier[pixel] != UNKNOWN:
+        hasten(pace, variation.amounts[member], tally, pixel, logits)
     total = _weigh(layout, own_lines.permits[pixel], logits, variation.temperatures[member])
     chosen, left = 0, variation.chances[member, pixel] * total
     for row in range(count):
@@ -94,6 +96,8 @@ def draw_pixel(
         note_drawn(advice, notes, pixel, chosen)
     if anchor.grip[pixel] > 0:
         count_drawn(layout, anchor, aims, tally, pixel, chosen)
+    if pace.earlier[pixel] != UNKNOWN:
+        count_change(layout, pace, advice.chances[pixel], tally, pixel, chosen)
     settle(layout, walk, pixel, chosen)
     return chance
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from numba import cuda
 from numpy.typing import NDArray
 
+from lulc_explorer.models.compiling import cached
 from lulc_explorer.models.neighborhood import drawing, warp
 from lulc_explorer.models.neighborhood.drawing import Studio
 from lulc_explorer.models.neighborhood.variation import Variation
@@ -27,6 +29,7 @@ class WarpSampler:
         import numba_cuda  # noqa: F401 - without it, numba falls back to a target that it has given up
 
         self._trial, self._device = trial, torch.device(device)
+        self._idle: list[torch.cuda.Stream] = []
 
     def drawer(
         self, studio: Studio
@@ -52,14 +55,13 @@ class WarpSampler:
             own = self._moved(lines), self._moved(variation), self._moved(draft, members)
             results = [cuda.as_cuda_array(tensor, sync=False) for tensor in (drawn, sums)]
             blocks = max(members, FEWEST_BLOCKS)
-            launch = _kernel()[blocks, warp.LANES, cuda.external_stream(stream.cuda_stream)]
+            kernel = _kernel(len(studio.layout.kinds) <= warp.ROOM)
+            launch = kernel[blocks, warp.LANES, cuda.external_stream(stream.cuda_stream), warp.LIST_BYTES]
             for done in range(0, pixels, LAUNCH_STEPS):
                 if stop[0]:
                     break
                 launch(studio, *own, *results, min(LAUNCH_STEPS, pixels - done))
-                stream.record_event(
-                    torch.cuda.Event(blocking=True)
-                ).synchronize()  # sleeps, and frees the core
+                stream.record_event(torch.cuda.Event(blocking=True)).synchronize()  # asleep, not spinning
             return drawn.cpu().numpy(), sums.cpu().numpy()
 
     def disagreement(self) -> float:
@@ -73,10 +75,14 @@ class WarpSampler:
 
     @contextmanager
     def _stream(self) -> Iterator[torch.cuda.Stream]:
-        """numba joins the context that torch makes current."""
-        stream = torch.cuda.Stream(self._device)
+        """numba joins the context that torch makes current. Streams keep memory, so they are reused."""
+        try:
+            stream = self._idle.pop()
+        except IndexError:
+            stream = torch.cuda.Stream(self._device)
         with torch.cuda.device(self._device), torch.cuda.stream(stream):
             yield stream
+        self._idle.append(stream)
 
     def _moved(self, value: Any, copies: int = 0) -> Any:
         def move(array: NDArray) -> Any:
@@ -95,5 +101,7 @@ def map_arrays(change: Callable[[NDArray], Any], value: Any) -> Any:
 
 
 @cache
-def _kernel() -> Any:
-    return warp.build_kernel(cache=True)
+def _kernel(few_classes: bool) -> Any:
+    return cached(lambda _: warp.build_kernel(few_classes=few_classes, cache=True), Path(__file__).parent)(
+        warp.draw_steps
+    )

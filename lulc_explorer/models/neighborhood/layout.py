@@ -55,6 +55,8 @@ class Layout(NamedTuple):
     """The canvas's first row and column in the problem's window."""
     coarseness: float
     """From 0 for pixels of 30 m or less to 1 for those of 90 m or more."""
+    familiar: bool
+    """Whether the network has learned any of these classes by name."""
     affinity: NDArray[np.float32]
     kinds: NDArray[np.uint8]
     allowed: NDArray[np.bool_]
@@ -149,6 +151,7 @@ def lay_out(problem: Problem, *, names: NDArray[np.int64]) -> Layout:
         told=told,
         corner=(int(top), int(left)),
         coarseness=float(coarseness),
+        familiar=bool(names.any()),
         affinity=affinity,
         kinds=kinds,
         allowed=np.array(problem.allowed, bool),

@@ -28,6 +28,7 @@ from lulc_explorer.models.neighborhood.layout import Layout, identify, lay_out
 from lulc_explorer.models.neighborhood.lines.courses import Planner, draw_lines
 from lulc_explorer.models.neighborhood.lines.known import paint_streams
 from lulc_explorer.models.neighborhood.lines.ports import Ports, find_ports
+from lulc_explorer.models.neighborhood.pace import Pace, set_pace
 from lulc_explorer.models.neighborhood.stored import SHIPPED_WEIGHTS, completed, part_of
 from lulc_explorer.models.neighborhood.variation import Variation, vary
 from lulc_explorer.models.neighborhood.walk import Lines, no_lines
@@ -56,6 +57,7 @@ class Hole(NamedTuple):
     ports: Ports
     planned: Flags
     """Per pixel, whether it needs planned lines and the anchor, for want of a good earlier map."""
+    pace: Pace
 
 
 class Neighborhood:
@@ -115,11 +117,12 @@ class Neighborhood:
         longest = self.config.longest_link * bool(planned.any())
         ports = find_ports(layout, longest, appeal_to_lines(advice, layout) if prior and longest else None)
         gains = {layer.name: 0.0 for layer in problem.covariates} | (prior.gains if prior else {})
-        return Hole(layout, character, advice, gains, ports, planned)
+        pace = set_pace(self.config, problem, layout, prior, advice)
+        return Hole(layout, character, advice, gains, ports, planned, pace)
 
     def studio(self, hole: Hole, config: NeighborhoodConfig) -> Studio:
         anchor = set_anchor(config, hole.layout, hole.advice, hole.planned)
-        return Studio(hole.layout, self.layers, hole.character, hole.advice, self.adviser, anchor)
+        return Studio(hole.layout, self.layers, hole.character, hole.advice, self.adviser, anchor, hole.pace)
 
     def sample(self, problem: Problem, seed: int, temperature: float, cancel: Event) -> Iterator[Batch]:
         problem = paint_streams(problem)
@@ -133,7 +136,9 @@ class Neighborhood:
 
         def run(draw: Callable[..., tuple], size: int, least: int, threads: int) -> Iterator[Batch]:
             def complete(batch: range, stop: Flags) -> Batch:
-                variation = vary(self.config, layout, studio.anchor, batch, seed, float(temperature))
+                variation = vary(
+                    self.config, layout, studio.anchor, studio.pace, batch, seed, float(temperature)
+                )
                 lines = draw_lines(hole.ports, self.planner, hole.planned, variation.seeds)
                 drawn, _ = draw(lines, variation, stop)
                 members = np.repeat(problem.classes[None], len(batch), 0)
@@ -207,7 +212,7 @@ def _start_gpu(model: Neighborhood, device: str) -> "WarpSampler":
 
 
 def trial(model: Neighborhood, *, side: int, members: int) -> tuple[Studio, Lines, Variation]:
-    """A small hole that takes every path: a road, a kept pixel, a covariate and the anchor."""
+    """A small hole that takes every path: a road, a kept pixel, a covariate, the anchor and the pace."""
     rng, legend = np.random.default_rng(0), NLCD.only([11, 21, 22, 41, 42, 81])
     heights = rng.random((12, 12), np.float32).repeat(3, 0).repeat(3, 1)
     classes = (len(legend) * (0.8 * heights + 0.2 * rng.random(heights.shape))).astype(np.uint8)
@@ -222,6 +227,7 @@ def trial(model: Neighborhood, *, side: int, members: int) -> tuple[Studio, Line
     )
     config = replace(model.config, anchor_depths=(0, 1), hole_depths=(0, 1))
     prepared = model.prepare(problem)
-    studio = model.studio(prepared, config)
-    variation = vary(config, studio.layout, studio.anchor, range(members), 0, 1.0)
+    pace = prepared.pace._replace(earlier=np.full_like(prepared.pace.earlier, legend.index(41)))
+    studio = model.studio(prepared._replace(pace=pace), config)
+    variation = vary(config, studio.layout, studio.anchor, pace, range(members), 0, 1.0)
     return studio, draw_lines(prepared.ports, model.planner, prepared.planned, variation.seeds), variation

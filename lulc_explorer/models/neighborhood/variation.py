@@ -14,6 +14,7 @@ from scipy.special import ndtri
 from lulc_explorer.models.neighborhood.anchor import Anchor, draw_aims
 from lulc_explorer.models.neighborhood.config import NeighborhoodConfig
 from lulc_explorer.models.neighborhood.layout import Layout
+from lulc_explorer.models.neighborhood.pace import Pace, draw_amounts
 from lulc_explorer.models.neighborhood.stencil import DEVELOPED, KINDS
 
 
@@ -25,16 +26,22 @@ class Variation(NamedTuple):
     temperatures: NDArray[np.float64]
     tilts: NDArray[np.float32]
     """Added to each class's logit."""
-    shyness: NDArray[np.float32]
-    """Taken from the logit of each class that the pixel does not touch."""
     aims: NDArray[np.float64]
     """What `anchor` steers towards."""
+    amounts: NDArray[np.float64]
+    """The change since an earlier map that `pace` steers towards."""
     chances: NDArray[np.float64]
     """Uniform on [0, 1), one for each pixel."""
 
 
 def vary(
-    config: NeighborhoodConfig, layout: Layout, anchor: Anchor, members: range, seed: int, temperature: float
+    config: NeighborhoodConfig,
+    layout: Layout,
+    anchor: Anchor,
+    pace: Pace,
+    members: range,
+    seed: int,
+    temperature: float,
 ) -> Variation:
     """Each member reads its own stretch of one random stream, so it depends on its index alone."""
     count = len(layout.kinds)
@@ -43,18 +50,24 @@ def vary(
     stream = np.random.Generator(np.random.PCG64(seed).advance(members.start * length))
     for_normals, seeds, chances = np.hsplit(stream.random((len(members), length)), [normals, normals + 1])
     heat, novelty, growth, classes, aims = np.hsplit(ndtri(for_normals.clip(min=1e-12)), [1, 2, 3, 3 + count])
-    built = layout.kinds == DEVELOPED
-    growth = config.developed_spread * growth + config.developed_leaning * (1 - layout.shares @ built)
-    tilts = config.class_spread * classes + growth * built
+    # A good earlier map keeps errors from adding up, so it needs no leanings, and growth must vary more.
+    built, blind = layout.kinds == DEVELOPED, anchor.held
+    spread = 1 if layout.familiar else config.foreign_spread
+    growth *= config.developed_spread + (1 - blind) * config.growth_spread
+    growth += blind * config.developed_leaning * (1 - layout.shares @ built)
     rarity = (1 - np.sqrt(layout.shares / config.rare_share)).clip(min=0)
-    tilts += (config.novelty + config.novelty_spread * novelty) * rarity
-    warmth = np.interp(layout.roughness, config.roughness, config.warmth) + config.warmth_spread * heat[:, 0]
-    warmth += config.coarse_warmth * layout.coarseness
+    tilts = spread * config.class_spread * classes + growth * built
+    tilts += blind * (config.novelty + spread * config.novelty_spread * novelty) * rarity
+    warmth = np.interp(layout.roughness, config.roughness, config.warmth)
+    warmth = (
+        blind * (warmth + config.coarse_warmth * layout.coarseness)
+        + spread * config.warmth_spread * heat[:, 0]
+    )
     return Variation(
         (seeds[:, 0] * 2**32).astype(np.int64),
         temperature * np.exp(warmth),
         tilts.astype(np.float32),
-        np.full(len(members), np.interp(layout.roughness, config.roughness, config.shyness), np.float32),
         draw_aims(config, layout, anchor, aims),
+        draw_amounts(pace, built, for_normals[:, 3 : 3 + count]),
         chances.copy(),
     )

@@ -11,12 +11,24 @@ from numpy.typing import NDArray
 
 from lulc_explorer.models.neighborhood import kernels, simd
 from lulc_explorer.models.neighborhood.adviser import Notes
-from lulc_explorer.models.neighborhood.compiled import Scratch
+from lulc_explorer.models.neighborhood.compiled import NOTHING, WIDTH, Scratch
 from lulc_explorer.models.neighborhood.drawing import Draft, Studio, draw_pixel
+from lulc_explorer.models.neighborhood.kernels import mine
+from lulc_explorer.models.neighborhood.perceptron import WORK
+from lulc_explorer.models.neighborhood.stencil import ROW
 from lulc_explorer.models.neighborhood.variation import Variation
 from lulc_explorer.models.neighborhood.walk import Lines, Sight, Walk
 
 LANES, ALL_LANES = 32, 0xFFFFFFFF
+ROOM = 16
+"""With more classes than this, the rows stay in the GPU's main memory."""
+OWN_ROWS = ROOM + 2
+FEW_CLASSES = True
+"""`build_kernel` sets it for the function that it compiles."""
+SPAN, AT_ONCE = 128, 8
+LISTED = SPAN + AT_ONCE
+LIST_BYTES = 8 * LISTED
+"""The block's memory that a launch must add, for `_add_layer`."""
 
 # NumPy 2.5 dropped this name, and numba-cuda 0.30 compiles nothing without it.
 vars(np).setdefault("row_stack", np.vstack)
@@ -36,11 +48,22 @@ def draw_steps(
     if at >= len(drawn):
         return
     walk, sight, scratch, notes, tally = drafts
+    # What lasts for one pixel is kept in the block's own memory, which is far quicker to reach.
+    if FEW_CLASSES:
+        own, near = cuda.shared.array((OWN_ROWS, ROW), np.float32), cuda.shared.array(OWN_ROWS, np.bool_)
+        tokens, logits = cuda.shared.array((ROOM, WIDTH), np.float32), cuda.shared.array(ROOM, np.float32)
+        rings, votes = cuda.shared.array((3, 4, ROOM), np.float32), cuda.shared.array(ROOM, np.float32)
+    else:
+        own, near, tokens, logits = sight.own[at], sight.near[at], scratch.tokens[at], scratch.logits[at]
+        rings, votes = notes.rings[at], notes.votes[at]
+    vectors = cuda.shared.array((4, WIDTH), np.float32)
+    for unit in mine(0, WIDTH):
+        vectors[NOTHING, unit] = 0
     draft = Draft(
         Walk(walk.canvas[at], walk.claimed[at], walk.queue[at], walk.status[at], walk.record[at]),
-        Sight(sight.own[at], sight.shared[at], sight.near[at]),
-        Scratch(scratch.tokens[at], scratch.vectors[at], scratch.logits[at]),
-        Notes(notes.facts[at], notes.rings[at], notes.votes[at], notes.expected[at], notes.work[at]),
+        Sight(own, cuda.shared.array((4, ROW), np.float32), near),
+        Scratch(tokens, vectors, logits[: len(studio.layout.kinds)]),
+        Notes(notes.facts[at], rings, votes, notes.expected[at], cuda.shared.array(WORK, np.float32)),
         tally[at],
     )
     total = 0.0
@@ -51,7 +74,10 @@ def draw_steps(
 
 
 def _mine(start: int, stop: int) -> range:
-    return range(start + ((cuda.threadIdx.x - start) & (LANES - 1)), stop, LANES)
+    offset = (cuda.threadIdx.x - start) & (LANES - 1)
+    if (stop - start) % LANES == 0:  # the same stop, in a form that shows the compiler a fixed count
+        stop += offset
+    return range(start + offset, stop, LANES)
 
 
 def _leads() -> bool:
@@ -79,35 +105,53 @@ def _count_one(table: NDArray, row: np.uint64, column: np.uint64) -> None:
 
 
 def _add_layer(out: NDArray, inputs: NDArray, weights: NDArray, height: int, width: int) -> None:
-    """A lane keeps two of the outputs. It reads only its own inputs, so the lanes need not `meet`."""
-    lane, zero = cuda.threadIdx.x, np.float32(0)
-    low, high = np.uint32(min(lane, width - 1)), np.uint32(min(lane + LANES, width - 1))
+    """The lanes list the positive inputs together, and then each adds up two of the outputs."""
+    lane, zero = cuda.threadIdx.x & (LANES - 1), np.float32(0)
+    starts, factors = cuda.shared.array(0, np.uint32), cuda.shared.array(0, np.float32)
+    column, below = np.uint64(lane & (width - 1)), np.uint32((1 << lane) - 1)
     first = second = zero
-    for start in range(0, height, LANES):
-        own = inputs.flat[start + lane] if start + lane < height else zero
-        bits = np.uint32(cuda.ballot_sync(ALL_LANES, own > 0))
-        while bits:
-            for _ in range(4):  # with no branch between them, four rows load at once
-                source = max(int(cuda.ffs(bits)) - 1, 0)
-                factor, row = cuda.shfl_sync(ALL_LANES, own, source), np.uint32(start + source)
-                factor = factor if bits else zero
-                first, second = first + factor * weights[row, low], second + factor * weights[row, high]
-                bits = np.uint32(bits & (np.int64(bits) - 1))
+    for span in range(0, height, SPAN):
+        count = np.uint32(0)
+        for start in range(0, min(height, SPAN), LANES):
+            row = span + start + lane
+            own = inputs.flat[np.uint64(row)] if row < height else zero
+            bits = np.uint32(cuda.ballot_sync(ALL_LANES, own > 0))
+            if own > 0:
+                at = np.uint32(count + cuda.popc(np.uint32(bits & below)))
+                starts[at], factors[np.uint32(LISTED + at)] = row * width, own
+            count = np.uint32(count + cuda.popc(bits))
+        if lane < AT_ONCE:
+            starts[np.uint32(count + lane)], factors[np.uint32(LISTED + count + lane)] = 0, zero
+        cuda.syncwarp(ALL_LANES)
+        done = np.uint64(0)
+        while done < count:
+            for each in range(AT_ONCE):  # with no branch between them, these rows load together
+                place = np.uint64(starts[done + np.uint64(each)]) + column
+                factor = factors[done + np.uint64(LISTED + each)]
+                first += factor * weights.flat[place]
+                if width > LANES:
+                    second += factor * weights.flat[place + np.uint64(LANES)]
+            done += np.uint64(AT_ONCE)
+        cuda.syncwarp(ALL_LANES)
     if lane < width:
-        out[low] += first
-    if lane + LANES < width:
-        out[high] += second
+        out[lane] += first
+    if width > LANES:
+        out[lane + LANES] += second
 
 
 def _set_sum(out: NDArray, first: NDArray, second: NDArray, width: int) -> None:
-    for unit in range(cuda.threadIdx.x, width, LANES):
-        out[unit] = first[unit] + second[unit]
+    for start in range(0, width, LANES):
+        unit = start + (cuda.threadIdx.x & (LANES - 1))
+        if unit < width:
+            out[unit] = first[unit] + second[unit]
 
 
 def _active_dot(inputs: NDArray, weights: NDArray, width: int) -> np.float32:
     total = zero = np.float32(0)
-    for unit in range(cuda.threadIdx.x, width, LANES):
-        total += max(inputs[unit], zero) * weights[unit]
+    for start in range(0, width, LANES):
+        unit = start + (cuda.threadIdx.x & (LANES - 1))
+        if unit < width:
+            total += max(inputs[unit], zero) * weights[unit]
     return total
 
 
@@ -124,11 +168,11 @@ _OF_A_WARP = {
 }
 
 
-def build_kernel(target: Any = cuda, **options: Any) -> Any:
+def build_kernel(target: Any = cuda, *, few_classes: bool = True, **options: Any) -> Any:
     """`draw_steps`, with all that it calls rebuilt for `target`: numba's CUDA module, or a simulator."""
 
     def rebound(function: Callable) -> Callable:
-        names = {**function.__globals__, "cuda": target}
+        names = {**function.__globals__, "cuda": target, "FEW_CLASSES": few_classes}
         for name in set(function.__code__.co_names) - {function.__name__}:
             if callable(called := names.get(name)) and (
                 called in kernels.LANE_KERNELS or called in _OF_A_WARP
@@ -140,4 +184,6 @@ def build_kernel(target: Any = cuda, **options: Any) -> Any:
     def on_device(function: Callable) -> Callable:
         return target.jit(device=True, forceinline=True, fastmath=True)(rebound(function))
 
-    return target.jit(fastmath=True, **options)(rebound(draw_steps))
+    kernel = rebound(draw_steps)
+    kernel.__qualname__ += f"_{few_classes}"  # names its file in numba's cache
+    return target.jit(fastmath=True, **options)(kernel)

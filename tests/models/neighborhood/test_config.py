@@ -20,8 +20,11 @@ def test_every_constant_changes_the_members_and_the_hash(
     codes[34:37], codes[:, 30:33] = 22, 23
     present, values = np.unique(np.where(np.arange(70) % 8, codes, 41), return_inverse=True)
     before = Covariate(BEFORE, values.astype("f4"), tuple(map(str, present)), tuple(present.tolist()))
-    problem = pose(codes, fill, covariates=(before,) * (name == "telling_skill"), pixel_size=60.0)
+    problem = pose(
+        codes, fill, covariates=(before,) * (name == "telling_skill" or "pace" in name), pixel_size=60.0
+    )
     anchored = {"anchor_depths": (0.0, 9.0), "hole_depths": (0.0, 20.0)}
+    anchored |= {"pace_patches": (1.0, 9.0), "pace_pixels": (0.0, 500.0), "pace_limits": (-1.5, 1.0)}
     value = anchored.get(name, getattr(model.config, name))
     other = 4 * value + 0.1 if isinstance(value, float) else (*value[:-1], 4 * value[-1] + 0.5)
     if name == "vast_aims":

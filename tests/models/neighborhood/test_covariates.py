@@ -78,6 +78,20 @@ def test_change_around_the_hole_happens_inside_it_too(pose, complete, land, coun
     assert built.min() < (before != codes)[HOLE].mean() < built.max()
 
 
+def test_change_that_comes_in_specks_is_drawn_at_its_rate(pose, complete, land, configured):
+    before, rng = land[0], np.random.default_rng(0)
+    grew = np.isin(before, [41, 42, 81, 82]) & (rng.random(HOLE.shape) < 0.04)
+    problem = pose(np.where(grew, 22, before), HOLE, members=40, covariates=(earlier(before),))
+
+    def built(**changes):
+        members = complete(problem, using=configured(**changes))[:, HOLE]
+        return ((members // 10 == 2) & (before[HOLE] != 22)).sum(1) / grew[HOLE].sum()
+
+    held, free = built(), built(pace_limits=(0.0, 1e-9))
+    assert held.mean() == pytest.approx(1, abs=0.25)
+    assert abs(held - 1).mean() < abs(free - 1).mean()
+
+
 def test_a_gap_in_the_earlier_map_is_filled_from_the_neighbours(pose, complete, land):
     codes, layer = land[0], earlier(land[0])
     layer.values[:, 105:] = np.nan

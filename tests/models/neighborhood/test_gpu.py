@@ -25,6 +25,8 @@ class SimulatedWarp:
         self.greenlet = pytest.importorskip("greenlet")
         self.order, self.threadIdx, self.blockIdx = order, SimpleNamespace(), SimpleNamespace()
         self.atomic = SimpleNamespace(add=np.add.at)
+        self.shared = SimpleNamespace(array=self.shared_array)
+        self.dynamic = np.zeros(warp.LIST_BYTES, np.uint8)
 
     def jit(self, **_options):
         return lambda function: function
@@ -39,6 +41,11 @@ class SimulatedWarp:
                     self.threadIdx.x = lane
                     offered[lane] = lanes[lane].switch(heard)
                 assert len({lane.dead for lane in lanes}) == 1
+
+    def shared_array(self, shape, dtype):
+        if not shape:
+            return self.dynamic.view(dtype)
+        return self.exchange(np.full(shape, np.nan).astype(dtype))[0]
 
     def exchange(self, value):
         return self.greenlet.getcurrent().parent.switch(value)
@@ -55,8 +62,8 @@ class SimulatedWarp:
     def ballot_sync(self, _mask, flag):
         return sum(1 << lane for lane, each in enumerate(self.exchange(flag)) if each)
 
-    def ffs(self, bits):
-        return (int(bits) & -int(bits)).bit_length()
+    def popc(self, bits):
+        return int(bits).bit_count()
 
 
 def arguments(model, side, members):
@@ -65,16 +72,15 @@ def arguments(model, side, members):
     return studio, lines, variation, drafts, np.zeros(variation.chances.shape, np.uint8), np.zeros(members)
 
 
-@pytest.mark.parametrize("order", [range(32), range(31, -1, -1)])
-def test_a_simulated_warp_draws_the_cpus_members(model, order):
+@pytest.mark.parametrize(("order", "few_classes"), [(range(32), True), (range(31, -1, -1), False)])
+def test_a_simulated_warp_draws_the_cpus_members(model, order, few_classes):
     studio, lines, variation, drafts, drawn, sums = arguments(model, side=2, members=2)
     assert len(studio.advice.chances)
     assert all(part.any() for part in (studio.anchor.grip, studio.layout.beside_given, lines.hints))
     simulator = SimulatedWarp(order)
+    kernel = warp.build_kernel(simulator, few_classes=few_classes)
     for steps in (1, 2):
-        simulator.launch(
-            warp.build_kernel(simulator), 3, studio, lines, variation, drafts, drawn, sums, steps
-        )
+        simulator.launch(kernel, 3, studio, lines, variation, drafts, drawn, sums, steps)
     expected = drawing.draw(studio, lines, variation, np.zeros(1, bool))
     np.testing.assert_array_equal(drawn, expected[0])
     np.testing.assert_allclose(sums, expected[1], atol=1e-4)
