@@ -47,7 +47,6 @@ def test_placebos_that_share_a_prior_give_what_their_own_would(cover, later, as_
     assert (shared["expected_ha"] - own["expected_ha"]).abs().mean() < 0.5 * own["difference_ha"].abs().mean()
 
 
-@pytest.mark.xfail(reason="The model draws too little of change that comes in specks.")
 def test_placebos_centre_on_zero(cover, later, as_map, box):
     placebos = lx.run_assessment(as_map(later), [box(80, 80, 16)], before=cover, samples=19).placebos
     grown = 0.09 * 16**2 * (later == 22).mean()

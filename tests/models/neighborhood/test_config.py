@@ -1,4 +1,4 @@
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import numpy as np
 import pytest
@@ -20,9 +20,10 @@ def test_every_constant_changes_the_members_and_the_hash(
     codes[34:37], codes[:, 30:33] = 22, 23
     present, values = np.unique(np.where(np.arange(70) % 8, codes, 41), return_inverse=True)
     before = Covariate(BEFORE, values.astype("f4"), tuple(map(str, present)), tuple(present.tolist()))
-    problem = pose(
-        codes, fill, covariates=(before,) * (name == "telling_skill" or "pace" in name), pixel_size=60.0
-    )
+    dated = name in ("telling_skill", "growth_spread") or "pace" in name
+    problem = pose(codes, fill, covariates=(before,) * dated, pixel_size=60.0)
+    if name == "foreign_spread":
+        problem = replace(problem, legend=replace(problem.legend, name="Another maker's"))
     anchored = {"anchor_depths": (0.0, 9.0), "hole_depths": (0.0, 20.0)}
     anchored |= {"pace_patches": (1.0, 9.0), "pace_pixels": (0.0, 500.0), "pace_limits": (-1.5, 1.0)}
     value = anchored.get(name, getattr(model.config, name))
