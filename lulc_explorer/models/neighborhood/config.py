@@ -28,6 +28,8 @@ class NeighborhoodConfig(ModelConfig):
     """The mean log of a member's temperature, on land of each `roughness`."""
     coarse_warmth: float = 0.038
     """What pixels of 90 m or more add to it."""
+    advised_warmth: float = 0.025
+    """What covariates add to it instead, if that is more."""
     warmth_spread: float = 0.027
     novelty: float = 0.02
     """The mean of what a member adds to the logit of each class that is under `rare_share` nearby."""
@@ -120,6 +122,7 @@ _FORMAT_1: dict[str, Any] = {
     "warmth": (-0.025, -0.007),
     "coarse_warmth": 0.0,
     "warmth_spread": 0.025,
+    "advised_warmth": 0.0,
     "foreign_spread": 1.0,
     "novelty": 0.05,
     "class_spread": 0.05,

@@ -137,7 +137,14 @@ class Neighborhood:
         def run(draw: Callable[..., tuple], size: int, least: int, threads: int) -> Iterator[Batch]:
             def complete(batch: range, stop: Flags) -> Batch:
                 variation = vary(
-                    self.config, layout, studio.anchor, studio.pace, batch, seed, float(temperature)
+                    self.config,
+                    layout,
+                    studio.advice,
+                    studio.anchor,
+                    studio.pace,
+                    batch,
+                    seed,
+                    float(temperature),
                 )
                 lines = draw_lines(hole.ports, self.planner, hole.planned, variation.seeds)
                 drawn, _ = draw(lines, variation, stop)
@@ -229,5 +236,5 @@ def trial(model: Neighborhood, *, side: int, members: int) -> tuple[Studio, Line
     prepared = model.prepare(problem)
     pace = prepared.pace._replace(earlier=np.full_like(prepared.pace.earlier, legend.index(41)))
     studio = model.studio(prepared._replace(pace=pace), config)
-    variation = vary(config, studio.layout, studio.anchor, pace, range(members), 0, 1.0)
+    variation = vary(config, studio.layout, studio.advice, studio.anchor, pace, range(members), 0, 1.0)
     return studio, draw_lines(prepared.ports, model.planner, prepared.planned, variation.seeds), variation

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from lulc_explorer.models.neighborhood.adviser import Advice
 from lulc_explorer.models.neighborhood.anchor import Anchor, draw_aims
 from lulc_explorer.models.neighborhood.config import NeighborhoodConfig
 from lulc_explorer.models.neighborhood.layout import Layout
@@ -37,6 +38,7 @@ class Variation(NamedTuple):
 def vary(
     config: NeighborhoodConfig,
     layout: Layout,
+    advice: Advice,
     anchor: Anchor,
     pace: Pace,
     members: range,
@@ -59,10 +61,8 @@ def vary(
     tilts = spread * config.class_spread * classes + growth * built
     tilts += blind * (config.novelty + spread * config.novelty_spread * novelty) * rarity
     warmth = np.interp(layout.roughness, config.roughness, config.warmth)
-    warmth = (
-        blind * (warmth + config.coarse_warmth * layout.coarseness)
-        + spread * config.warmth_spread * heat[:, 0]
-    )
+    warmth += max(config.coarse_warmth * layout.coarseness, config.advised_warmth * bool(len(advice.chances)))
+    warmth = blind * warmth + spread * config.warmth_spread * heat[:, 0]
     return Variation(
         (seeds[:, 0] * 2**32).astype(np.int64),
         temperature * np.exp(warmth),

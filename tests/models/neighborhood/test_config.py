@@ -22,6 +22,8 @@ def test_every_constant_changes_the_members_and_the_hash(
     before = Covariate(BEFORE, values.astype("f4"), tuple(map(str, present)), tuple(present.tolist()))
     dated = name in ("telling_skill", "growth_spread") or "pace" in name
     problem = pose(codes, fill, covariates=(before,) * dated, pixel_size=60.0)
+    if name == "advised_warmth":
+        problem = replace(problem, covariates=(replace(before, name="soil", codes=()),))
     if name == "foreign_spread":
         problem = replace(problem, legend=replace(problem.legend, name="Another maker's"))
     anchored = {"anchor_depths": (0.0, 9.0), "hole_depths": (0.0, 20.0)}
