@@ -39,8 +39,8 @@ class NeighborhoodConfig(ModelConfig):
     """The standard deviation of what it adds for each class alone."""
     developed_spread: float = 0.055
     """The same for all developed classes together."""
-    developed_leaning: float = -0.06
-    """What all members add for development, times the share of the land around that is not developed."""
+    developed_leaning: float = -0.075
+    """What all add for development on fine pixels, times the share of the land around that is not developed."""
     growth_spread: float = 0.1
     """What a good earlier map adds to `developed_spread`."""
     foreign_spread: float = 1.6

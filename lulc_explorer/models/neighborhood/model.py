@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 BATCH_PIXELS, LAST_BATCH_PIXELS, BATCH_BYTES = 8_000, 1_000, 2**23
 GPU_BATCH, GPU_BATCH_BYTES, GPU_STREAMS = 512, 2**27, 8
 # What decides whether a GPU gains: a core's time for a pixel, and how many times that a warp takes.
-CPU_SECONDS, GPU_SLOWNESS, GPU_START_SECONDS = 3e-6, 16, 5
+CPU_SECONDS, GPU_SLOWNESS, GPU_START_SECONDS = 3e-6, 40, 5
 
 
 class Hole(NamedTuple):
@@ -133,19 +133,11 @@ class Neighborhood:
         hole = self.prepare(problem)
         studio, layout = self.studio(hole, self.config), hole.layout
         pixels, cores = len(layout.position), numba.config.NUMBA_NUM_THREADS
+        varied = partial(vary, self.config, layout, studio.advice, studio.anchor, studio.pace)
 
         def run(draw: Callable[..., tuple], size: int, least: int, threads: int) -> Iterator[Batch]:
             def complete(batch: range, stop: Flags) -> Batch:
-                variation = vary(
-                    self.config,
-                    layout,
-                    studio.advice,
-                    studio.anchor,
-                    studio.pace,
-                    batch,
-                    seed,
-                    float(temperature),
-                )
+                variation = varied(batch, seed, float(temperature))
                 lines = draw_lines(hole.ports, self.planner, hole.planned, variation.seeds)
                 drawn, _ = draw(lines, variation, stop)
                 members = np.repeat(problem.classes[None], len(batch), 0)
@@ -158,14 +150,15 @@ class Neighborhood:
             size = min(BATCH_PIXELS // pixels, BATCH_BYTES // problem.fill.size)
             return run(partial(drawing.draw, studio), size, LAST_BATCH_PIXELS // pixels, cores)
 
+        each = 25 * pixels + 2 * layout.canvas.size + problem.fill.size
+        gpu_batch = min(GPU_BATCH, GPU_BATCH_BYTES // each)
+
         def on_gpu(gpu: "WarpSampler") -> Iterator[Batch]:
-            size = min(
-                GPU_BATCH, GPU_BATCH_BYTES // (25 * pixels + 2 * layout.canvas.size + problem.fill.size)
-            )
-            return run(gpu.drawer(studio), size, size, GPU_STREAMS)
+            return run(gpu.drawer(studio), gpu_batch, gpu_batch, GPU_STREAMS)
 
         cpu_seconds = problem.members * pixels * CPU_SECONDS * (3 if len(hole.advice.chances) else 1) / cores
-        worthwhile = cpu_seconds > GPU_START_SECONDS and problem.members >= GPU_SLOWNESS * cores
+        at_once = min(problem.members, gpu_batch * GPU_STREAMS)
+        worthwhile = cpu_seconds > GPU_START_SECONDS and at_once >= GPU_SLOWNESS * cores
         yield from self._gpus.sample_on(self.device, worthwhile=worthwhile, on_gpu=on_gpu, on_cpu=on_cpu)
 
     def log_prob(self, tiles: NDArray[np.uint8], legend: Legend, pixel_size: float | None) -> NDArray:

@@ -56,7 +56,7 @@ def vary(
     built, blind = layout.kinds == DEVELOPED, anchor.held
     spread = 1 if layout.familiar else config.foreign_spread
     growth *= config.developed_spread + (1 - blind) * config.growth_spread
-    growth += blind * config.developed_leaning * (1 - layout.shares @ built)
+    growth += blind * (1 - layout.coarseness) * config.developed_leaning * (1 - layout.shares @ built)
     rarity = (1 - np.sqrt(layout.shares / config.rare_share)).clip(min=0)
     tilts = spread * config.class_spread * classes + growth * built
     tilts += blind * (config.novelty + spread * config.novelty_spread * novelty) * rarity
