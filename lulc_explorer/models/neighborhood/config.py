@@ -40,7 +40,7 @@ class NeighborhoodConfig(ModelConfig):
     developed_spread: float = 0.055
     """The same for all developed classes together."""
     developed_leaning: float = -0.075
-    """What all add for development on fine pixels, times the share of the land around that is not developed."""
+    """What all add for development on fine pixels, times the undeveloped share of the land around."""
     growth_spread: float = 0.1
     """What a good earlier map adds to `developed_spread`."""
     foreign_spread: float = 1.6
