@@ -43,6 +43,7 @@ def find_patches(
     *,
     hectares: ArrayLike,
     spacing: tuple[float, float],
+    shares: ArrayLike = 1,
     connectivity: int = 8,
     edge_depth: float | None = None,
 ) -> Patches:
@@ -53,21 +54,24 @@ def find_patches(
     landscape
         The pixels that count.
     hectares
-        Of each pixel, or anything that broadcasts to that.
+        Of each whole pixel, or anything that broadcasts to that.
     spacing
         A pixel's height and width in metres.
+    shares
+        How much of each pixel an outline covers. An edge counts by the less covered of its two pixels.
     edge_depth
         Metres from a patch's edge that are not core. The default is one pixel.
     """
     check_connectivity(connectivity)
     joined = ndimage.generate_binary_structure(2, connectivity // 4)
-    areas = np.broadcast_to(np.asarray(hectares, float), landscape.shape)
+    areas = np.broadcast_to(np.multiply(hectares, shares, dtype=float), landscape.shape)
+    covered = np.broadcast_to(np.asarray(shares, float), landscape.shape)
     landscape = np.ascontiguousarray(landscape)
     totals = areas.sum(where=landscape), np.count_nonzero(landscape)
     rows = []
     for flags in maps:
         labels, count = ndimage.label(flags & landscape, joined)
-        size, pixels, sides, edge, core = _tally_patches(labels, count, landscape, areas, *spacing)
+        size, pixels, sides, edge, core = _tally_patches(labels, count, landscape, areas, covered, *spacing)
         if edge_depth is not None:
             depths = ndimage.distance_transform_edt(np.pad(labels > 0, 1), spacing)[1:-1, 1:-1]
             core = areas.sum(where=depths > edge_depth * (1 + 1e-6))
@@ -158,7 +162,13 @@ def _ratio(top: ArrayLike, bottom: NDArray) -> NDArray:
 
 @numba.njit(nogil=True, cache=True)
 def _tally_patches(
-    labels: NDArray, count: int, landscape: Flags, areas: NDArray, height: float, width: float
+    labels: NDArray,
+    count: int,
+    landscape: Flags,
+    areas: NDArray,
+    shares: NDArray,
+    height: float,
+    width: float,
 ) -> tuple[NDArray, NDArray, NDArray, float, float]:
     """Each patch's hectares, pixels and outer sides; then the edge, and the core at a depth of one pixel."""
     size, pixels, sides = np.zeros(count), np.zeros(count), np.zeros(count)
@@ -174,7 +184,7 @@ def _tally_patches(
                     outer += 1
                 elif not labels[v, u]:
                     outer += 1
-                    edge += height if v == y else width
+                    edge += (height if v == y else width) * min(shares[y, x], shares[v, u])
             patch = labels[y, x] - 1
             size[patch] += areas[y, x]
             pixels[patch] += 1

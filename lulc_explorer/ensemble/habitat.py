@@ -24,6 +24,7 @@ from lulc_explorer.store import (
     MapSource,
     area_of,
     as_landcover,
+    edit_notes,
     legend_of,
     mask_window,
     open_landcover,
@@ -31,7 +32,7 @@ from lulc_explorer.store import (
     warn_notes,
 )
 
-_BYTES_PER_PIXEL, _BYTES_FOR_OPTIONS = 12, 48
+_BYTES_PER_PIXEL, _BYTES_FOR_OPTIONS = 12, 56
 _REMEDY = "coarsen the map or give an outline to measure within"
 
 
@@ -54,7 +55,7 @@ def metrics(
         The habitat, such as ``"forest"`` or ``[41, 43]``. Its classes count as one.
     within
         A mask or an outline that bounds the landscape. By default it is all of the map, or of the ensemble's
-        grid, that is not nodata. A pixel's hectares count by the share that an outline covers.
+        grid, that is not nodata. A pixel's hectares and edges count by the share that an outline covers.
     connectivity
         Whether patches connect through 8 neighbours or through 4.
     edge_depth
@@ -81,6 +82,7 @@ def metrics(
         whole = source["observed"]
     else:
         whole = as_landcover(source) if isinstance(source, xr.DataArray) else open_landcover(source)
+    warn_notes(edit_notes(within))
     outline = None if within is None else open_mask(within, like=whole)
     window = Window.whole(whole.shape) if outline is None else mask_window(outline)
     check_memory(
@@ -102,17 +104,22 @@ def metrics(
         members = (legend.index(member[window].values) for member in source["landcover"].variable)
         maps = chain(maps, (habitat[member] for member in members))
     hectares, spacing = _pixel_measures(Grid.from_array(cover))
+    shares = np.ones((1, 1) if outline is None else window.shape)
     if outline is not None:
         area = area_of(outline).within(window)
         landscape &= area.mask(window.shape)
-        covered = np.zeros(window.shape)
-        covered[*area.pixels.T] = area.hectares(hectares)
-        hectares = covered
+        shares[*area.pixels.T] = area.shares
     if not landscape.any():
         raise MapError("The map is nodata everywhere that is to be measured.")
 
     found = habitat_metrics(
-        maps, landscape, hectares=hectares, spacing=spacing, connectivity=connectivity, edge_depth=edge_depth
+        maps,
+        landscape,
+        hectares=hectares,
+        spacing=spacing,
+        shares=shares,
+        connectivity=connectivity,
+        edge_depth=edge_depth,
     )
     if not isinstance(source, xr.Dataset):
         return pd.Series({name: values[0] for name, values in found.items()}, name=legend.title(classes))

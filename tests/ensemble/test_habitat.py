@@ -95,6 +95,19 @@ def test_within_an_outline_the_area_is_that_of_the_summary(on_grid, codes, spy):
     assert lx.metrics(cover, within=park)["CA"] == pytest.approx(expected[0])
 
 
+def test_within_an_outline_only_the_covered_part_of_an_edge_counts(on_grid, spy):
+    cover = on_grid(np.tile(np.array([41, 82], np.uint8), (40, 20)))
+    west, south, *_ = cover.rio.bounds()
+    park = shapely.box(west + 300, south + 320, west + 480, south + 400)  # five edges cross its 80 metres
+    found = lx.metrics(cover, within=park)
+    assert found["TE"] == pytest.approx(5 * 80)
+    measures = lx.run_assessment(cover, [park], classes="forest", model=spy(), samples=2).measures
+    assessed = measures.set_index(["measure", "group"]).at[("edge_density", "forest"), "observed"]
+    assert found["ED"] == pytest.approx(assessed, rel=1e-3)
+    with pytest.warns(LulcWarning, match="counts whole"):
+        assert lx.metrics(cover, within=lx.open_mask(park, like=cover) & (cover > 0))["TE"] == 5 * 120
+
+
 def test_a_filled_gap_is_measured_whole_and_has_no_truth(run, codes, hole):
     ensemble = run(np.where(hole, 250, codes), nodata=250)
     table = lx.metrics(ensemble, "forest")
