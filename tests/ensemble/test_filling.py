@@ -16,10 +16,11 @@ import lulc_explorer as lx
 from lulc_explorer.core.window import Window
 from lulc_explorer.ensemble.filling import api, gaps, practice, tiles
 from lulc_explorer.errors import Cancelled, LulcWarning, MapError, MaskError, ModelError
+from lulc_explorer.legend import LandClass, Legend
 from lulc_explorer.models import Batch
 from lulc_explorer.store import PackedTiles
 
-pytestmark = pytest.mark.filterwarnings("ignore:The map('s border| has no water)")
+pytestmark = pytest.mark.filterwarnings("ignore:The map('s border| has no class that)")
 
 
 class Coin:
@@ -134,6 +135,25 @@ def test_a_class_for_clouds_is_filled_and_never_shown_or_offered(fill):
 def test_a_map_without_water_is_warned_of_its_lakes(fill):
     with pytest.warns(LulcWarning, match="lakes that were cut out"):
         fill(LAND, LAND == 11)
+
+
+def test_estuaries_that_are_taken_for_gaps_are_counted_in_a_warning(fill):
+    with pytest.warns(LulcWarning, match="no class that is known to be water"):  # its legend has none
+        coast = lx.fill(lx.open_sample("plum_island")[:200, 300:], samples=1)
+    assert "bays, estuaries or sea" in coast.attrs["note"]
+    sea, creek, cloud = X < 90, (abs(Y - 100) < 3) & (X >= 90) & (X < 150), disc(200, 200, 15)
+    with pytest.warns(LulcWarning, match=" 2[89]\\d pixels that reach it"):
+        fill(LAND, sea | creek | cloud)
+    assert "note" not in fill(LAND, cloud).attrs
+
+
+def test_a_class_that_is_named_for_clouds_is_pointed_out(fill):
+    classes = ((22, "Town"), (41, "Cloud forest"), (11, "Clouds"), (82, "Crops"))
+    legend = Legend("Own", tuple(LandClass(code, name, "#808080") for code, name in classes))
+    with pytest.warns(LulcWarning, match="give --missing 11 ") as caught:
+        fill(LAND, False, legend=legend)
+    assert len(caught) == 1
+    assert "--missing" not in fill(LAND[:30, :30], False, legend=legend, missing=11).attrs["note"]
 
 
 def test_a_whole_map_comes_back_as_it_is(fill):

@@ -1,6 +1,7 @@
 """The whole map with its gaps filled."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping
 from threading import Event
 from typing import Any
@@ -70,6 +71,7 @@ _STATUS_OF_KIND = np.zeros(KINDS, np.uint8)
 _STATUS_OF_KIND[[BEYOND, OUTSIDE, CUT_OUT, SPARED]] = 2, 2, 3, 4
 _STATUS_OF_KIND[[*GAPS, BITE]] = _TOO_FAR  # until it is filled
 
+_CLOUDS = re.compile(r"clouds?(\W+(and|or|cover|shadows?))*", re.IGNORECASE)  # but not cloud forest
 _BYTES_PER_MEMBER = 8 * SIDE**2
 _NEIGHBOURS = 0.75  # the weight of the votes in the 5 x 5 square, which steady a close vote
 _LEAD = 0.4  # of the members: by so much a class must outvote the earlier map's, or chance would add errors
@@ -288,9 +290,8 @@ def _report(tallies: NDArray, hectares: float) -> str:
         "" if np.isnan(hectares) else f" ({hectares:,.{2 * (hectares < 10)}f} ha)",
     )
     share = filled / tallies[: _FILLED + 1].sum()
-    text = (
-        f"Filled {filled:,} pixels{area}, which is {share:.{1 if share >= 0.001 else 3}%} of the mapped land."
-    )
+    percent = f"{share:.1%}" if share >= 0.001 else "under 0.1%"
+    text = f"Filled {filled:,} pixel{'s' * bool(filled != 1)}{area}, which is {percent} of the mapped land."
     reasons = (
         "beyond the map's border or coast",
         "cut out as lakes or sea",
@@ -303,17 +304,28 @@ def _report(tallies: NDArray, hectares: float) -> str:
 
 
 def _notes(found: Survey, kinds: NDArray, *, guessed: bool, has_earlier: bool) -> list[str]:
-    notes, water = [], found.legend.groups.get("water")
-    if guessed and kinds[OUTSIDE]:
-        bites = f", and {kinds[BITE]:,} pixels in its bays were taken for gaps" if kinds[BITE] else ""
+    notes, legend = [], found.legend
+    if guessed and kinds[BITE]:
         notes.append(
-            f"The map's border was judged by its shape{bites}, so for an exact one give its outline "
+            f"The map's border was judged by its shape, and {kinds[BITE]:,} pixels that reach it were taken "
+            "for gaps. If they are bays, estuaries or sea, give an earlier map, or the land's outline with "
+            "--within or within=."
+        )
+    elif guessed and kinds[OUTSIDE]:
+        notes.append(
+            "The map's border was judged by its shape, so for an exact one give its outline "
             "with --within or within=."
         )
-    dry = water and not found.observed[found.legend.index(water)].any()
+    seen = legend.codes[found.observed != 0]
+    dry = not np.isin(seen, legend.groups.get("water", ())).any()
     if guessed and dry and not has_earlier and kinds[[*GAPS, BITE]].any():
         notes.append(
-            "The map has no water, so any lakes that were cut out are now filled as land; "
-            "spare them with --leave or leave=, or give an earlier map."
+            "The map has no class that is known to be water, so any lakes that were cut out are now filled "
+            "as land; spare them with --leave or leave=, or give an earlier map."
         )
+    notes += [
+        f"The class {entry.name!r} was taken for land; to fill it, give --missing {entry.code} or missing=."
+        for entry in legend.classes
+        if entry.code in seen and _CLOUDS.fullmatch(entry.name)
+    ]
     return notes

@@ -33,7 +33,7 @@ WIDE = len(GAPS)
 """Added to a gap's kind while it is in doubt, for being wider than a stripe."""
 # What is no gap: beyond a border that both dates share, beyond one that is judged by shape, and so on.
 BEYOND, OUTSIDE, CUT_OUT, SPARED = range(9, 13)
-# A pocket is a bay of the outside, and a bite is one that is taken for a gap. The frame is off the map.
+# A pocket is a bay of the outside, and a bite is a gap that might be one. The frame is off the map.
 POCKET, BITE, FRAME, KINDS = range(13, 17)
 IS_GAP = np.isin(np.arange(KINDS), [*GAPS, BITE])
 
@@ -137,6 +137,7 @@ def survey(
         _mark(kinds, {OUTSIDE: POCKET}, MOUTH, wide=False, cancel=cancel)
         _judge_regions(kinds, [OUTSIDE], _behind_a_neck)
         _judge_regions(kinds, [POCKET], _clouds_on_the_border)
+        _judge_regions(kinds, [WAS_NOTHING], _reaching_the_border)
     legend = legend.including(hectares.keys() - {nodata})
     return Survey(kinds, legend, np.array([hectares.get(code, 0.0) for code in legend.codes.tolist()]))
 
@@ -199,6 +200,11 @@ def _behind_a_neck(pixels: NDArray, sides: NDArray) -> NDArray:
 
 def _clouds_on_the_border(_pixels: NDArray, sides: NDArray) -> NDArray:
     return np.where(_opens(sides, [OUTSIDE, FRAME]) | _ringed_by_water(sides), OUTSIDE, BITE)
+
+
+def _reaching_the_border(_pixels: NDArray, sides: NDArray) -> NDArray:
+    """An estuary is as narrow as a stripe, so the user must hear of both."""
+    return np.where(sides[:, [OUTSIDE, BITE, FRAME]].any(1), BITE, -1)
 
 
 def _mark(
