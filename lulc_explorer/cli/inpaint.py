@@ -160,5 +160,22 @@ def _show_summary(result: "xr.Dataset", classes: list[str]) -> None:
     if "known_lines" in attrs:
         kinds = (LINE_GROUPS[group] for group in attrs["known_lines"].split(", "))
         out.print(f"Known {' and '.join(kinds)} were followed.", soft_wrap=True)
-    for caveat in caveats(result):
+    if "painted" in result:
+        out.print("What is expected includes the paint, and what is observed does not.", soft_wrap=True)
+    for caveat in (*caveats(result), *_water_notes(result)):
         show_warning(caveat)
+
+
+def _water_notes(result: "xr.Dataset") -> list[str]:
+    """Drawing over a park's lakes and marshes can multiply what is expected of it."""
+    from lulc_explorer.store import legend_of
+
+    groups, areas = legend_of(result).groups, result["observed_class_area"]
+    wet = areas["class"].isin([*groups.get("water", ()), *groups.get("wetland", ())])
+    share = float(areas[wet].sum() / (areas.sum() or 1))
+    if result.attrs["keep"] or share < 0.01:
+        return []
+    return [
+        f"Water and wetland are {share:.0%} of the area, and were drawn afresh like any land. "
+        "To leave them, as lulc assess and the dashboard do, add --keep water,wetland."
+    ]

@@ -13,6 +13,7 @@ import xarray as xr
 
 import lulc_explorer as lx
 from lulc_explorer.ensemble.dataset import Recorder
+from lulc_explorer.store import legend_of
 
 COMMAND = ("inpaint", "map.tif", "--mask", "park.geojson", "-o", "out.nc", "--samples", 19, "--seed", 4)
 
@@ -42,6 +43,17 @@ def test_it_writes_what_python_gives_and_sums_it_up(lulc, raleigh, park):
             assert file.shape == expected["mask"].shape and file.colormap(1)
 
 
+def test_it_says_when_a_lake_is_drawn_over(lulc, raleigh, park):
+    lake = raleigh.copy()
+    lake[:] = 5
+    lake[:, :60] = legend_of(raleigh).select("water")[0]
+    lx.save_geotiff(lake, "lake.tif", names=True)
+    command = ("inpaint", "lake.tif", *COMMAND[2:], "--samples", 1)
+    assert re.search(r"Water and wetland are [45]\d% of the area", lulc(*command).err)
+    kept = lulc(*command, "--keep", "water,wetland")
+    assert kept.code == 0 and "drawn afresh" not in kept.err
+
+
 def test_it_paints_hides_counts_any_class_and_writes_each_member(lulc, raleigh, park):
     centre = park.to_crs(raleigh.rio.crs).centroid
     (pond := centre.buffer(80)).to_file("pond.gpkg")
@@ -54,7 +66,7 @@ def test_it_paints_hides_counts_any_class_and_writes_each_member(lulc, raleigh, 
     xr.testing.assert_identical(lx.open_ensemble("out.nc"), expected)
     row = lx.summarize(expected, "forest").loc["forest_ha"]
     assert re.search(rf"Forest \(ha\) +{row.truth:.1f} +{row['mean']:.1f}", result.out)
-    assert "Classes 3, 4 (ha)" in result.out
+    assert "Classes 3, 4 (ha)" in result.out and "includes the paint" in result.out
     members = [lx.open_landcover(path) for path in sorted(Path("maps").iterdir())]
     np.testing.assert_array_equal(members, expected["landcover"])
     assert "member_0019.tif would pass for" in lulc(*COMMAND, "--samples", 18, "--members", "maps").err
