@@ -8,6 +8,7 @@ from lulc_explorer.legend import NLCD
 from lulc_explorer.store import (
     SAMPLES,
     Grid,
+    area_of,
     as_landcover,
     as_mask,
     legend_of,
@@ -119,7 +120,7 @@ def test_samples_say_what_is_developed_and_come_with_an_outline(name):
     legend = legend_of(cover)
     assert not legend.is_nlcd
     assert legend[legend.select("developed")[0]].name in ("Developed", "Built")
-    assert 750 < open_mask(sample_mask(name), like=cover).sum() < 850
+    assert 750 < area_of(open_mask(sample_mask(name), like=cover)).shares.sum() < 850
 
 
 def test_plum_island_is_built_up_over_time_and_its_drivers_lie_on_it():
