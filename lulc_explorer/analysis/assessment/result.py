@@ -66,7 +66,7 @@ class Assessment:
         self.sites = self._site_table()
 
     def __str__(self) -> str:
-        lines = [self.sentence, *self.caveats, *self.notes]
+        lines = [self.sentence, *self.caveats, *self.notes] if self._totals else self.caveats
         if self.total_check:
             lines += [
                 " ".join(["The total:", *self.total_check]),
@@ -97,7 +97,7 @@ class Assessment:
 
     @property
     def total_check(self) -> list[str]:
-        return wording.placebo_check(self.totals[:1]) if len(self.assessed) > 1 else []
+        return wording.placebo_check(self.totals[:1]) if self._totals and len(self.assessed) > 1 else []
 
     @property
     def assumptions(self) -> str:
@@ -234,7 +234,7 @@ class Assessment:
         checked = min(CHECKED_HECTARES, _CHECKED_PIXELS * site.hectares.sum() / site.area.shares.sum())
         is_unchecked = estimate.correction in (TOO_FEW, POOLED) and site.hectares.sum() > checked
         balance = _balance(estimate)
-        unlike = balance["trait"][balance["placebo_imbalance"].abs() > wording.IMBALANCE]
+        unlike = wording.unlike(balance["placebo_imbalance"].set_axis(balance["trait"]))
         remarks = {
             "smaller than a pixel": pixels < 1,
             f"{missing:.0%} {wording.UNMAPPED}": missing > 0.005,
@@ -243,7 +243,7 @@ class Assessment:
             "too few placebos, so the interval may be too narrow": estimate.correction == TOO_FEW
             and not is_unchecked,
             wording.unchecked(checked, len(estimate.placebo_values)): is_unchecked,
-            f"{wording.UNLIKE} {', '.join(unlike)}": len(unlike) and self.study.reader.layers,
+            unlike: unlike and self.study.reader.layers,
             wording.CUT_OUT: site.verges.any() and not self.study.rules.keep,
             "outline repaired": self.study.attributes.index[at] in self.study.repaired,
             self.parcels[at].warning.strip(" ."): self.parcels[at].warning,

@@ -35,6 +35,7 @@ CUT_OUT = "it has narrow gaps and no class is kept, so a road that is cut out wi
 UNMAPPED = "is off the map or has no data and is left out"
 
 _SKEWED = 0.08  # of the members' central 90%, between their mean and their median
+_ALL_AVOIDED = 1.1  # times the expected change
 _AVOIDED = {("developed", True): "development", ("forest", False): "deforestation"}
 
 
@@ -59,6 +60,16 @@ def unchecked(hectares: float, placebos: int) -> str:
     return (
         f"beyond the {hectares:,.0f} ha up to which the method was checked, and has {found}, so {UNCHECKED}"
     )
+
+
+def unlike(imbalances: pd.Series) -> str:
+    """The trait in which a site differs most from its placebos, if it differs much."""
+    beyond = imbalances.abs().loc[lambda size: size > IMBALANCE]
+    if beyond.empty:
+        return ""
+    others = len(beyond) - 1
+    rest = f", and less so in {others} more trait{'s' * (others > 1)}" if others else ""
+    return f"{UNLIKE} {beyond.idxmax()}, by {beyond.max():.1f} standard deviations{rest}"
 
 
 def sentence(row: Any, group: str, name: str | None) -> str:
@@ -95,7 +106,13 @@ def sentence(row: Any, group: str, name: str | None) -> str:
             (group.partition(" (")[0].casefold(), trend > 0),
             f"the {'gain' if trend > 0 else 'loss'} of {group}",
         )
-        text += f" That is the estimate of {change} avoided."
+        if abs(difference) <= _ALL_AVOIDED * abs(trend):
+            text += f" That is the estimate of {change} avoided."
+        else:  # no more can be avoided than was expected, and the rest is regrowth or the like
+            text += (
+                f" Of that, {_figure(trend, places)} ha is the estimate of {change} avoided, and the rest is "
+                f"a net {'loss' if trend > 0 else 'gain'} on the land itself."
+            )
     lean = abs(median - difference) / max(row["uncorrected_high_ha"] - row["uncorrected_low_ha"], 1e-9)
     if lean > _SKEWED and _amount(median, places) != finding:
         text += f" The completions are skewed: their median gives {_amount(median, places)}."
@@ -202,10 +219,8 @@ def caveats(sites: pd.DataFrame, *, warned: int) -> list[str]:
             f"For {large:,} of the sites {UNCHECKED}: they are beyond the sizes on which the method was "
             "checked, and have few placebos or none."
         )
-    if unlike := status.str.contains(UNLIKE).sum():
-        lines.append(
-            f"For {unlike:,} of the sites, the placebos are unlike the site in a way that its status names."
-        )
+    if differing := status.str.contains(UNLIKE).sum():
+        lines.append(f"For {differing:,} of the sites, the placebos are unlike the site, as its status says.")
     if partial:
         lines.append(f"For {partial:,} of the sites, a part {UNMAPPED}.")
     if warned:
@@ -249,5 +264,5 @@ def placebo_check(rows: pd.DataFrame) -> list[str]:
     for correction, remark in remarks.items():
         if found := (rows["correction"] == correction).sum():
             which = f"For {found:,} of the sites there" if len(rows) > 1 else "There"
-            lines.append(f"{which} were fewer than {ENOUGH} placebos, {remark}.")
+            lines.append(f"{which} were fewer than {ENOUGH} placebos to correct with, {remark}.")
     return lines

@@ -130,7 +130,7 @@ def test_too_few_placebos_are_pooled_with_those_of_similar_sites(cover, box, mod
     sites = [box(20 + 50 * step, 100, 8) for step in range(4)] + [box(100, 150, 60)]
     result = lx.run_assessment(cover, sites, model=model, samples=19, placebos=7, totals=False)
     assert result.sites["correction"].tolist() == ["pooled"] * 4 + ["too few"]
-    assert "For 4 of the sites there were fewer than 19 placebos" in " ".join(result.placebo_check)
+    assert "For 4 of the sites there were fewer than 19 placebos" in str(result)
 
 
 def test_a_repeated_outline_lends_its_placebos_once(cover, box, model):

@@ -1,8 +1,9 @@
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lulc_explorer.analysis.assessment.wording import sentence
+from lulc_explorer.analysis.assessment.wording import sentence, unlike
 
 
 def row(low, mean, high, median=None, **more):
@@ -48,6 +49,18 @@ def test_only_a_change_that_was_expected_can_be_avoided(group, before, differenc
         row(difference - 1, difference, difference + 1, before_ha=before, expected_ha=50), group, "It"
     )
     assert text.endswith(f"estimate of {avoided} avoided.") if avoided else "avoided" not in text
+
+
+def test_regrowth_is_not_deforestation_avoided():
+    text = sentence(row(-60, -50, -40, before_ha=110, expected_ha=100), "forest", "It")
+    assert "has 50 ha more forest" in text
+    assert "Of that, 10 ha is the estimate of deforestation avoided, and the rest is a net gain" in text
+
+
+def test_only_the_worst_imbalance_is_named():
+    imbalances = pd.Series({"Height": 0.6, "Slope": -1.23, "Soil": 0.4, "Flat": float("nan")})
+    assert unlike(imbalances).endswith("Slope, by 1.2 standard deviations, and less so in 1 more trait")
+    assert not unlike(imbalances[2:])
 
 
 @given(st.lists(st.floats(-1e4, 1e4).map(lambda value: round(value, 6)), min_size=3, max_size=3))
