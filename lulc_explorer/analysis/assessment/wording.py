@@ -89,10 +89,8 @@ def sentence(row: Any, group: str, name: str | None) -> str:
     span = _span(low, high, places)
     if low <= 0 <= high:
         what = "developed land" if group == "developed" else group
-        return (
-            f"{subject} {show} no detectable difference in {what} from what {basis} "
-            f"(90% interval: {span}, which includes zero)."
-        )
+        doubt = f"90% interval: {span}, which includes zero" if low < high else "the completions do not vary"
+        return f"{subject} {show} no detectable difference in {what} from what {basis} ({doubt})."
     finding = _amount(difference, places)
     if group != "developed":
         claim = f"{have} {finding} {group} than {basis}"

@@ -25,6 +25,7 @@ def row(low, mean, high, median=None, **more):
             "1.0 ha less developed than its surroundings suggest (90% interval: 0.004 to 3.0 ha less).",
         ),
         (row(-8, 1, 3), "(90% interval: 3.0 ha less to 8.0 ha more, which includes zero)."),
+        (row(0, 0, 0), "its surroundings suggest (the completions do not vary)."),
         (row(2, 40, 130, median=15), "The completions are skewed: their median gives 15 ha less."),
     ],
 )
