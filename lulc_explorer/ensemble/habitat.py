@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from itertools import chain
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from lulc_explorer.core.memory import check_memory, running_out
 from lulc_explorer.core.patches import find_patches
 from lulc_explorer.core.window import Flags, Window
+from lulc_explorer.ensemble.files import is_ensemble_file, open_ensemble
 from lulc_explorer.ensemble.measures import HABITAT_METRICS
 from lulc_explorer.ensemble.reading import Outline
 from lulc_explorer.ensemble.summary import against_truth
@@ -50,7 +52,7 @@ def metrics(
     Parameters
     ----------
     source
-        A map, or an ensemble.
+        A map, an ensemble, or the file of either.
     classes
         The habitat, such as ``"forest"`` or ``[41, 43]``. Its classes count as one.
     within
@@ -76,6 +78,8 @@ def metrics(
     """
     if edge_depth is not None and not 0 < edge_depth < math.inf:
         raise SettingError(f"The edge depth must be a number of metres above 0, not {edge_depth}.")
+    if isinstance(source, str | PathLike) and is_ensemble_file(source):
+        source = open_ensemble(source)
     if isinstance(source, xr.Dataset):
         if not {"landcover", "observed", "mask"} <= source.keys():
             raise MapError("This Dataset is no ensemble, so pick the variable that holds its map.")
@@ -104,6 +108,10 @@ def metrics(
         members = (legend.index(member[window].values) for member in source["landcover"].variable)
         maps = chain(maps, (habitat[member] for member in members))
     hectares, spacing = _pixel_measures(Grid.from_array(cover))
+    if edge_depth and edge_depth * (1 + 1e-6) < min(spacing):
+        warn_notes(
+            [f"The edge depth is under a pixel ({min(spacing):g} m), so all the habitat counts as core."]
+        )
     shares = np.ones((1, 1) if outline is None else window.shape)
     if outline is not None:
         area = area_of(outline).within(window)

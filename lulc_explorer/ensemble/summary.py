@@ -152,7 +152,7 @@ def caveats(ensemble: xr.Dataset, *, remedies: bool = True) -> list[str]:
 
 def probability(ensemble: xr.Dataset, classes: Selection = "developed") -> xr.DataArray:
     """The share of members in which each pixel is one of `classes`. Nodata is NaN."""
-    legend = legend_of(ensemble)
+    legend = legend_of(_with_members(ensemble))
     codes = legend.select(classes)
     chosen = legend.among(codes)
     name = classes if isinstance(classes, str) else ", ".join(map(str, codes))
@@ -163,7 +163,7 @@ def probability(ensemble: xr.Dataset, classes: Selection = "developed") -> xr.Da
 
 def most_likely(ensemble: xr.Dataset) -> xr.DataArray:
     """The class that most members give each pixel. A tie goes to the earliest member, so favours no code."""
-    legend = legend_of(ensemble)
+    legend = legend_of(_with_members(ensemble))
     codes = ensemble["observed"].values.copy()
     codes[ensemble["mask"].values] = _per_pixel(ensemble, lambda members: legend.codes[_winner(members)])
     layer = ensemble["observed"].copy(data=codes).rename("most_likely")
@@ -172,15 +172,23 @@ def most_likely(ensemble: xr.Dataset) -> xr.DataArray:
 
 def uncertainty(ensemble: xr.Dataset | xr.DataArray) -> xr.DataArray:
     """The share of members that differ from the most likely class: 0 where all agree. Nodata is NaN."""
-    if isinstance(ensemble, xr.DataArray):  # from `fill`
+    if isinstance(ensemble, xr.DataArray) and "uncertainty" in ensemble.coords:  # from `fill`
         return ensemble["uncertainty"].drop_vars(["uncertainty", "status"])
-    return _layer(ensemble, np.zeros(256), _dissent, "uncertainty", "Share of members that disagree")
+    return _layer(
+        _with_members(ensemble), np.zeros(256), _dissent, "uncertainty", "Share of members that disagree"
+    )
 
 
 def masked_members(ensemble: xr.Dataset) -> NDArray:
     """The members' codes under the mask, shaped (member, pixel). A wide ensemble is read a map at a time."""
     pixels = np.flatnonzero(ensemble["mask"].values)
     return np.array([member.values.take(pixels) for member in ensemble["landcover"].variable])
+
+
+def _with_members(ensemble: xr.Dataset | xr.DataArray) -> xr.Dataset:
+    if not isinstance(ensemble, xr.Dataset):
+        raise MapError("One map has no members, even if it is filled, so give an ensemble from `inpaint`.")
+    return ensemble
 
 
 def _has_hectares(ensemble: xr.Dataset) -> bool:

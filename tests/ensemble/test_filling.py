@@ -82,6 +82,13 @@ def test_only_the_gaps_change_and_the_report_counts_them(fill):
     xr.testing.assert_identical(result, fill(LAND, absent, samples=19))
     with pytest.raises(MapError, match="the whole of a map"):
         lx.summarize(result[:100])
+    for function in (
+        lx.probability,
+        lx.most_likely,
+        lambda one: lx.uncertainty(one.drop_vars("uncertainty")),
+    ):
+        with pytest.raises(MapError, match="has no members"):
+            function(result)
 
 
 def test_the_outside_and_the_sea_stay_and_stripes_and_clouds_that_reach_them_do_not(fill):

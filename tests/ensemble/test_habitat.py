@@ -108,6 +108,17 @@ def test_within_an_outline_only_the_covered_part_of_an_edge_counts(on_grid, spy)
         assert lx.metrics(cover, within=lx.open_mask(park, like=cover) & (cover > 0))["TE"] == 5 * 120
 
 
+def test_an_ensemble_is_measured_from_its_file(run, codes, tmp_path):
+    lx.save_ensemble(ensemble := run(codes), tmp_path / "park.nc")
+    assert lx.metrics(tmp_path / "park.nc").equals(lx.metrics(ensemble))
+
+
+def test_an_edge_depth_under_a_pixel_is_warned_of(on_grid, codes):
+    with pytest.warns(LulcWarning, match=r"under a pixel \(30 m\)"):
+        found = lx.metrics(on_grid(codes), edge_depth=10)
+    assert found["TCA"] == pytest.approx(found["CA"])
+
+
 def test_a_filled_gap_is_measured_whole_and_has_no_truth(run, codes, hole):
     ensemble = run(np.where(hole, 250, codes), nodata=250)
     table = lx.metrics(ensemble, "forest")
