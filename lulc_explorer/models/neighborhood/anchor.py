@@ -17,6 +17,8 @@ from lulc_explorer.models.neighborhood.kernels import lane_kernel, lane_sum, lea
 from lulc_explorer.models.neighborhood.layout import Layout
 from lulc_explorer.models.neighborhood.stencil import KINDS, PLAIN
 
+_RARE = 10  # a kind with under a tenth of the land gets less slack, or a vast hole's would exceed all its due
+
 
 class Anchor(NamedTuple):
     grip: NDArray[np.float32]
@@ -96,13 +98,14 @@ def steer(
     """
     class_gain, kind_gain, slack_pixels, slack_share = anchor.constants
     count, passed = len(layout.kinds), anchor.passed[front]
-    slack = slack_pixels + slack_share * (passed[0] + passed[1] + passed[2])
+    behind = passed[0] + passed[1] + passed[2]
     for row in mine(0, count):
         kind = layout.kinds[row]
         drawn, due = tally[0, row], tally[1, row]
-        pull = class_gain * (due - drawn) / (due + drawn + slack)
+        pull = class_gain * (due - drawn) / (due + drawn + slack_pixels + slack_share * behind)
         drawn, due = tally[0, count + kind], aims[count + kind] * passed[kind]
         if kind != PLAIN and (tracing or drawn > due):
+            slack = slack_pixels + slack_share * min(behind, _RARE * due)
             pull += kind_gain * (due - drawn) / (due + drawn + slack)
         logits[row] += anchor.grip[pixel] * pull
 
