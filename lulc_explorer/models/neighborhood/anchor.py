@@ -17,7 +17,7 @@ from lulc_explorer.models.neighborhood.kernels import lane_kernel, lane_sum, lea
 from lulc_explorer.models.neighborhood.layout import Layout
 from lulc_explorer.models.neighborhood.stencil import KINDS, PLAIN
 
-_RARE = 10  # a kind with under a tenth of the land gets less slack, or a vast hole's would exceed all its due
+_RARE = 10  # what has under a tenth of the land gets less slack, or a vast hole's would exceed all its due
 
 
 class Anchor(NamedTuple):
@@ -101,13 +101,17 @@ def steer(
     behind = passed[0] + passed[1] + passed[2]
     for row in mine(0, count):
         kind = layout.kinds[row]
-        drawn, due = tally[0, row], tally[1, row]
-        pull = class_gain * (due - drawn) / (due + drawn + slack_pixels + slack_share * behind)
+        pull = class_gain * _shortfall(tally[0, row], tally[1, row], behind, slack_pixels, slack_share)
         drawn, due = tally[0, count + kind], aims[count + kind] * passed[kind]
         if kind != PLAIN and (tracing or drawn > due):
-            slack = slack_pixels + slack_share * min(behind, _RARE * due)
-            pull += kind_gain * (due - drawn) / (due + drawn + slack)
+            pull += kind_gain * _shortfall(drawn, due, behind, slack_pixels, slack_share)
         logits[row] += anchor.grip[pixel] * pull
+
+
+@lane_kernel
+def _shortfall(drawn: float, due: float, behind: float, slack_pixels: float, slack_share: float) -> float:
+    """At most 1. An excess has no bound, since no fixed pull stops a lake that is under way."""
+    return (due - drawn) / (due + min(drawn, due) + slack_pixels + slack_share * min(behind, _RARE * due))
 
 
 @lane_kernel

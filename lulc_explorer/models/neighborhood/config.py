@@ -43,7 +43,7 @@ class NeighborhoodConfig(ModelConfig):
     """What all add for development on fine pixels, times the undeveloped share of the land around."""
     growth_spread: float = 0.1
     """What a good earlier map adds to `developed_spread`."""
-    foreign_spread: float = 1.6
+    foreign_spread: float = 2.3
     """What multiplies the spreads of warmth, novelty and class on a legend that the network never learned."""
 
     # Roads and rivers: see `lines`.
@@ -65,10 +65,10 @@ class NeighborhoodConfig(ModelConfig):
     """The standard deviation of the log of a member's aim for a kind: if rare, and if everywhere."""
     class_aims: tuple[float, float] = (1.0, 0.1)
     """The same for a class within its kind."""
-    vast_aims: float = 0.65
+    vast_aims: float = 0.75
     """Both shrink to this multiple as the hole grows from 10,000 pixels to 70,000."""
     kind_gain: float = 5.0
-    """The most that is added to a logit for a kind's shortfall."""
+    """The most that is added to a logit for a kind's shortfall. An excess can take more."""
     class_gain: float = 1.0
     """The same for a class's."""
     slack_pixels: float = 200.0
@@ -122,6 +122,7 @@ _FORMAT_1: dict[str, Any] = {
     "warmth": (-0.025, -0.007),
     "coarse_warmth": 0.0,
     "warmth_spread": 0.025,
+    "vast_aims": 0.65,
     "advised_warmth": 0.0,
     "foreign_spread": 1.0,
     "novelty": 0.05,

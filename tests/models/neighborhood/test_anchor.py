@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from lulc_explorer.core.land import ELEVATION, Covariate
-from lulc_explorer.models.neighborhood.anchor import draw_aims, set_anchor
-from lulc_explorer.models.neighborhood.stencil import KINDS
+from lulc_explorer.models.neighborhood.anchor import draw_aims, set_anchor, steer
+from lulc_explorer.models.neighborhood.stencil import KINDS, WATER
 
 
 def framed(size, rim):
@@ -45,6 +45,17 @@ def test_members_aim_around_the_allowed_shares_of_the_rim(model, anchored, pose,
     np.testing.assert_allclose(aimed.sum(1), 1)
     np.testing.assert_allclose(aimed.mean(0), kinds, atol=0.04)
     assert aimed.std(0)[kinds > 0.1].min() > 0.05
+
+
+def test_a_lake_far_past_its_due_is_stopped(anchored, pose, countryside):
+    """Inside a lake the network favours water by about 10 in the logit."""
+    codes = countryside((240, 240))
+    layout, anchor = anchored(pose(np.where(codes == 11, 41, codes), framed(240, 20)))
+    count, last = len(layout.kinds), len(anchor.grip) - 1
+    tally, logits = np.zeros((2, count + KINDS)), np.zeros(count)
+    tally[0, count + WATER] = 1000
+    steer(layout, anchor, np.ones(count + KINDS), tally, last, last, True, logits)
+    assert logits[layout.kinds == WATER].max() < -15
 
 
 def test_members_of_a_large_hole_reach_their_aims(pose, complete, countryside, configured):
