@@ -101,7 +101,7 @@ def inpaint(
     connectivity
         Whether patches connect through 4 neighbours or through 8.
     device
-        Where the model samples: ``"cpu"``, ``"cuda"`` or ``"cuda:N"``. ``"auto"`` means the CPU.
+        Where the model samples: ``"cpu"``, ``"cuda"`` or ``"cuda:N"``. ``"auto"`` takes a GPU for large jobs.
     cancel
         Setting this event ends the run with `Cancelled`.
 

@@ -144,10 +144,14 @@ def test_a_map_without_water_is_warned_of_its_lakes(fill):
         fill(LAND, LAND == 11)
 
 
-def test_estuaries_that_are_taken_for_gaps_are_counted_in_a_warning(fill):
+def test_a_winding_estuary_is_no_gap():
+    """Only its creeks' loose ends are, which lie apart like small clouds."""
     with pytest.warns(LulcWarning, match="no class that is known to be water"):  # its legend has none
-        coast = lx.fill(lx.open_sample("plum_island")[:200, 300:], samples=1)
-    assert "bays, estuaries or sea" in coast.attrs["note"]
+        coast = lx.fill(lx.open_sample("plum_island"), samples=1)
+    assert (coast["status"][60:250, 330:] == 1).sum() < 600  # of 2,700
+
+
+def test_a_straight_inlet_that_is_taken_for_a_gap_is_counted_in_a_warning(fill):
     sea, creek, cloud = X < 90, (abs(Y - 100) < 3) & (X >= 90) & (X < 150), disc(200, 200, 15)
     with pytest.warns(LulcWarning, match=" 2[89]\\d pixels that reach it"):
         fill(LAND, sea | creek | cloud)

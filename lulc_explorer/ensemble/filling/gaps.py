@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from threading import Event
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -41,9 +41,24 @@ IS_GAP = np.isin(np.arange(KINDS), [*GAPS, BITE])
 STRIPE, MOUTH = 10, 64
 _WIDEST_MOUTH = 0.25  # of a gap's sides may lie along the outside. That of half a disc is a third or more
 _INLAND_SEA = 100_000  # pixels
+# A creek is under this many pixels wide on average, over this many times as long, and runs every way.
+_CREEK_WIDTH, _CREEK_LENGTH, _WINDING = 6, 6, 0.55
+_HEADINGS = ((0, 1), (1, 0), (1, 1), (1, -1))
 
-Verdict = Callable[[NDArray, NDArray], NDArray]
-"""From each region's pixels and its outer sides, both counted by kind, to its new kind or -1."""
+
+class RegionCounts(NamedTuple):
+    """A row for each connected region."""
+
+    pixels: NDArray
+    """By kind."""
+    sides: NDArray
+    """By the kind that lies beyond them."""
+    crossings: NDArray
+    """Its pixels with visible land one step on, by `_HEADINGS`."""
+
+
+Verdict = Callable[[RegionCounts], NDArray]
+"""Each region's new kind, or -1."""
 
 
 @dataclass(frozen=True)
@@ -132,7 +147,7 @@ def survey(
         doubted = [kind + WIDE for kind in GAPS]
         _mark(kinds, dict(zip(GAPS, doubted, strict=True)), STRIPE, wide=True, cancel=cancel)
         _judge_regions(kinds, doubted, partial(_beyond_the_border, grid.shape))
-        _judge_regions(kinds, GAPS, lambda _, sides: np.where(_opens(sides, [OUTSIDE]), OUTSIDE, -1))
+        _judge_regions(kinds, GAPS, lambda regions: np.where(_opens(regions.sides, [OUTSIDE]), OUTSIDE, -1))
         # What is left of the outside may still hold clouds that lie across the border.
         _mark(kinds, {OUTSIDE: POCKET}, MOUTH, wide=False, cancel=cancel)
         _judge_regions(kinds, [OUTSIDE], _behind_a_neck)
@@ -166,8 +181,9 @@ def _hectares(codes: NDArray, visible: Flags, grid: Grid) -> dict[int, float]:
     return dict(zip(present.tolist(), areas.tolist(), strict=True))
 
 
-def _cut_out_of_both(_pixels: NDArray, sides: NDArray) -> NDArray:
+def _cut_out_of_both(regions: RegionCounts) -> NDArray:
     """Where clouds of two dates overlap, their edges cross. A lake or a border has the same edge on both."""
+    sides = regions.sides
     shared = 3 * (sides[:, LAND] + sides[:, WATER]) > sides.sum(1) - sides[:, FRAME]
     if (
         shared.any() and not sides[~shared, NEW].any()
@@ -176,8 +192,9 @@ def _cut_out_of_both(_pixels: NDArray, sides: NDArray) -> NDArray:
     return np.where(shared, np.where(sides[:, FRAME], BEYOND, CUT_OUT), -1)
 
 
-def _beyond_the_border(shape: tuple[int, int], pixels: NDArray, sides: NDArray) -> NDArray:
+def _beyond_the_border(shape: tuple[int, int], regions: RegionCounts) -> NDArray:
     """Wide nodata is a gap if it keeps off the frame, or is only a bite out of a map that fills its frame."""
+    pixels, sides, _ = regions
     contact, frame, size = sides[:, FRAME], 2 * sum(shape), pixels.sum(1)
     was_land, unknown = (2 * pixels[:, kind + WIDE] > size for kind in (WAS_LAND, WAS_NOTHING))
     outside = contact > np.where(was_land, frame, min(shape)) / 2
@@ -194,17 +211,26 @@ def _opens(sides: NDArray, onto: list[int]) -> Flags:
     return sides[:, onto].sum(1) > _WIDEST_MOUTH * sides.sum(1)
 
 
-def _behind_a_neck(pixels: NDArray, sides: NDArray) -> NDArray:
-    return np.where((sides[:, FRAME] == 0) & (pixels.sum(1) < _INLAND_SEA), POCKET, -1)
+def _behind_a_neck(regions: RegionCounts) -> NDArray:
+    return np.where((regions.sides[:, FRAME] == 0) & (regions.pixels.sum(1) < _INLAND_SEA), POCKET, -1)
 
 
-def _clouds_on_the_border(_pixels: NDArray, sides: NDArray) -> NDArray:
-    return np.where(_opens(sides, [OUTSIDE, FRAME]) | _ringed_by_water(sides), OUTSIDE, BITE)
+def _clouds_on_the_border(regions: RegionCounts) -> NDArray:
+    is_outside = _opens(regions.sides, [OUTSIDE, FRAME]) | _ringed_by_water(regions.sides)
+    return np.where(is_outside, OUTSIDE, BITE)
 
 
-def _reaching_the_border(_pixels: NDArray, sides: NDArray) -> NDArray:
-    """An estuary is as narrow as a stripe, so the user must hear of both."""
-    return np.where(sides[:, [OUTSIDE, BITE, FRAME]].any(1), BITE, -1)
+def _reaching_the_border(regions: RegionCounts) -> NDArray:
+    """An estuary is as narrow as a stripe, but it winds. Of anything else there, the user must hear."""
+    pixels, sides, crossings = regions
+    length = sides.sum(1) / 2
+    width = pixels.sum(1) / length
+    steps = crossings[:, : len(_HEADINGS)] / np.hypot(*np.transpose(_HEADINGS))
+    creek = (
+        (width < _CREEK_WIDTH) & (length > _CREEK_LENGTH * width) & (steps.min(1) > _WINDING * steps.max(1))
+    )
+    reaching = np.where(sides[:, [OUTSIDE, BITE, FRAME]].any(1), BITE, -1)
+    return np.where(creek & (sides[:, OUTSIDE] > 0), OUTSIDE, reaching)
 
 
 def _mark(
@@ -276,9 +302,9 @@ def _judge_regions(kinds: PackedTiles, members: Sequence[int], verdict: Verdict)
         return
     ends = np.hstack(links)
     regions, region = connected_components(coo_array((np.ones(ends.shape[1]), ends), shape=(count, count)))
-    totals = np.zeros((regions, 2, KINDS), np.int64)
+    totals = np.zeros((regions, 3, KINDS), np.int64)
     np.add.at(totals, region, np.concatenate(tallies))
-    decided, count = verdict(totals[:, 0], totals[:, 1])[region], 0
+    decided, count = verdict(RegionCounts(*totals.swapaxes(0, 1)))[region], 0
 
     settled = np.arange(KINDS, dtype=np.uint8)
     settled[np.add(GAPS, WIDE)] = GAPS
@@ -304,8 +330,8 @@ def _pieces(kinds: PackedTiles, is_member: Flags) -> Iterator[tuple[Window, NDAr
 
 
 def _tally_pieces(kinds: PackedTiles, tile: Window, labels: NDArray[np.int32], count: int) -> NDArray:
-    """Shaped (piece, 2, kind): its own pixels, and what lies beyond its sides other than its own kinds."""
-    tallies, wider = np.zeros((count + 1, 2, KINDS), np.int64), tile.padded(1)
+    """Shaped (piece, 3, kind), as in `RegionCounts`."""
+    tallies, wider = np.zeros((count + 1, 3, KINDS), np.int64), tile.padded(1)
     if wider.clipped(kinds.shape) == wider and (kind := kinds.uniform(wider)) is not None:
         tallies[1, 0, kind] = tile.size
     else:
@@ -327,3 +353,5 @@ def _count_sides(labels: NDArray, around: NDArray, tallies: NDArray) -> None:
                     around[y + 1, x + 2],
                 ):
                     tallies[labels[y, x], 1, beside] += beside != own
+                for heading, (down, right) in enumerate(_HEADINGS):
+                    tallies[labels[y, x], 2, heading] += around[y + 1 + down, x + 1 + right] <= NEW

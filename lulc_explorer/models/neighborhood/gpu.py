@@ -102,6 +102,5 @@ def map_arrays(change: Callable[[NDArray], Any], value: Any) -> Any:
 
 @cache
 def _kernel(few_classes: bool) -> Any:
-    return cached(lambda _: warp.build_kernel(few_classes=few_classes, cache=True), Path(__file__).parent)(
-        warp.draw_steps
-    )
+    kernel = warp.build_kernel(few_classes=few_classes, cache=True)
+    return cached(lambda built: built, Path(__file__).parent)(kernel)

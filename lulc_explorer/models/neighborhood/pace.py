@@ -1,7 +1,7 @@
 """What holds the amount of change since an earlier map to that of like land around the hole.
 
-The adviser has learned how often change starts from maps on which it comes in broad patches. Where it comes
-in specks, members get too little, and now and then one runs away. The prior's chances are fitted to this very
+The adviser knows from other maps how often change starts. Where it comes in specks, members can get as little
+as half of it, and now and then one runs away. The prior's chances are fitted to this very
 landscape, and add up to the right amount. So the smaller the visible patches of change, the more firmly each
 member leans to an amount drawn around the prior's. All new development counts together.
 """
