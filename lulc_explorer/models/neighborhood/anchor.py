@@ -42,8 +42,10 @@ def set_anchor(config: NeighborhoodConfig, layout: Layout, advice: Advice, held:
     blend = np.array(config.blend, np.float32)
     expected = np.square(layout.wide) @ blend
     firmest = np.interp(layout.depth.max(), config.hole_depths, (0, 1))
+    # The rim of a vast hole is so long that a town can run away along it.
+    loosest = firmest * np.interp(len(held), config.vast_pixels, (0, 1))
     grip = (
-        np.interp(layout.depth, config.anchor_depths, (0, firmest))
+        np.interp(layout.depth, config.anchor_depths, (loosest, firmest))
         * (expected.sum(1) > 0)[layout.cell]
         * held
     )

@@ -45,12 +45,16 @@ class NeighborhoodConfig(ModelConfig):
     """What a good earlier map adds to `developed_spread`."""
     foreign_spread: float = 2.3
     """What multiplies the spreads of warmth, novelty and class on a legend that the network never learned."""
+    coarse_spread: float = 0.6
+    """What multiplies them on a legend that it did learn, for pixels of 90 m or more."""
 
     # Roads and rivers: see `lines`.
     longest_link: int = 400
     """The furthest apart that two linked ports can be, in pixels. With zero, no lines are planned."""
     link_leanings: tuple[float, float] = (-0.15, -0.7)
     """What is added to the logit of each link of a road, and of a river."""
+    all_roads: float = 0.12
+    """Known roads that take this share of the hole are all that it has. Fewer leave room for more."""
     telling_skill: float = 0.5
     """An earlier map that explains this share of the entropy needs no planned lines and no anchor."""
 
@@ -59,6 +63,8 @@ class NeighborhoodConfig(ModelConfig):
     """The anchor starts to hold at the first depth, in pixels, and holds fully from the second."""
     hole_depths: tuple[float, float] = (30.0, 50.0)
     """The same for the hole's deepest pixel. In a smaller hole the network alone does better."""
+    vast_pixels: tuple[float, float] = (70_000.0, 200_000.0)
+    """As a hole grows from the first size to the second, the anchor comes to hold its rim too."""
     blend: tuple[float, float, float] = (0.7, 0.3, 0.0)
     """The weights of the wide view's scales in the expected shares."""
     kind_aims: tuple[float, float] = (0.8, 0.3)
@@ -105,6 +111,7 @@ class NeighborhoodConfig(ModelConfig):
             "roughness",
             "anchor_depths",
             "hole_depths",
+            "vast_pixels",
             "pace_patches",
             "pace_pixels",
             "pace_limits",
@@ -116,7 +123,16 @@ class NeighborhoodConfig(ModelConfig):
             self.require(getattr(self, name) > 0, f"{name} must be positive")
 
 
-_POSITIVE = ("width", "light", "rare_share", "slack_pixels", "slack_share", "pace_reach")
+_POSITIVE = (
+    "width",
+    "light",
+    "rare_share",
+    "slack_pixels",
+    "slack_share",
+    "pace_reach",
+    "all_roads",
+    "coarse_spread",
+)
 _FORMAT_1: dict[str, Any] = {
     "longest_link": 0,
     "warmth": (-0.025, -0.007),
@@ -125,6 +141,7 @@ _FORMAT_1: dict[str, Any] = {
     "vast_aims": 0.65,
     "advised_warmth": 0.0,
     "foreign_spread": 1.0,
+    "coarse_spread": 1.0,
     "novelty": 0.05,
     "class_spread": 0.05,
     "developed_spread": 0.045,

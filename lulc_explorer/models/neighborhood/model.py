@@ -1,5 +1,6 @@
 """The default model behind the `Inpainter` protocol."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -26,7 +27,7 @@ from lulc_explorer.models.neighborhood.config import NeighborhoodConfig
 from lulc_explorer.models.neighborhood.drawing import Studio
 from lulc_explorer.models.neighborhood.layout import Layout, identify, lay_out
 from lulc_explorer.models.neighborhood.lines.courses import Planner, draw_lines
-from lulc_explorer.models.neighborhood.lines.known import paint_streams
+from lulc_explorer.models.neighborhood.lines.known import paint_streams, road_strips
 from lulc_explorer.models.neighborhood.lines.ports import Ports, find_ports
 from lulc_explorer.models.neighborhood.pace import Pace, set_pace
 from lulc_explorer.models.neighborhood.stored import SHIPPED_WEIGHTS, completed, part_of
@@ -58,6 +59,7 @@ class Hole(NamedTuple):
     planned: Flags
     """Per pixel, whether it needs planned lines and the anchor, for want of a good earlier map."""
     pace: Pace
+    planner: Planner
 
 
 class Neighborhood:
@@ -118,7 +120,11 @@ class Neighborhood:
         ports = find_ports(layout, longest, appeal_to_lines(advice, layout) if prior and longest else None)
         gains = {layer.name: 0.0 for layer in problem.covariates} | (prior.gains if prior else {})
         pace = set_pace(self.config, problem, layout, prior, advice)
-        return Hole(layout, character, advice, gains, ports, planned, pace)
+        # Whoever cuts roads out of an outline, or maps them, does so with all, and more would count twice.
+        road, river = self.planner.leanings
+        road += math.log(max(1 - road_strips(problem) / self.config.all_roads, 1e-3))
+        planner = self.planner._replace(leanings=(road, river))
+        return Hole(layout, character, advice, gains, ports, planned, pace, planner)
 
     def studio(self, hole: Hole, config: NeighborhoodConfig) -> Studio:
         anchor = set_anchor(config, hole.layout, hole.advice, hole.planned)
@@ -138,7 +144,7 @@ class Neighborhood:
         def run(draw: Callable[..., tuple], size: int, least: int, threads: int) -> Iterator[Batch]:
             def complete(batch: range, stop: Flags) -> Batch:
                 variation = varied(batch, seed, float(temperature))
-                lines = draw_lines(hole.ports, self.planner, hole.planned, variation.seeds)
+                lines = draw_lines(hole.ports, hole.planner, hole.planned, variation.seeds)
                 drawn, _ = draw(lines, variation, stop)
                 members = np.repeat(problem.classes[None], len(batch), 0)
                 members.reshape(len(batch), -1)[:, layout.source] = drawn
@@ -230,4 +236,4 @@ def trial(model: Neighborhood, *, side: int, members: int) -> tuple[Studio, Line
     pace = prepared.pace._replace(earlier=np.full_like(prepared.pace.earlier, legend.index(41)))
     studio = model.studio(prepared._replace(pace=pace), config)
     variation = vary(config, studio.layout, studio.advice, studio.anchor, pace, range(members), 0, 1.0)
-    return studio, draw_lines(prepared.ports, model.planner, prepared.planned, variation.seeds), variation
+    return studio, draw_lines(prepared.ports, prepared.planner, prepared.planned, variation.seeds), variation

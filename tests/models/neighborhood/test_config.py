@@ -24,10 +24,17 @@ def test_every_constant_changes_the_members_and_the_hash(
     problem = pose(codes, fill, covariates=(before,) * dated, pixel_size=60.0)
     if name == "advised_warmth":
         problem = replace(problem, covariates=(replace(before, name="soil", codes=()),))
+    if name == "all_roads":
+        problem = replace(problem, lines={"developed": np.indices(fill.shape)[0] == 25})
     if name == "foreign_spread":
         problem = replace(problem, legend=replace(problem.legend, name="Another maker's"))
     anchored = {"anchor_depths": (0.0, 9.0), "hole_depths": (0.0, 20.0)}
-    anchored |= {"pace_patches": (1.0, 9.0), "pace_pixels": (0.0, 500.0), "pace_limits": (-1.5, 1.0)}
+    anchored |= {
+        "vast_pixels": (0.0, 5000.0),
+        "pace_patches": (1.0, 9.0),
+        "pace_pixels": (0.0, 500.0),
+        "pace_limits": (-1.5, 1.0),
+    }
     value = anchored.get(name, getattr(model.config, name))
     other = 4 * value + 0.1 if isinstance(value, float) else (*value[:-1], 4 * value[-1] + 0.5)
     if name == "vast_aims":

@@ -99,3 +99,16 @@ def test_a_road_crosses_a_gap_in_the_earlier_map(pose, complete, fields):
     values = np.where(abs(X) < 10, np.nan, values).astype(np.float32)
     before = Covariate(BEFORE, values, tuple(map(str, present)), tuple(present.tolist()))
     assert linked(complete(pose(fields, HOLE, members=20, covariates=(before,))) // 10 == 2, road) >= 0.6
+
+
+def test_no_road_is_added_where_all_are_cut_out(pose, complete):
+    """A road leads up to the hole from both sides, between two that are kept or painted."""
+    codes, hole = np.full((90, 90), 82), np.pad(np.ones((40, 40), bool), 25)
+    codes[[28, 45, 61]] = 22
+    strips = hole & np.isin(np.indices(hole.shape)[0], [27, 28, 29, 30, 59, 60, 61, 62])
+
+    def crossings(**rules):
+        members = complete(pose(codes, hole & ~strips, members=24, given=strips, **rules))
+        return (members[:, 40:51, 25:65] // 10 == 2).any(1).all(1).sum()
+
+    assert crossings() < 0.6 * crossings(painted=strips)

@@ -23,7 +23,7 @@ def test_training_sees_what_sampling_sees(configured, pose, countryside, changes
     fill[20, 35] = False
     codes[32:40, 30:36] = 250
     problem = pose(codes, fill, forbid=[95], lines={"developed": codes == 22})
-    layout, character, _, _, ports, planned, _ = model.prepare(problem)
+    layout, character, _, _, ports, planned, *_ = model.prepare(problem)
     hints, permits, _ = draw_lines(
         ports._replace(turns=ports.turns[:0]), model.planner, planned, np.arange(1)
     )

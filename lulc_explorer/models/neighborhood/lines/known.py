@@ -12,6 +12,8 @@ from lulc_explorer.models.protocol import Problem
 
 EIGHT = np.ones((3, 3), bool)
 SHORTEST, ROAD_WIDTH = 8, 1.5
+# A road that is kept, or cut out and so kept with its verges, takes a strip of about this many pixels.
+STRIP, WIDEST_STRIP = 4, 7
 
 
 def paint_streams(problem: Problem) -> Problem:
@@ -33,6 +35,21 @@ def paint_streams(problem: Problem) -> Problem:
         given=stream if problem.given is None else stream | problem.given,
         painted=stream if problem.painted is None else stream | problem.painted,
     )
+
+
+def road_strips(problem: Problem) -> float:
+    """The share of the hole that known roads take, as lines or as thin kept strips away from water."""
+    strips = STRIP * np.count_nonzero(problem.lines.get("developed", np.False_) & problem.fill)
+    kept = np.False_ if problem.given is None else problem.given
+    if problem.painted is not None:
+        kept = kept & ~problem.painted
+    if kept.any():
+        box = Window.bounding(kept).padded(WIDEST_STRIP, kept.shape)
+        barred = np.append(~problem.allowed, True).take(problem.classes[box], mode="clip")
+        water = problem.land[box].among(problem.legend.groups.get("water", ()))
+        thin = kept[box] & ~barred & ~ndimage.maximum_filter(water, STRIP + 1)
+        strips += np.count_nonzero(thin & ~ndimage.grey_opening(kept[box], WIDEST_STRIP + 1))
+    return strips / np.count_nonzero(problem.fill | kept)
 
 
 def follow_known(
