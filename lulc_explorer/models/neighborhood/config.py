@@ -44,9 +44,9 @@ class NeighborhoodConfig(ModelConfig):
     growth_spread: float = 0.1
     """What a good earlier map adds to `developed_spread`."""
     foreign_spread: float = 2.3
-    """What multiplies the spreads of warmth, novelty and class on a legend that the network never learned."""
+    """What multiplies `class_spread` on a legend that the network never learned."""
     coarse_spread: float = 0.6
-    """What multiplies them on a legend that it did learn, for pixels of 90 m or more."""
+    """What multiplies the spreads of warmth, novelty and class on one that it did, at 90 m or more."""
 
     # Roads and rivers: see `lines`.
     longest_link: int = 400

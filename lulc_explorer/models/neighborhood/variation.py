@@ -54,11 +54,12 @@ def vary(
     heat, novelty, growth, classes, aims = np.hsplit(ndtri(for_normals.clip(min=1e-12)), [1, 2, 3, 3 + count])
     # A good earlier map keeps errors from adding up, so it needs no leanings, and growth must vary more.
     built, blind = layout.kinds == DEVELOPED, anchor.held
-    spread = config.coarse_spread**layout.coarseness if layout.familiar else config.foreign_spread
+    spread = config.coarse_spread**layout.coarseness if layout.familiar else 1
     growth *= config.developed_spread + (1 - blind) * config.growth_spread
     growth += blind * (1 - layout.coarseness) * config.developed_leaning * (1 - layout.shares @ built)
     rarity = (1 - np.sqrt(layout.shares / config.rare_share)).clip(min=0)
-    tilts = spread * config.class_spread * classes + growth * built
+    tilts = (spread if layout.familiar else config.foreign_spread) * config.class_spread * classes
+    tilts += growth * built
     tilts += blind * (config.novelty + spread * config.novelty_spread * novelty) * rarity
     warmth = np.interp(layout.roughness, config.roughness, config.warmth)
     warmth += max(config.coarse_warmth * layout.coarseness, config.advised_warmth * bool(len(advice.chances)))

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from lulc_explorer.legend import UNKNOWN
-from lulc_explorer.models.compiling import cached
+from lulc_explorer.models.compiling import InnerCompiler, cached
 from lulc_explorer.models.sccar.lanes import (
     any_above,
     item,
@@ -43,7 +44,8 @@ from lulc_explorer.models.sccar.prior import (
 # first compilation. A diverging trajectory must come out as NaN, so numbers may not be assumed finite.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}, "_nrt": False}
 kernel = cached(numba.njit(nogil=True, cache=True, no_cfunc_wrapper=True, **_OPTIONS), Path(__file__).parent)
-inner = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+# With machine code of its own, a first run would call that, and round otherwise than runs from the cache.
+inner = register_jitable(pipeline_class=InnerCompiler, no_cfunc_wrapper=True, **_OPTIONS)
 
 MEAN, LOG_TAU, LOGIT_RHO, DIRECTIONS = range(4)
 
