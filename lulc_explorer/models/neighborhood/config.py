@@ -28,6 +28,8 @@ class NeighborhoodConfig(ModelConfig):
     """The mean log of a member's temperature, on land of each `roughness`."""
     coarse_warmth: float = 0.038
     """What pixels of 90 m or more add to it."""
+    anchored_warmth: float = 0.01
+    """What a hole that the anchor holds adds to it instead, if that is more."""
     advised_warmth: float = 0.025
     """What covariates add to it instead, if that is more."""
     warmth_spread: float = 0.027
@@ -139,6 +141,7 @@ _FORMAT_1: dict[str, Any] = {
     "coarse_warmth": 0.0,
     "warmth_spread": 0.025,
     "vast_aims": 0.65,
+    "anchored_warmth": 0.0,
     "advised_warmth": 0.0,
     "foreign_spread": 1.0,
     "coarse_spread": 1.0,

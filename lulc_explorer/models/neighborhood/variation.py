@@ -62,7 +62,11 @@ def vary(
     tilts += growth * built
     tilts += blind * (config.novelty + spread * config.novelty_spread * novelty) * rarity
     warmth = np.interp(layout.roughness, config.roughness, config.warmth)
-    warmth += max(config.coarse_warmth * layout.coarseness, config.advised_warmth * bool(len(advice.chances)))
+    warmth += max(
+        config.coarse_warmth * layout.coarseness,
+        config.anchored_warmth * np.interp(layout.depth.max(), config.hole_depths, (0, 1)),
+        config.advised_warmth * bool(len(advice.chances)),
+    )
     warmth = blind * warmth + spread * config.warmth_spread * heat[:, 0]
     return Variation(
         (seeds[:, 0] * 2**32).astype(np.int64),

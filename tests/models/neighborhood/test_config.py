@@ -39,7 +39,12 @@ def test_every_constant_changes_the_members_and_the_hash(
     other = 4 * value + 0.1 if isinstance(value, float) else (*value[:-1], 4 * value[-1] + 0.5)
     if name == "vast_aims":
         problem = pose(countryside((190, 190)), np.pad(np.ones((170, 170), bool), 10), members=1)
-    other = {"telling_skill": 1.0, "roughness": (0.0, 0.01), "link_leanings": (-9.0, -9.0)}.get(name, other)
+    other = {
+        "telling_skill": 1.0,
+        "anchored_warmth": 0.2,
+        "roughness": (0.0, 0.01),
+        "link_leanings": (-9.0, -9.0),
+    }.get(name, other)
     usual, changed = configured(**anchored), configured(**anchored | {name: other})
 
     assert usual.weights_hash != changed.weights_hash
