@@ -87,7 +87,7 @@ def time_one_pass(tile):
     times = []
     for _ in range(5):
         start = time.perf_counter()
-        network.autoregressive(classes) + network.auxiliary(classes)
+        network(classes, classes, torch.zeros(1, 4))
         times.append(time.perf_counter() - start)
     return min(times)
 
