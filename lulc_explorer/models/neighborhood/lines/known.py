@@ -40,7 +40,7 @@ def paint_streams(problem: Problem) -> Problem:
 def road_strips(problem: Problem) -> float:
     """The share of the hole that known roads take, as lines or as thin kept strips away from water."""
     strips = STRIP * np.count_nonzero(problem.lines.get("developed", np.False_) & problem.fill)
-    kept = np.False_ if problem.given is None else problem.given
+    kept = np.zeros_like(problem.fill) if problem.given is None else problem.given
     if problem.painted is not None:
         kept = kept & ~problem.painted
     if kept.any():
