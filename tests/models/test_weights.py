@@ -43,7 +43,7 @@ def test_a_pickle_is_refused_unrun(tmp_path):
         ({"format_version": "1", "model": "oracle", "config": "{}"}, "'oracle'"),
         ({"format_version": "1", "model": "neighborhood", "config": "{}"}, "do not fit"),
         ({"format_version": "1", "model": "pixelcnn", "config": "{}"}, "dilations is missing"),
-        ({"format_version": "2", "model": "neighborhood", "config": "{}"}, "anchor_depths is missing"),
+        ({"format_version": "2", "model": "neighborhood", "config": "{}"}, "advised_warmth is missing"),
     ],
 )
 def test_foreign_weights_are_refused_by_cause(tmp_path, header, cause):

@@ -24,6 +24,8 @@ def test_every_constant_changes_the_members_and_the_hash(
     problem = pose(codes, fill, covariates=(before,) * dated, pixel_size=60.0)
     if name == "advised_warmth":
         problem = replace(problem, covariates=(replace(before, name="soil", codes=()),))
+    if name == "pace_reach":  # it moves a member's amount only a little
+        problem = replace(problem, members=60)
     if name == "all_roads":
         problem = replace(problem, lines={"developed": np.indices(fill.shape)[0] == 25})
     if name == "foreign_spread":
