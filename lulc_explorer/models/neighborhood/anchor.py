@@ -37,11 +37,16 @@ class Anchor(NamedTuple):
     """The config's class gain, kind gain, slack pixels and slack share, in a form for compiled code."""
 
 
+def firmest_grip(config: NeighborhoodConfig, layout: Layout) -> float:
+    """From 0 in a hole that is left to the network to 1 in one that is held fully."""
+    return np.interp(layout.depth.max(), config.hole_depths, (0, 1))
+
+
 def set_anchor(config: NeighborhoodConfig, layout: Layout, advice: Advice, held: NDArray[np.bool_]) -> Anchor:
     """It grips only the `held` pixels."""
     blend = np.array(config.blend, np.float32)
     expected = np.square(layout.wide) @ blend
-    firmest = np.interp(layout.depth.max(), config.hole_depths, (0, 1))
+    firmest = firmest_grip(config, layout)
     # The rim of a vast hole is so long that a town can run away along it.
     loosest = firmest * np.interp(len(held), config.vast_pixels, (0, 1))
     grip = (

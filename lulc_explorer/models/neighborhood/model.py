@@ -122,7 +122,8 @@ class Neighborhood:
         pace = set_pace(self.config, problem, layout, prior, advice)
         # Whoever cuts roads out of an outline, or maps them, does so with all, and more would count twice.
         road, river = self.planner.leanings
-        road += math.log(max(1 - road_strips(problem) / self.config.all_roads, 1e-3))
+        if len(ports.turns):
+            road += math.log(max(1 - road_strips(problem) / self.config.all_roads, 1e-3))
         planner = self.planner._replace(leanings=(road, river))
         return Hole(layout, character, advice, gains, ports, planned, pace, planner)
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from lulc_explorer.models.neighborhood.adviser import Advice
-from lulc_explorer.models.neighborhood.anchor import Anchor, draw_aims
+from lulc_explorer.models.neighborhood.anchor import Anchor, draw_aims, firmest_grip
 from lulc_explorer.models.neighborhood.config import NeighborhoodConfig
 from lulc_explorer.models.neighborhood.layout import Layout
 from lulc_explorer.models.neighborhood.pace import Pace, draw_amounts
@@ -64,7 +64,7 @@ def vary(
     warmth = np.interp(layout.roughness, config.roughness, config.warmth)
     warmth += max(
         config.coarse_warmth * layout.coarseness,
-        config.anchored_warmth * np.interp(layout.depth.max(), config.hole_depths, (0, 1)),
+        config.anchored_warmth * firmest_grip(config, layout),
         config.advised_warmth * bool(len(advice.chances)),
     )
     warmth = blind * warmth + spread * config.warmth_spread * heat[:, 0]
